@@ -1,0 +1,1 @@
+//! A ClusterCIDR controller.
