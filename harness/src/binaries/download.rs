@@ -1,0 +1,160 @@
+//! Fetching from each project's own releases, checked against the SHA-256 sums that it publishes.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use sha2::{Digest, Sha256};
+use ureq::tls::TlsConfig;
+
+use super::Notify;
+use super::cache::Staging;
+use super::program::{Program, Wanted};
+use super::version::Version;
+use crate::error::{Context, Error, Result};
+use crate::pki::crypto_provider;
+
+const ETCD: &str = "v3.5.21";
+const KIND: &str = "v0.31.0";
+const HELM: &str = "v3.19.0";
+
+/// The base URL of each project's releases.
+pub(super) struct Mirrors {
+    pub kubernetes: String,
+    pub etcd: String,
+    pub kind: String,
+    pub helm: String,
+}
+
+impl Mirrors {
+    pub fn from_env() -> Self {
+        let base = |variable, default: &str| {
+            let url = std::env::var(variable).ok().filter(|url| !url.is_empty());
+            url.as_deref().unwrap_or(default).trim_end_matches('/').to_owned()
+        };
+        Self {
+            kubernetes: base("IPAMCHECK_KUBERNETES_MIRROR", "https://dl.k8s.io/release"),
+            etcd: base("IPAMCHECK_ETCD_MIRROR", "https://github.com/etcd-io/etcd/releases/download"),
+            kind: base("IPAMCHECK_KIND_MIRROR", "https://github.com/kubernetes-sigs/kind/releases/download"),
+            helm: base("IPAMCHECK_HELM_MIRROR", "https://get.helm.sh"),
+        }
+    }
+
+    /// The URLs of the download and of its sum.
+    fn urls(&self, wanted: Wanted) -> Result<(String, String)> {
+        let (os, arch) = platform();
+        let beside = |url: String, suffix| (url.clone(), url + suffix);
+        Ok(match wanted.program {
+            Program::Etcd => {
+                let folder = format!("{}/{ETCD}", self.etcd);
+                (format!("{folder}/etcd-{ETCD}-{os}-{arch}.tar.gz"), format!("{folder}/SHA256SUMS"))
+            }
+            Program::Kind => beside(format!("{}/{KIND}/kind-{os}-{arch}", self.kind), ".sha256sum"),
+            Program::Helm => beside(format!("{}/helm-{HELM}-{os}-{arch}.tar.gz", self.helm), ".sha256sum"),
+            Program::ApiServer | Program::ControllerManager | Program::Kubectl => {
+                let (version, name) = (self.kubernetes_version(wanted)?, wanted.program.name());
+                beside(format!("{}/v{version}/bin/{os}/{arch}/{name}", self.kubernetes), ".sha256")
+            }
+        })
+    }
+
+    fn kubernetes_version(&self, Wanted { kubernetes, .. }: Wanted) -> Result<Version> {
+        if let Some(patch) = kubernetes.patch {
+            return Ok(Version(1, kubernetes.minor, patch));
+        }
+        let url = format!("{}/stable-{kubernetes}.txt", self.kubernetes);
+        Version::find_in(&get_text(&url)?).ok_or_else(|| Error::environment(format!("{url} names no version")))
+    }
+}
+
+/// The operating system and processor, by Go's names.
+fn platform() -> (&'static str, &'static str) {
+    use std::env::consts::{ARCH, OS};
+    let arch = match ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
+    };
+    (if OS == "macos" { "darwin" } else { OS }, arch)
+}
+
+pub(super) fn fetch(mirrors: &Mirrors, wanted: Wanted, staging: &Staging<'_>, notify: &Notify) -> Result<()> {
+    let (url, sums_url) = mirrors.urls(wanted)?;
+    let file_name = url.rsplit('/').next().unwrap_or_default();
+    let published = sum_of(file_name, &get_text(&sums_url)?)
+        .ok_or_else(|| Error::environment(format!("{sums_url} has no SHA-256 sum for {file_name}")))?;
+
+    notify(&format!("downloading {url}"));
+    let download = staging.dir.join(file_name);
+    let actual = save(get(&url)?, &download, notify).cannot(format!("download {url}"))?;
+    if actual != published {
+        return Err(Error::environment(format!("the SHA-256 sum of {url} is {actual}, not the published {published}")));
+    }
+
+    let program = staging.dir.join(wanted.program.name());
+    let unpacked =
+        if url.ends_with(".tar.gz") { extract(&download, &program) } else { fs::rename(&download, &program) };
+    unpacked
+        .and_then(|()| fs::set_permissions(&program, Permissions::from_mode(0o755)))
+        .cannot(format!("unpack {file_name}"))?;
+    staging.install(wanted.program, &program)
+}
+
+/// Reads `sha256sum`'s format, or a bare sum.
+fn sum_of(file_name: &str, sums: &str) -> Option<String> {
+    sums.lines().find_map(|line| {
+        let mut words = line.split_whitespace();
+        let sum = words.next().filter(|sum| sum.len() == 64)?;
+        let is_ours = words.next().is_none_or(|name| name.rsplit(['/', '*']).next() == Some(file_name));
+        is_ours.then(|| sum.to_ascii_lowercase())
+    })
+}
+
+fn get(url: &str) -> Result<ureq::Body> {
+    let provider = Arc::new(crypto_provider());
+    let patience = Some(Duration::from_mins(1));
+    let config = ureq::Agent::config_builder()
+        .tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(provider).build())
+        .timeout_connect(patience)
+        .timeout_per_read(patience)
+        .build();
+    Ok(config.new_agent().get(url).call().cannot(format!("download {url}"))?.into_body())
+}
+
+fn get_text(url: &str) -> Result<String> {
+    get(url)?.read_to_string().cannot(format!("download {url}"))
+}
+
+/// Writes `body` to `path`, and returns its SHA-256 sum.
+fn save(body: ureq::Body, path: &Path, notify: &Notify) -> io::Result<String> {
+    let total = body.content_length().map(|bytes| format!(" of {}", bytes >> 20)).unwrap_or_default();
+    let (mut body, mut file, mut hash) = (body.into_reader(), File::create(path)?, Sha256::new());
+    let (mut buffer, mut received, mut last_told) = (vec![0; 1 << 16], 0, Instant::now());
+    loop {
+        let length = body.read(&mut buffer)?;
+        if length == 0 {
+            return Ok(hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect());
+        }
+        file.write_all(&buffer[..length])?;
+        hash.update(&buffer[..length]);
+        received += length;
+        if last_told.elapsed() > Duration::from_secs(3) {
+            notify(&format!("downloaded {}{total} MiB", received >> 20));
+            last_told = Instant::now();
+        }
+    }
+}
+
+/// Copies the archive's file that has the same name as `destination`.
+fn extract(archive: &Path, destination: &Path) -> io::Result<()> {
+    for entry in tar::Archive::new(flate2::read::GzDecoder::new(File::open(archive)?)).entries()? {
+        let mut entry = entry?;
+        if entry.header().entry_type().is_file() && entry.path()?.file_name() == destination.file_name() {
+            return io::copy(&mut entry, &mut File::create(destination)?).map(drop);
+        }
+    }
+    Err(io::Error::other("the program is not in it"))
+}

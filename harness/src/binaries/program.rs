@@ -1,0 +1,104 @@
+//! The programs that the harness can fetch, and which of their versions will do.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use super::version::{Release, Version};
+use crate::error::{Error, Result};
+use crate::process::Invocation;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Program {
+    ApiServer,
+    ControllerManager,
+    Kubectl,
+    Etcd,
+    Kind,
+    Helm,
+}
+
+/// A program on disk.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Binary {
+    pub path: PathBuf,
+    pub version: Version,
+}
+
+impl Program {
+    pub const ALL: [Self; 6] =
+        [Self::ApiServer, Self::ControllerManager, Self::Kubectl, Self::Etcd, Self::Kind, Self::Helm];
+
+    pub fn named(name: &str) -> Result<Self> {
+        Self::ALL.into_iter().find(|program| program.name() == name).ok_or_else(|| {
+            Error::usage(format!("ipamcheck cannot fetch {name:?}"))
+                .help(format!("give its path, or name one of {}", Self::ALL.map(Self::name).join(", ")))
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ApiServer => "kube-apiserver",
+            Self::ControllerManager => "kube-controller-manager",
+            Self::Kubectl => "kubectl",
+            Self::Etcd => "etcd",
+            Self::Kind => "kind",
+            Self::Helm => "helm",
+        }
+    }
+
+    /// Asks the file at `path` for its version.
+    pub(super) fn inspect(self, path: &Path) -> Result<Binary> {
+        let args: &[&str] = match self {
+            Self::Kubectl => &["version", "--client", "--output=json"],
+            Self::Helm => &["version", "--short"],
+            _ => &["--version"],
+        };
+        let command = Invocation::new(path).args(args);
+        let version = Version::find_in(&command.read_blocking()?)
+            .ok_or_else(|| Error::environment(format!("`{command}` prints no version")))?;
+        Ok(Binary { path: path.to_owned(), version })
+    }
+}
+
+/// A program, for use with a Kubernetes release.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Wanted {
+    pub program: Program,
+    pub kubernetes: Release,
+}
+
+impl Wanted {
+    /// The oldest version that will do, for programs that are not released with Kubernetes.
+    pub fn oldest(self) -> Option<Version> {
+        match self.program {
+            Program::ApiServer | Program::ControllerManager | Program::Kubectl => None,
+            // The first with --unsafe-no-fsync.
+            Program::Etcd => Some(Version(3, 4, 10)),
+            Program::Kind => Some(Version(0, 20, 0)),
+            Program::Helm => Some(Version(3, 8, 0)),
+        }
+    }
+
+    pub fn admits(self, version: Version) -> bool {
+        self.oldest().map_or(self.kubernetes.admits(version), |oldest| version >= oldest)
+    }
+
+    /// Whether a version that will do is also so good that no other is worth looking for.
+    pub fn is_content_with(self, version: Version) -> bool {
+        self.program != Program::Etcd || etcd_streams_lists(version)
+    }
+}
+
+impl fmt::Display for Wanted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.oldest() {
+            Some(oldest) => write!(f, "{} {oldest} or later", self.program.name()),
+            None => write!(f, "{} {}", self.program.name(), self.kubernetes),
+        }
+    }
+}
+
+/// Whether the API server can serve `sendInitialEvents` watches from this etcd.
+pub(crate) fn etcd_streams_lists(version: Version) -> bool {
+    version >= Version(3, 5, 13) || (Version(3, 4, 31)..Version(3, 5, 0)).contains(&version)
+}

@@ -1,0 +1,93 @@
+//! How the harness reaches an API server, and how it knows that one is ready.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use kube::config::AuthInfo;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use serde_json::{Value, json};
+
+use super::run_dir::RunDir;
+use crate::error::{Context, Error, Result, with_causes};
+use crate::pki::crypto_provider;
+
+/// What exists once an API server has finished setting itself up.
+const SIGNS_OF_READINESS: [&str; 3] =
+    ["/readyz", "/api/v1/namespaces/kube-system", "/api/v1/namespaces/default/services/kubernetes"];
+
+/// An administrator's way into a cluster.
+pub(super) struct Access {
+    pub address: SocketAddr,
+    pub ca_pem: String,
+    pub kubeconfig: PathBuf,
+    pub client: kube::Client,
+}
+
+impl Access {
+    /// `user` is a kubeconfig's `user` entry.
+    pub fn new(address: SocketAddr, ca_pem: &str, user: Value, dir: &RunDir) -> Result<Self> {
+        let server = format!("https://{address}");
+        let cluster = json!({"server": server, "certificate-authority-data": BASE64_STANDARD.encode(ca_pem)});
+        let kubeconfig = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "ipamcheck", "cluster": cluster}],
+            "users": [{"name": "admin", "user": user}],
+            "contexts": [{"name": "ipamcheck", "context": {"cluster": "ipamcheck", "user": "admin"}}],
+            "current-context": "ipamcheck",
+        });
+        let kubeconfig = dir.write("admin.kubeconfig", &format!("{kubeconfig:#}\n"))?;
+
+        // Not read from the kubeconfig, as that would bring in the proxy variables of the environment.
+        let mut config = kube::Config::new(server.parse().cannot(format!("use the address {address}"))?);
+        let authority = CertificateDer::from_pem_slice(ca_pem.as_bytes()).cannot("read the cluster's certificate")?;
+        config.root_cert = Some(vec![authority.to_vec()]);
+        config.auth_info = serde_json::from_value::<AuthInfo>(user).cannot("read the cluster's credentials")?;
+        config.default_retry = false;
+        // A test binary may link a second provider, and then rustls picks none. An error means that one is chosen.
+        let _ = crypto_provider().install_default();
+        let client = config.try_into().cannot("make a Kubernetes client")?;
+        Ok(Self { address, ca_pem: ca_pem.to_owned(), kubeconfig, client })
+    }
+
+    pub async fn get(&self, path: &str) -> Result<String> {
+        let request = http::Request::get(path).body(Vec::new()).cannot(format!("get {path}"))?;
+        let answer = tokio::time::timeout(Duration::from_secs(20), self.client.request_text(request)).await;
+        let answer = answer.cannot(format!("get {path}"))?;
+        answer.map_err(|error| Error::environment(format!("cannot get {path}: {}", with_causes(&error))))
+    }
+
+    /// Waits until the API server is ready, or `check_alive` says that it never will be.
+    pub async fn ready(&self, check_alive: impl Fn() -> Result<()>) -> Result<()> {
+        for path in SIGNS_OF_READINESS {
+            eventually("the API server is ready", &check_alive, || self.get(path)).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Repeats `attempt` until it succeeds. `goal` completes the sentence "waiting until ...".
+pub(super) async fn eventually<T, F: Future<Output = Result<T>>>(
+    goal: &str,
+    check_alive: impl Fn() -> Result<()>,
+    attempt: impl Fn() -> F,
+) -> Result<T> {
+    const PATIENCE: Duration = Duration::from_mins(3);
+    let start = Instant::now();
+    loop {
+        check_alive()?;
+        match attempt().await {
+            Ok(value) => return Ok(value),
+            Err(last) if start.elapsed() > PATIENCE => {
+                let waited = humantime::format_duration(PATIENCE);
+                return Err(Error::environment(format!("gave up after {waited} of waiting until {goal}: {last}"))
+                    .help("if the machine is overloaded, lower --jobs"));
+            }
+            Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+        }
+    }
+}

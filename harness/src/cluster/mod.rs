@@ -1,0 +1,165 @@
+//! Hands out an empty control plane, and takes it back.
+
+mod access;
+mod local;
+mod run_dir;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use self::access::Access;
+use self::local::Local;
+use self::run_dir::{RunDir, runs_root};
+use crate::binaries::{Notify, Sources};
+use crate::error::{Context, Error, Result};
+use crate::process::quoted;
+
+/// What a control plane is made of.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Backend {
+    /// etcd and kube-apiserver as child processes.
+    #[default]
+    Local,
+    /// A kind cluster, on Docker or podman.
+    Kind,
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Local => "local",
+            Self::Kind => "kind",
+        })
+    }
+}
+
+impl FromStr for Backend {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name {
+            "local" => Ok(Self::Local),
+            "kind" => Ok(Self::Kind),
+            _ => Err(Error::usage(format!("there is no back end called {name:?}")).help("use local or kind")),
+        }
+    }
+}
+
+/// The cluster that is asked for.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct ClusterSpec {
+    pub backend: Backend,
+    /// Such as `1.34` or `v1.34.3`.
+    pub kubernetes: String,
+    pub api_server_args: Vec<String>,
+    /// Also run the controller that gives ServiceCIDRs their finalizer and status, as kind always does.
+    pub service_cidr_controller: bool,
+    pub sources: Sources,
+}
+
+/// What a cluster turned out to be.
+struct Facts {
+    kubernetes_version: String,
+    etcd_version: Option<String>,
+    service_ranges: Vec<String>,
+}
+
+/// A running control plane. Dropping it stops it and removes its folder.
+pub(crate) struct Cluster {
+    // Fields drop in this order: the processes go before their folder.
+    plane: Local,
+    access: Access,
+    facts: Facts,
+    dir: RunDir,
+}
+
+/// A cluster that was left running.
+pub(crate) struct Kept {
+    pub kubeconfig: PathBuf,
+    pub dir: PathBuf,
+    pub stop_command: String,
+}
+
+impl Cluster {
+    /// Returns once the API server is ready, with its namespaces and RBAC roles in place.
+    pub async fn start(spec: &ClusterSpec, notify: &Notify) -> Result<Self> {
+        let dir = RunDir::create(&runs_root()?)?;
+        let (plane, access, facts) = match spec.backend {
+            Backend::Local => Local::start(spec, &dir, notify).await?,
+            Backend::Kind => return Err(Error::usage("this build has no kind back end")),
+        };
+        Ok(Self { plane, access, facts, dir })
+    }
+
+    /// An administrator's client, which never retries by itself.
+    pub fn client(&self) -> kube::Client {
+        self.access.client.clone()
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.access.address
+    }
+
+    /// The authority that signed the API server's certificate, which is valid for [`Self::address`].
+    pub fn ca_pem(&self) -> &str {
+        &self.access.ca_pem
+    }
+
+    /// An administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.access.kubeconfig
+    }
+
+    /// A private scratch folder that goes with the cluster.
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    pub fn kubernetes_version(&self) -> &str {
+        &self.facts.kubernetes_version
+    }
+
+    pub fn etcd_version(&self) -> Option<&str> {
+        self.facts.etcd_version.as_deref()
+    }
+
+    /// The API server's `--service-cluster-ip-range`.
+    pub fn service_ranges(&self) -> &[String] {
+        &self.facts.service_ranges
+    }
+
+    /// Kills the API server, and returns once a new one is ready at the same address.
+    pub async fn restart_api_server(&self) -> Result<()> {
+        self.plane.restart_api_server(&self.access).await
+    }
+
+    /// Fails, with the end of its log, if a part of the control plane has died.
+    pub fn check_alive(&self) -> Result<()> {
+        self.plane.check_alive()
+    }
+
+    /// Copies the control plane's logs into the folder `to`.
+    pub fn save_logs(&self, to: &Path) -> Result<()> {
+        std::fs::create_dir_all(to).cannot(format!("make {}", to.display()))?;
+        self.plane.save_logs(to)
+    }
+
+    /// Leaves the cluster running until its folder is removed.
+    pub fn keep(self) -> Kept {
+        self.plane.keep();
+        self.dir.keep();
+        Kept {
+            kubeconfig: self.kubeconfig().to_owned(),
+            dir: self.dir().to_owned(),
+            stop_command: format!("rm -r {}", quoted(self.dir())),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The `local` back end, with real programs.
+
+use std::net::TcpStream;
+use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::ServiceAccount;
+use kube::api::{Api, PostParams};
+use rstest::rstest;
+use serde_json::{Value, json};
+
+use super::*;
+
+fn spec(kubernetes: &str) -> ClusterSpec {
+    ClusterSpec { kubernetes: kubernetes.into(), ..ClusterSpec::default() }
+}
+
+async fn start(spec: ClusterSpec) -> Result<Cluster> {
+    let notify: Notify = Arc::new(|line| eprintln!("{line}"));
+    // Spawned, which proves that the future is Send.
+    tokio::spawn(async move { Cluster::start(&spec, &notify).await }).await.unwrap()
+}
+
+/// Access as a new service account, which has no rights.
+async fn as_service_account(cluster: &Cluster, dir: &RunDir) -> Access {
+    let accounts = Api::<ServiceAccount>::namespaced(cluster.client(), "kube-system");
+    let account = serde_json::from_value(json!({"metadata": {"name": "nobody"}})).unwrap();
+    accounts.create(&PostParams::default(), &account).await.unwrap();
+    let request = http::Request::post("/api/v1/namespaces/kube-system/serviceaccounts/nobody/token");
+    let reply: Value = cluster.client().request(request.body(br#"{"spec": {}}"#.into()).unwrap()).await.unwrap();
+    Access::new(cluster.address(), cluster.ca_pem(), json!({"token": reply["status"]["token"]}), dir).unwrap()
+}
+
+#[rstest]
+#[case("1.34")]
+#[ignore = "fetches another Kubernetes release"]
+#[case("1.33")]
+#[ignore = "fetches another Kubernetes release"]
+#[case("1.31")]
+#[ignore = "fetches another Kubernetes release"]
+#[case("1.30")]
+#[ignore = "fetches another Kubernetes release"]
+#[case("1.25")]
+#[tokio::test]
+async fn a_cluster_enforces_rbac_survives_a_restart_and_leaves_nothing(#[case] kubernetes: &str) {
+    let cluster = start(ClusterSpec { service_cidr_controller: true, ..spec(kubernetes) }).await.unwrap();
+    assert!(cluster.access.get("/version").await.unwrap().contains(cluster.kubernetes_version()));
+    assert!(cluster.kubernetes_version().starts_with(kubernetes));
+    let mode = |path: &Path| path.metadata().unwrap().permissions().mode() & 0o777;
+    assert_eq!((mode(cluster.dir()), mode(cluster.kubeconfig())), (0o700, 0o600));
+
+    let scratch = RunDir::create(cluster.dir()).unwrap();
+    let nobody = as_service_account(&cluster, &scratch).await;
+    let refusal = nobody.get("/api/v1/nodes").await.unwrap_err().to_string();
+    assert!(refusal.contains("system:serviceaccount:kube-system:nobody"), "{refusal}");
+
+    cluster.restart_api_server().await.unwrap();
+    cluster.access.get("/api/v1/namespaces/kube-system/serviceaccounts/nobody").await.unwrap();
+
+    let logs = tempfile::tempdir().unwrap();
+    cluster.save_logs(logs.path()).unwrap();
+    let log = std::fs::read_to_string(logs.path().join("kube-apiserver.log")).unwrap();
+    assert_eq!(log.matches("Serving securely").count(), 2);
+    let tokens = std::fs::read_to_string(cluster.dir().join("tokens.csv")).unwrap();
+    assert!(!log.contains(tokens.split(',').next().unwrap()));
+
+    let (dir, address) = (cluster.dir().to_owned(), cluster.address());
+    drop(cluster);
+    assert!(!dir.exists());
+    assert!(TcpStream::connect(address).is_err());
+}
+
+#[tokio::test]
+async fn an_api_server_that_dies_is_reported_with_its_log() {
+    let spec = ClusterSpec { api_server_args: vec!["--no-such-flag".into()], ..spec("1.34") };
+    let error = start(spec).await.err().unwrap().to_string();
+    assert!(error.contains("kube-apiserver ended with exit code 1") && error.contains("--no-such-flag"), "{error}");
+}

@@ -1,0 +1,17 @@
+# shellcheck shell=sh
+# Waits until the harness closes our standard input, as its death does too, and then runs the chore in $1.
+trap '' HUP INT TERM PIPE
+chore=$1 child='' keep=''
+shift
+echo ready
+exec >/dev/null
+
+while IFS= read -r message; do
+    # shellcheck disable=SC2034 # The chore reads $child.
+    case $message in
+        child=*) child=${message#*=} ;;
+        keep=*) keep=${message#*=} ;;
+    esac
+done
+while [ -e "$keep" ]; do sleep 1; done
+eval "$chore"
