@@ -1,0 +1,13 @@
+apiVersion: ipamcheck/v1
+kind: Scenario
+name: pool-around-held-block
+description: A new pool leaves out a block that a node already holds in its range.
+profile: cluster-cidr
+verifies: [POOL-04]
+pools: []
+steps:
+  - addNodes: {names: [preset], blocks: [10.60.1.0/24]}
+  - expect: {nodes: [preset], is: unchanged}
+  - addPools:
+      - {name: main, ipv4: 10.60.0.0/22, hostBits: 8}
+  - fill: {served: 3, from: main}
