@@ -1,8 +1,8 @@
 //! Fetching from each project's own releases, checked against the SHA-256 sums that it publishes.
 
-use std::fs::{self, File, Permissions};
+use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -71,7 +71,7 @@ impl Mirrors {
 }
 
 /// The operating system and processor, by Go's names.
-fn platform() -> (&'static str, &'static str) {
+pub(super) fn platform() -> (&'static str, &'static str) {
     use std::env::consts::{ARCH, OS};
     let arch = match ARCH {
         "x86_64" => "amd64",
@@ -88,18 +88,14 @@ pub(super) fn fetch(mirrors: &Mirrors, wanted: Wanted, staging: &Staging<'_>, no
         .ok_or_else(|| Error::environment(format!("{sums_url} has no SHA-256 sum for {file_name}")))?;
 
     notify(&format!("downloading {url}"));
-    let download = staging.dir.join(file_name);
+    let download = staging.dir.join("download");
     let actual = save(get(&url)?, &download, notify).cannot(format!("download {url}"))?;
     if actual != published {
         return Err(Error::environment(format!("the SHA-256 sum of {url} is {actual}, not the published {published}")));
     }
 
     let program = staging.dir.join(wanted.program.name());
-    let unpacked =
-        if url.ends_with(".tar.gz") { extract(&download, &program) } else { fs::rename(&download, &program) };
-    unpacked
-        .and_then(|()| fs::set_permissions(&program, Permissions::from_mode(0o755)))
-        .cannot(format!("unpack {file_name}"))?;
+    unpack(&download, url.ends_with(".tar.gz"), &program).cannot(format!("unpack {file_name}"))?;
     staging.install(wanted.program, &program)
 }
 
@@ -148,13 +144,27 @@ fn save(body: ureq::Body, path: &Path, notify: &Notify) -> io::Result<String> {
     }
 }
 
-/// Copies the archive's file that has the same name as `destination`.
-fn extract(archive: &Path, destination: &Path) -> io::Result<()> {
-    for entry in tar::Archive::new(flate2::read::GzDecoder::new(File::open(archive)?)).entries()? {
-        let mut entry = entry?;
-        if entry.header().entry_type().is_file() && entry.path()?.file_name() == destination.file_name() {
-            return io::copy(&mut entry, &mut File::create(destination)?).map(drop);
+/// Takes the download itself, or the file in it that has the same name as `program`.
+fn unpack(download: &Path, is_archive: bool, program: &Path) -> io::Result<()> {
+    let download = File::open(download)?;
+    if !is_archive {
+        return write_executable(program, download);
+    }
+    for entry in tar::Archive::new(flate2::read::GzDecoder::new(download)).entries()? {
+        let entry = entry?;
+        if entry.header().entry_type().is_file() && entry.path()?.file_name() == program.file_name() {
+            return write_executable(program, entry);
         }
     }
     Err(io::Error::other("the program is not in it"))
+}
+
+pub(super) fn write_executable(path: &Path, mut content: impl Read) -> io::Result<()> {
+    let mut file = File::options().write(true).create_new(true).mode(0o755).open(path)?;
+    io::copy(&mut content, &mut file)?;
+    // A child that another thread is starting may hold a copy of this descriptor, and a file that is open for
+    // writing cannot be run. The lock lasts exactly as long as any copy.
+    file.lock()?;
+    drop(file);
+    File::open(path)?.lock_shared()
 }

@@ -5,6 +5,8 @@ mod conda;
 mod download;
 mod finder;
 mod program;
+#[cfg(test)]
+mod tests;
 mod version;
 
 use std::collections::HashMap;
@@ -15,7 +17,7 @@ use tokio::sync::Mutex;
 
 use self::finder::Finder;
 use self::program::Wanted;
-pub(crate) use self::program::{Binary, Program};
+pub(crate) use self::program::{Binary, Program, etcd_streams_lists};
 pub(crate) use self::version::{Release, Version};
 use crate::error::{Context, Result};
 
@@ -56,6 +58,11 @@ pub(crate) async fn obtain(
     let binary = search.await.cannot(format!("look for {wanted}"))??;
     known.insert(key, binary.clone());
     Ok(binary)
+}
+
+/// A fitting program that is on this machine already.
+pub(crate) fn installed(program: Program, kubernetes: Release, sources: &Sources) -> Result<Option<Binary>> {
+    Finder::from_env(sources.clone())?.find(Wanted { program, kubernetes })
 }
 
 fn path_folders() -> Vec<PathBuf> {

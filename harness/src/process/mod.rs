@@ -4,6 +4,8 @@ mod child;
 mod invocation;
 mod janitor;
 mod port;
+#[cfg(test)]
+mod tests;
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
