@@ -2,6 +2,7 @@
 
 mod binaries;
 mod cluster;
+mod doctor;
 mod error;
 mod pki;
 mod process;

@@ -9,8 +9,8 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde_json::json;
 
 use super::access::{Access, eventually};
-use super::run_dir::RunDir;
-use super::{ClusterSpec, Facts};
+use super::run_dir::{RunDir, runs_root};
+use super::{Cluster, ClusterSpec, Facts, Plane};
 use crate::binaries::{Binary, Notify, Program, Release, obtain};
 use crate::error::{Context, Error, Result};
 use crate::pki::{self, Authority};
@@ -31,30 +31,31 @@ pub(super) struct Local {
     port: Port,
 }
 
-impl Local {
-    pub async fn start(spec: &ClusterSpec, dir: &RunDir, notify: &Notify) -> Result<(Self, Access, Facts)> {
-        let release = spec.kubernetes.parse()?;
-        let api_server = obtain(Program::ApiServer, release, &spec.sources, notify).await?;
-        let etcd = obtain(Program::Etcd, release, &spec.sources, notify).await?;
-        let facts = Facts {
-            kubernetes_version: api_server.version.to_string(),
-            etcd_version: Some(etcd.version.to_string()),
-            service_ranges: SERVICE_RANGES.map(String::from).into(),
-        };
+pub(super) async fn start(spec: &ClusterSpec, notify: &Notify) -> Result<Cluster> {
+    let release = spec.kubernetes.parse()?;
+    let api_server = obtain(Program::ApiServer, release, &spec.sources, notify).await?;
+    let etcd = obtain(Program::Etcd, release, &spec.sources, notify).await?;
+    let facts = Facts {
+        kubernetes_version: api_server.version.to_string(),
+        etcd_version: Some(etcd.version.to_string()),
+        service_ranges: SERVICE_RANGES.map(String::from).into(),
+    };
 
-        let port = free_port()?;
-        let access = issue_credentials(&port, dir)?;
-        let api_server_args = [api_server_args(&port), spec.api_server_args.clone()].concat();
-        let local = Self { dir: dir.path().to_owned(), api_server, api_server_args, running: Mutex::default(), port };
-        local.spawn(Program::Etcd, &etcd, &etcd_args())?;
-        local.start_api_server(&access).await?;
-        if spec.service_cidr_controller {
-            let binary = obtain(Program::ControllerManager, release, &spec.sources, notify).await?;
-            local.start_service_cidr_controller(&binary, release, &access).await?;
-        }
-        Ok((local, access, facts))
+    let dir = RunDir::create(&runs_root()?)?;
+    let port = free_port()?;
+    let access = issue_credentials(&port, &dir)?;
+    let api_server_args = [api_server_args(&port), spec.api_server_args.clone()].concat();
+    let local = Local { dir: dir.path().to_owned(), api_server, api_server_args, running: Mutex::default(), port };
+    local.spawn(Program::Etcd, &etcd, &etcd_args())?;
+    local.start_api_server(&access).await?;
+    if spec.service_cidr_controller {
+        let binary = obtain(Program::ControllerManager, release, &spec.sources, notify).await?;
+        local.start_service_cidr_controller(&binary, release, &access).await?;
     }
+    Ok(Cluster { plane: Plane::Local(local), access, facts, dir })
+}
 
+impl Local {
     pub async fn restart_api_server(&self, access: &Access) -> Result<()> {
         // SIGKILL, since a graceful stop waits a minute for open watches.
         self.running().retain(|(program, _)| *program != Program::ApiServer);

@@ -1,6 +1,8 @@
 //! Hands out an empty control plane, and takes it back.
 
 mod access;
+mod kind;
+pub(crate) mod leftovers;
 mod local;
 mod run_dir;
 #[cfg(test)]
@@ -14,8 +16,9 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use self::access::Access;
+pub(crate) use self::kind::{Kind, KindOptions, RealNodes, Runtime};
 use self::local::Local;
-use self::run_dir::{RunDir, runs_root};
+use self::run_dir::RunDir;
 use crate::binaries::{Notify, Sources};
 use crate::error::{Context, Error, Result};
 use crate::process::quoted;
@@ -63,6 +66,7 @@ pub(crate) struct ClusterSpec {
     /// Also run the controller that gives ServiceCIDRs their finalizer and status, as kind always does.
     pub service_cidr_controller: bool,
     pub sources: Sources,
+    pub kind: KindOptions,
 }
 
 /// What a cluster turned out to be.
@@ -72,10 +76,15 @@ struct Facts {
     service_ranges: Vec<String>,
 }
 
+enum Plane {
+    Local(Local),
+    Kind(Kind),
+}
+
 /// A running control plane. Dropping it stops it and removes its folder.
 pub(crate) struct Cluster {
     // Fields drop in this order: the processes go before their folder.
-    plane: Local,
+    plane: Plane,
     access: Access,
     facts: Facts,
     dir: RunDir,
@@ -91,12 +100,10 @@ pub(crate) struct Kept {
 impl Cluster {
     /// Returns once the API server is ready, with its namespaces and RBAC roles in place.
     pub async fn start(spec: &ClusterSpec, notify: &Notify) -> Result<Self> {
-        let dir = RunDir::create(&runs_root()?)?;
-        let (plane, access, facts) = match spec.backend {
-            Backend::Local => Local::start(spec, &dir, notify).await?,
-            Backend::Kind => return Err(Error::usage("this build has no kind back end")),
-        };
-        Ok(Self { plane, access, facts, dir })
+        match spec.backend {
+            Backend::Local => local::start(spec, notify).await,
+            Backend::Kind => kind::start(spec, notify).await,
+        }
     }
 
     /// An administrator's client, which never retries by itself.
@@ -138,23 +145,42 @@ impl Cluster {
 
     /// Kills the API server, and returns once a new one is ready at the same address.
     pub async fn restart_api_server(&self) -> Result<()> {
-        self.plane.restart_api_server(&self.access).await
+        match &self.plane {
+            Plane::Local(local) => local.restart_api_server(&self.access).await,
+            Plane::Kind(kind) => kind.restart_api_server(&self.access).await,
+        }
     }
 
     /// Fails, with the end of its log, if a part of the control plane has died.
     pub fn check_alive(&self) -> Result<()> {
-        self.plane.check_alive()
+        match &self.plane {
+            Plane::Local(local) => local.check_alive(),
+            Plane::Kind(kind) => kind.check_alive(),
+        }
     }
 
     /// Copies the control plane's logs into the folder `to`.
     pub fn save_logs(&self, to: &Path) -> Result<()> {
         std::fs::create_dir_all(to).cannot(format!("make {}", to.display()))?;
-        self.plane.save_logs(to)
+        match &self.plane {
+            Plane::Local(local) => local.save_logs(to),
+            Plane::Kind(kind) => kind.save_logs(to),
+        }
+    }
+
+    /// The kind cluster behind this one, if it is one.
+    pub fn kind(&self) -> Option<&Kind> {
+        match &self.plane {
+            Plane::Local(_) => None,
+            Plane::Kind(kind) => Some(kind),
+        }
     }
 
     /// Leaves the cluster running until its folder is removed.
     pub fn keep(self) -> Kept {
-        self.plane.keep();
+        if let Plane::Local(local) = &self.plane {
+            local.keep();
+        }
         self.dir.keep();
         Kept {
             kubeconfig: self.kubeconfig().to_owned(),

@@ -5,17 +5,25 @@ use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use nix::sys::signal::kill;
+use nix::unistd::{Pid, geteuid};
+
 use crate::error::{Context, Error, Result};
 use crate::process::Cleanup;
 
 const PREFIX: &str = "run-";
 const LOCK: &str = "lock";
 const KEPT: &str = "kept";
+const OWNER: &str = "owner";
+// When the harness dies, etcd may still be writing while the first attempt runs.
+const REMOVE: &str = r#"rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }"#;
 
 /// A folder that is removed when this is dropped or the harness dies.
 pub(super) struct RunDir {
     path: PathBuf,
-    removal: Cleanup,
+    /// The process whose children share the folder. It then lasts as long as that process, not this one.
+    owner: Option<u32>,
+    cleanups: Vec<Cleanup>,
     _lock: File,
 }
 
@@ -31,7 +39,7 @@ pub(crate) enum RunState {
 
 /// The folder that holds this user's run folders.
 pub(super) fn runs_root() -> Result<PathBuf> {
-    let user = nix::unistd::geteuid().as_raw();
+    let user = geteuid().as_raw();
     let root = std::path::absolute(std::env::temp_dir().join(format!("ipamcheck-{user}"))).cannot("use TMPDIR")?;
     let elsewhere = |error: Error| error.help("set TMPDIR to a folder of your own");
     let made = DirBuilder::new().recursive(true).mode(0o700).create(&root).and_then(|()| root.symlink_metadata());
@@ -49,11 +57,40 @@ impl RunDir {
         let _creating = lock_root(root)?;
         let private = Permissions::from_mode(0o700);
         let path = tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(root).cannot(&doing)?.keep();
-        // When the harness dies, etcd may still be writing while the first attempt runs.
-        let removal = Cleanup::new(r#"rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }"#, &[path.as_os_str()])?;
+        let removal = Cleanup::new(REMOVE, &[path.as_os_str()])?;
         let lock = File::create(path.join(LOCK)).cannot(&doing)?;
         lock.lock().cannot(&doing)?;
-        Ok(Self { path, removal, _lock: lock })
+        Ok(Self { path, owner: None, cleanups: vec![removal], _lock: lock })
+    }
+
+    /// Blocks until it is this caller's turn in the folder that `owner`'s children know by `key`.
+    pub fn share(root: &Path, key: &str, owner: u32) -> Result<Self> {
+        let path = root.join(format!("{PREFIX}{key}"));
+        let doing = format!("use {}", path.display());
+        {
+            let _creating = lock_root(root)?;
+            if !path.exists() {
+                DirBuilder::new().mode(0o700).create(&path).cannot(&doing)?;
+                Cleanup::new(REMOVE, &[path.as_os_str()])?.hand_over(&path, owner);
+                fs::write(path.join(OWNER), owner.to_string()).cannot(&doing)?;
+            }
+        }
+        let lock = File::create(path.join(LOCK)).cannot(&doing)?;
+        lock.lock().cannot(&doing)?;
+        Ok(Self { path, owner: Some(owner), cleanups: Vec::new(), _lock: lock })
+    }
+
+    /// Has `cleanup` run when the folder goes.
+    pub fn attach(&mut self, cleanup: Cleanup) {
+        if let Some(owner) = self.owner {
+            cleanup.hand_over(&self.path, owner);
+        }
+        self.cleanups.insert(0, cleanup);
+    }
+
+    /// What sets this folder's name apart from the others'.
+    pub fn id(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().trim_start_matches(PREFIX).to_lowercase()
     }
 
     pub fn path(&self) -> &Path {
@@ -71,7 +108,7 @@ impl RunDir {
     pub fn keep(&self) {
         // Without the marker the folder counts as abandoned, and `clean` removes it all the same.
         let _ = self.write(KEPT, "");
-        self.removal.keep(&self.path);
+        self.cleanups.iter().for_each(|cleanup| cleanup.keep(&self.path));
     }
 }
 
@@ -86,11 +123,16 @@ pub(super) fn survey(root: &Path) -> Result<Vec<(PathBuf, RunState)>> {
 fn state_of(run: &Path) -> RunState {
     if run.join(KEPT).exists() {
         RunState::Kept
-    } else if File::open(run.join(LOCK)).is_ok_and(|lock| lock.try_lock_shared().is_err()) {
+    } else if File::open(run.join(LOCK)).is_ok_and(|lock| lock.try_lock_shared().is_err()) || has_living_owner(run) {
         RunState::Live
     } else {
         RunState::Abandoned
     }
+}
+
+fn has_living_owner(run: &Path) -> bool {
+    let owner = fs::read_to_string(run.join(OWNER)).ok().and_then(|pid| pid.parse().ok());
+    owner.is_some_and(|pid| kill(Pid::from_raw(pid), None).is_ok())
 }
 
 fn lock_root(root: &Path) -> Result<File> {

@@ -53,6 +53,12 @@ impl Cleanup {
         self.tell("keep", while_exists.as_os_str());
     }
 
+    /// Like [`Self::keep`], but for no longer than the process `owner` lives.
+    pub fn hand_over(&self, while_exists: &Path, owner: u32) {
+        self.tell("owner", owner.to_string().as_ref());
+        self.keep(while_exists);
+    }
+
     fn is_kept(&self) -> bool {
         self.kept.load(Ordering::Relaxed)
     }

@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # Waits until the harness closes our standard input, as its death does too, and then runs the chore in $1.
 trap '' HUP INT TERM PIPE
-chore=$1 child='' keep=''
+chore=$1 child='' keep='' owner=''
 shift
 echo ready
 exec >/dev/null
@@ -11,7 +11,8 @@ while IFS= read -r message; do
     case $message in
         child=*) child=${message#*=} ;;
         keep=*) keep=${message#*=} ;;
+        owner=*) owner=${message#*=} ;;
     esac
 done
-while [ -e "$keep" ]; do sleep 1; done
+while [ -e "$keep" ] && kill -0 "${owner:-$$}"; do sleep 1; done
 eval "$chore"

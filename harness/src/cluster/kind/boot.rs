@@ -1,0 +1,112 @@
+//! Boots a kind cluster, or takes a turn on the one that a sibling test has booted.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::Path;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::Value;
+
+use super::config::Config;
+use super::{Kind, RealNodes, Runtime};
+use crate::binaries::{Notify, Program, Version, obtain};
+use crate::cluster::access::Access;
+use crate::cluster::run_dir::{RunDir, runs_root};
+use crate::cluster::{Cluster, ClusterSpec, Facts, Plane};
+use crate::error::{Context, Error, Result};
+
+/// The file in a run folder that names its runtime and its kind cluster.
+pub(in crate::cluster) const RECORD: &str = "kind-cluster";
+/// The start of the name of a folder that holds the logs of a failed boot.
+pub(in crate::cluster) const FAILED_BOOT: &str = "failed-boot-";
+/// The file that tells sibling tests how the boot went: it holds the error, or nothing.
+const OUTCOME: &str = "boot-outcome";
+const KUBECONFIG: &str = "kind.kubeconfig";
+
+/// Enough to pull a node image too.
+const DEADLINE: Duration = Duration::from_mins(8);
+
+pub(in crate::cluster) async fn start(spec: &ClusterSpec, notify: &Notify) -> Result<Cluster> {
+    let config = serde_json::to_string_pretty(&Config::for_spec(spec)?).cannot("write the kind configuration")?;
+    let runtime = Runtime::detect().await?;
+    let program = obtain(Program::Kind, spec.kubernetes.parse()?, &spec.sources, notify).await?.path;
+    let mut dir = run_dir(spec, &config).await?;
+    let kind = Kind { runtime, program, name: format!("ipamcheck-{}", dir.id()) };
+
+    match std::fs::read_to_string(dir.path().join(OUTCOME)) {
+        Ok(error) if !error.is_empty() => return Err(Error::environment(error)),
+        Ok(_) => {}
+        Err(_) => {
+            notify(&format!("booting the kind cluster {} on {}", kind.name, runtime.name()));
+            let booted = boot(&kind, &config, spec.kind.real_nodes, &mut dir).await;
+            let booted = booted.map_err(|error| with_logs(error, &kind));
+            dir.write(OUTCOME, &booted.as_ref().err().map(Error::to_string).unwrap_or_default())?;
+            booted?;
+        }
+    }
+    let access = connect(&dir)?;
+    access.ready(|| Ok(())).await?;
+    let facts = facts(&kind, &access).await?;
+    Ok(Cluster { plane: Plane::Kind(kind), access, facts, dir })
+}
+
+async fn run_dir(spec: &ClusterSpec, config: &str) -> Result<RunDir> {
+    let root = runs_root()?;
+    let Some(owner) = spec.kind.shared_under.filter(|_| spec.kind.real_nodes != RealNodes::Ordinary) else {
+        return RunDir::create(&root);
+    };
+    let mut hasher = DefaultHasher::new();
+    (config, spec.kind.real_nodes).hash(&mut hasher);
+    let key = format!("{owner}-{:08x}", hasher.finish() >> 32);
+    tokio::task::spawn_blocking(move || RunDir::share(&root, &key, owner))
+        .await
+        .cannot("wait for the shared cluster")?
+}
+
+async fn boot(kind: &Kind, config: &str, real_nodes: RealNodes, dir: &mut RunDir) -> Result<()> {
+    if dir.path().join(RECORD).exists() {
+        // A sibling test was killed while it booted the cluster.
+        drop(kind.runtime.removal(&kind.name)?);
+    }
+    dir.write(RECORD, &format!("{} {}", kind.runtime.name(), kind.name))?;
+    dir.attach(kind.runtime.removal(&kind.name)?);
+    let create = kind.command(["create", "cluster"]).arg("--retain").deadline(DEADLINE);
+    let create = create.arg("--config").arg(dir.write("kind.yaml", config)?);
+    create.arg("--kubeconfig").arg(dir.path().join(KUBECONFIG)).read().await?;
+
+    let access = connect(dir)?;
+    access.ready(|| Ok(())).await?;
+    real_nodes.arrange(kind, &access.client).await
+}
+
+/// Saves the nodes' logs where they outlast the cluster.
+fn with_logs(error: Error, kind: &Kind) -> Error {
+    let save = |to: &Path| std::fs::create_dir_all(to).is_ok() && kind.save_logs(to).is_ok();
+    let has_nodes = kind.nodes().is_ok_and(|nodes| !nodes.is_empty());
+    match runs_root().map(|root| root.join(format!("{FAILED_BOOT}{}", kind.name))) {
+        Ok(logs) if has_nodes && save(&logs) => error.help(format!("the nodes' logs are in {}", logs.display())),
+        _ => error
+            .help("check the kind configuration, and that the node image can be pulled or name one with --node-image"),
+    }
+}
+
+fn connect(dir: &RunDir) -> Result<Access> {
+    let doing = "read the kubeconfig that kind wrote";
+    let text = std::fs::read_to_string(dir.path().join(KUBECONFIG)).cannot(doing)?;
+    let kubeconfig: Value = serde_yaml::from_str(&text).cannot(doing)?;
+    let field = |name: &str| kubeconfig["clusters"][0]["cluster"][name].as_str().unwrap_or_default();
+    let address = field("server").trim_start_matches("https://").parse().cannot(doing)?;
+    let authority = BASE64_STANDARD.decode(field("certificate-authority-data")).cannot(doing)?;
+    Access::new(address, &String::from_utf8_lossy(&authority), kubeconfig["users"][0]["user"].clone(), dir)
+}
+
+async fn facts(kind: &Kind, access: &Access) -> Result<Facts> {
+    let version = access.client.apiserver_version().await.cannot("ask the API server for its version")?.git_version;
+    let ranges = kind.manifest_value("kube-apiserver", "--service-cluster-ip-range=").await?;
+    Ok(Facts {
+        kubernetes_version: Version::find_in(&version).map_or(version, |version| version.to_string()),
+        etcd_version: Version::find_in(&kind.etcd_image().await?).map(|version| version.to_string()),
+        service_ranges: ranges.split(',').map(String::from).collect(),
+    })
+}

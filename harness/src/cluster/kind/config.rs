@@ -1,0 +1,161 @@
+//! Turns a built-in or a user's kind configuration into the one that is booted.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::RealNodes;
+use crate::binaries::Release;
+use crate::cluster::ClusterSpec;
+use crate::error::{Error, Result};
+
+const BUILT_IN: [(&str, &str); 4] = [
+    ("dual-stack", include_str!("../../../kind-configs/dual-stack.yaml")),
+    ("ipv4", include_str!("../../../kind-configs/ipv4.yaml")),
+    ("ipv6", include_str!("../../../kind-configs/ipv6.yaml")),
+    ("ha", include_str!("../../../kind-configs/ha.yaml")),
+];
+
+/// A patch release with a stock image, for each minor release. kind does not publish every one.
+const STOCK_PATCHES: [(u32, u32); 11] =
+    [(25, 16), (26, 15), (27, 16), (28, 15), (29, 14), (30, 13), (31, 14), (32, 11), (33, 7), (34, 3), (36, 1)];
+
+/// kind's `Cluster` file. Fields that the harness does not touch pass through, for kind to check.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Config {
+    kind: ConfigKind,
+    #[serde(default)]
+    networking: Map<String, Value>,
+    #[serde(default)]
+    nodes: Vec<Map<String, Value>>,
+    #[serde(default)]
+    kubeadm_config_patches: Vec<String>,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+enum ConfigKind {
+    Cluster,
+}
+
+impl Config {
+    pub fn for_spec(spec: &ClusterSpec) -> Result<Self> {
+        let mut config = Self::load(spec.kind.config.as_deref().unwrap_or(Path::new(BUILT_IN[0].0)))?;
+        if config.nodes.is_empty() {
+            config.nodes.push(Map::from_iter([("role".into(), json!("control-plane"))]));
+        }
+        let stock_image = stock_image(spec.kubernetes.parse()?);
+        for node in &mut config.nodes {
+            match &spec.kind.node_image {
+                Some(image) => _ = node.insert("image".into(), json!(image)),
+                None => _ = node.entry("image").or_insert(json!(stock_image)),
+            }
+        }
+
+        let mut controller_manager = json!({"allocate-node-cidrs": "false"});
+        if spec.kind.real_nodes != RealNodes::Ordinary {
+            // DaemonSets would make pods for a scenario's nodes. These controllers would update the nodes, and
+            // so hide a target's missing retries.
+            config.networking.insert("disableDefaultCNI".into(), json!(true));
+            config.networking.insert("kubeProxyMode".into(), json!("none"));
+            controller_manager["controllers"] = json!("*,bootstrapsigner,tokencleaner,-ttl,-nodelifecycle");
+        }
+        if spec.kind.real_nodes == RealNodes::Removed {
+            config.nodes.retain(|node| node.get("role") != Some(&json!("worker")));
+        }
+        let patch = json!({
+            "kind": "ClusterConfiguration",
+            "apiServer": {"extraArgs": extra_args(&spec.api_server_args)},
+            "controllerManager": {"extraArgs": controller_manager},
+        });
+        config.kubeadm_config_patches.push(patch.to_string());
+        Ok(config)
+    }
+
+    fn load(name: &Path) -> Result<Self> {
+        let text = match BUILT_IN.iter().find(|(built_in, _)| name == Path::new(built_in)) {
+            Some((_, text)) => (*text).to_owned(),
+            None => std::fs::read_to_string(name).map_err(|error| {
+                Error::usage(format!("cannot read the kind configuration {}: {error}", name.display()))
+                    .help(format!("name a file, or one of {}", BUILT_IN.map(|(name, _)| name).join(", ")))
+            })?,
+        };
+        serde_yaml::from_str(&text).map_err(|error| Error::usage(format!("{}: {error}", name.display())))
+    }
+}
+
+fn stock_image(release: Release) -> String {
+    let known = STOCK_PATCHES.iter().find(|(minor, _)| *minor == release.minor).map(|(_, patch)| *patch);
+    format!("kindest/node:v1.{}.{}", release.minor, release.patch.or(known).unwrap_or(0))
+}
+
+/// Flags as kubeadm takes them: a map, in which the values of a repeated flag are joined.
+fn extra_args(flags: &[String]) -> BTreeMap<&str, String> {
+    let mut args = BTreeMap::<_, String>::new();
+    for flag in flags {
+        let (name, value) = flag.split_once('=').unwrap_or((flag, "true"));
+        let joined = args.entry(name.trim_start_matches('-')).or_default();
+        *joined = if joined.is_empty() { value.to_owned() } else { format!("{joined},{value}") };
+    }
+    args
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+    use crate::ErrorKind;
+    use crate::cluster::KindOptions;
+
+    fn config(kind: KindOptions) -> Result<Config> {
+        Config::for_spec(&ClusterSpec { kubernetes: "1.33".into(), kind, ..ClusterSpec::default() })
+    }
+
+    fn from_file(text: &str, node_image: Option<&str>) -> Result<Config> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, text).unwrap();
+        let (path, node_image) = (Some(file.path().into()), node_image.map(String::from));
+        config(KindOptions { config: path, node_image, real_nodes: RealNodes::Ordinary, ..KindOptions::default() })
+    }
+
+    fn images(config: &Config) -> Vec<&Value> {
+        config.nodes.iter().map(|node| &node["image"]).collect()
+    }
+
+    #[rstest]
+    #[case("ipv4", 1)]
+    #[case("ipv6", 1)]
+    #[case("dual-stack", 1)]
+    #[case("ha", 3)]
+    fn a_cluster_for_bare_nodes_has_no_workers_and_no_daemon_sets(#[case] name: &str, #[case] nodes: usize) {
+        let config = config(KindOptions { config: Some(name.into()), ..KindOptions::default() }).unwrap();
+        assert_eq!(images(&config), vec!["kindest/node:v1.33.7"; nodes]);
+        assert_eq!(config.networking["kubeProxyMode"], "none");
+    }
+
+    #[test]
+    fn a_users_file_keeps_its_settings_and_loses_the_allocator() {
+        let text = "{kind: Cluster, featureGates: {A: true}, nodes: [{image: mine}, {role: worker}]}";
+        let config = from_file(text, None).unwrap();
+        assert_eq!(images(&config), ["mine", "kindest/node:v1.33.7"]);
+        assert_eq!(config.rest["featureGates"], json!({"A": true}));
+        assert!(config.kubeadm_config_patches[0].contains(r#""allocate-node-cidrs":"false""#));
+        assert_eq!(images(&from_file(text, Some("flag")).unwrap()), ["flag", "flag"]);
+    }
+
+    #[rstest]
+    fn another_kind_of_file_is_a_usage_error(#[values("", "kind: Pod", "{kind: Cluster, nodes: 3}")] text: &str) {
+        assert_eq!(from_file(text, None).unwrap_err().kind(), ErrorKind::Usage);
+    }
+
+    #[test]
+    fn repeated_flags_are_joined() {
+        let flags = ["--feature-gates=A=true", "--profiling", "--feature-gates=B=false"].map(String::from);
+        assert_eq!(json!(extra_args(&flags)), json!({"feature-gates": "A=true,B=false", "profiling": "true"}));
+    }
+}

@@ -1,0 +1,119 @@
+//! The `kind` back end: a real cluster whose nodes are containers.
+
+mod boot;
+mod config;
+mod real_nodes;
+mod runtime;
+#[cfg(test)]
+mod tests;
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub(super) use self::boot::{FAILED_BOOT, RECORD, start};
+pub(crate) use self::real_nodes::{PARKED, RealNodes};
+pub(crate) use self::runtime::Runtime;
+use super::access::Access;
+use crate::error::{Context, Error, Result};
+use crate::process::Invocation;
+
+/// The choices that only kind has.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct KindOptions {
+    /// The name of a built-in configuration, or a file. Default: `dual-stack`.
+    pub config: Option<PathBuf>,
+    /// Default: the configuration's, or else kind's stock image.
+    pub node_image: Option<String>,
+    pub real_nodes: RealNodes,
+    /// A process, such as nextest, whose children take turns on one cluster. It lasts as long as that process.
+    pub shared_under: Option<u32>,
+}
+
+/// A kind cluster that has been booted.
+pub(crate) struct Kind {
+    runtime: Runtime,
+    program: PathBuf,
+    name: String,
+}
+
+impl Kind {
+    /// Puts an image of the local runtime on every node.
+    pub async fn load_image(&self, image: &str) -> Result<()> {
+        let scratch = tempfile::tempdir().cannot("make a temporary folder")?;
+        let archive = scratch.path().join("image.tar");
+        let save = self.runtime.command().args(["save", "--output"]).arg(&archive).args(["--", image]);
+        let saved = save.deadline(Duration::from_mins(10)).read().await;
+        saved.map_err(|error| error.help(format!("build or pull {image} with {} first", self.runtime.name())))?;
+        self.load_archive(&archive).await
+    }
+
+    /// Puts the images of a `docker save` archive on every node.
+    pub async fn load_archive(&self, archive: &Path) -> Result<()> {
+        self.command(["load", "image-archive"]).arg(archive).deadline(Duration::from_mins(10)).read().await.map(drop)
+    }
+
+    /// Where a pod reaches the API server without the help of a Service.
+    pub async fn api_server_within(&self) -> Result<SocketAddr> {
+        let address = self.manifest_value("kube-apiserver", "--advertise-address=").await?;
+        Ok((address.parse::<IpAddr>().cannot("read the API server's address")?, 6443).into())
+    }
+
+    /// An image that every node has, with a server and a client in it.
+    pub async fn etcd_image(&self) -> Result<String> {
+        self.manifest_value("etcd", "image: ").await
+    }
+
+    pub(super) async fn restart_api_server(&self, access: &Access) -> Result<()> {
+        // The kubelet starts it again.
+        const KILL: &str = "pid=$(pidof kube-apiserver) && kill -KILL $pid && while kill -0 $pid; do sleep 0.05; done";
+        let nodes = self.nodes()?;
+        let control_planes = nodes.iter().filter(|node| node.contains("-control-plane"));
+        futures::future::try_join_all(control_planes.map(|node| self.shell(node, KILL).read())).await?;
+        access.ready(|| Ok(())).await
+    }
+
+    /// Its kubelet restarts any part of the control plane, so only a node's end is final.
+    pub(super) fn check_alive(&self) -> Result<()> {
+        let node = self.first_node();
+        let running = self.runtime.command().args(["inspect", "--format={{.State.Running}}", &node]).read_blocking()?;
+        if running.trim() == "true" { Ok(()) } else { Err(Error::environment(format!("the kind node {node} stopped"))) }
+    }
+
+    /// Writes a file for each node. `kind export logs` would need systemd and crictl on the node.
+    pub(super) fn save_logs(&self, to: &Path) -> Result<()> {
+        const GATHER: &str = r#"{ "$1" logs --tail 2000 "$2"; "$1" exec "$2" sh -c "$3"; } >"$4" 2>&1; test -f "$4""#;
+        const ON_NODE: &str = "journalctl --no-pager -n 2000 2>/dev/null; tail -n 2000 /var/log/containers/*.log";
+        self.nodes()?.iter().try_for_each(|node| {
+            let gather = Invocation::new("/bin/sh").args(["-c", GATHER, "sh", self.runtime.name(), node, ON_NODE]);
+            let role = node.trim_start_matches(&self.name);
+            gather.arg(to.join(format!("kind{role}.log"))).read_blocking().map(drop)
+        })
+    }
+
+    fn command(&self, subcommand: [&str; 2]) -> Invocation {
+        let kind = Invocation::new(&self.program).env(runtime::PROVIDER, self.runtime.name());
+        kind.args(subcommand).args(["--name", &self.name])
+    }
+
+    /// Runs `script` on a node. Further arguments become its `$1`, `$2` and so on.
+    fn shell(&self, node: &str, script: &str) -> Invocation {
+        self.runtime.command().args(["exec", node, "sh", "-c", script, "sh"])
+    }
+
+    fn nodes(&self) -> Result<Vec<String>> {
+        Ok(self.runtime.list(&self.name).read_blocking()?.lines().map(String::from).collect())
+    }
+
+    fn first_node(&self) -> String {
+        format!("{}-control-plane", self.name)
+    }
+
+    /// What follows `key` in the manifest of a part of the control plane.
+    async fn manifest_value(&self, part: &str, key: &str) -> Result<String> {
+        let path = format!("/etc/kubernetes/manifests/{part}.yaml");
+        let manifest = self.runtime.command().args(["exec", &self.first_node(), "cat", &path]).read().await?;
+        let value = manifest.lines().find_map(|line| Some(line.split_once(key)?.1.trim().to_owned()));
+        value.ok_or_else(|| Error::environment(format!("{path} on the kind node has no {key:?}")))
+    }
+}

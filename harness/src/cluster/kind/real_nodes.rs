@@ -1,0 +1,100 @@
+//! Keeps a kind cluster's own nodes out of scenarios, where each would take a block from a tiny pool.
+
+use std::net::{IpAddr, SocketAddr};
+
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::{Node, Service};
+use kube::api::{Api, DeleteParams, ListParams, Patch, PatchParams};
+use serde_json::json;
+
+use super::Kind;
+use crate::error::{Context, Error, Result};
+
+/// The label of a parked node.
+pub(crate) const PARKED: &str = "ipamcheck/parked";
+
+/// What becomes of the Node objects of a kind cluster's own nodes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) enum RealNodes {
+    /// Deleted, for a target that runs outside the cluster.
+    #[default]
+    Removed,
+    /// Labelled [`PARKED`] and given blocks that no pool has, for a target that needs them to run on.
+    Parked,
+    /// Left alone, with kind's usual network add-ons, for the target to serve.
+    Ordinary,
+}
+
+impl RealNodes {
+    pub(super) async fn arrange(self, kind: &Kind, client: &kube::Client) -> Result<()> {
+        if self == Self::Ordinary {
+            return Ok(());
+        }
+        remove_add_ons(client).await?;
+        let api = Api::<Node>::all(client.clone());
+        let nodes = api.list(&ListParams::default()).await.cannot("list kind's nodes")?;
+        for (index, name) in nodes.iter().filter_map(|node| node.metadata.name.as_deref()).enumerate() {
+            match self {
+                Self::Parked => park(kind, client, name, index).await?,
+                _ => remove(kind, &api, name).await?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Their pods could never run, and DNS holds an address of the tiny Service range.
+async fn remove_add_ons(client: &kube::Client) -> Result<()> {
+    let deployments = |namespace| Api::<Deployment>::namespaced(client.clone(), namespace);
+    let services = Api::<Service>::namespaced(client.clone(), "kube-system");
+    let at_once = DeleteParams::background();
+    let outcomes = [
+        deployments("kube-system").delete("coredns", &at_once).await.err(),
+        deployments("local-path-storage").delete("local-path-provisioner", &at_once).await.err(),
+        services.delete("kube-dns", &at_once).await.err(),
+    ];
+    let is_absent = |error: &kube::Error| matches!(error, kube::Error::Api(status) if status.code == 404);
+    outcomes.into_iter().flatten().find(|error| !is_absent(error)).map_or(Ok(()), Err).cannot("remove kind's add-ons")
+}
+
+async fn remove(kind: &Kind, api: &Api<Node>, name: &str) -> Result<()> {
+    // A kubelet registers only as it starts, so this matters only if it is ever restarted.
+    kind.shell(name, "echo 'registerNode: false' >>/var/lib/kubelet/config.yaml").read().await?;
+    api.delete(name, &DeleteParams::default()).await.map(drop).cannot(format!("delete the node {name}"))
+}
+
+/// Does the least of a CNI's and kube-proxy's work that lets a pod start and reach the API server.
+async fn park(kind: &Kind, client: &kube::Client, name: &str, index: usize) -> Result<()> {
+    const SET_UP: &str = r#"echo "$1" >/etc/cni/net.d/10-parked.conflist
+        for chain in OUTPUT PREROUTING; do
+            "$2" -t nat -A $chain -d "$3" -p tcp --dport 443 -j DNAT --to-destination "$4" || exit
+        done"#;
+    let service = api_service_address(client).await?;
+    let (block, everywhere, iptables) = match service {
+        IpAddr::V4(_) => (format!("198.19.{index}.0/24"), "0.0.0.0/0", "iptables"),
+        IpAddr::V6(_) => (format!("2001:2:0:{index:x}::/64"), "::/0", "ip6tables"),
+    };
+    let ipam = json!({"type": "host-local", "ranges": [[{"subnet": block}]], "routes": [{"dst": everywhere}]});
+    let cni =
+        json!({"cniVersion": "0.3.1", "name": "parked", "plugins": [{"type": "ptp", "ipMasq": true, "ipam": ipam}]});
+    let api_server: SocketAddr = kind.api_server_within().await?;
+    let arguments = [cni.to_string(), iptables.into(), service.to_string(), api_server.to_string()];
+    kind.shell(name, SET_UP).args(arguments).read().await?;
+
+    // No controller is left to lift the not-ready taint.
+    let patch = json!({
+        "metadata": {"labels": {PARKED: "true"}},
+        "spec": {"podCIDR": block, "podCIDRs": [block], "taints": null},
+    });
+    let api = Api::<Node>::all(client.clone());
+    api.patch(name, &PatchParams::default(), &Patch::Merge(patch))
+        .await
+        .map(drop)
+        .cannot(format!("park the node {name}"))
+}
+
+async fn api_service_address(client: &kube::Client) -> Result<IpAddr> {
+    let service = Api::<Service>::namespaced(client.clone(), "default").get("kubernetes").await;
+    let address = service.cannot("read the kubernetes Service")?.spec.and_then(|spec| spec.cluster_ip?.parse().ok());
+    address.ok_or_else(|| Error::environment("the kubernetes Service has no address"))
+}

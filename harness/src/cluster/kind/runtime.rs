@@ -1,0 +1,67 @@
+//! The container runtime that holds a kind cluster's nodes.
+
+use std::time::Duration;
+
+use crate::error::{Error, Result};
+use crate::process::{Cleanup, Invocation};
+
+/// The variable by which kind is told its runtime, and users tell kind.
+pub(super) const PROVIDER: &str = "KIND_EXPERIMENTAL_PROVIDER";
+const CLUSTER_LABEL: &str = "label=io.x-k8s.kind.cluster";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Runtime {
+    Docker,
+    Podman,
+}
+
+impl Runtime {
+    pub const ALL: [Self; 2] = [Self::Docker, Self::Podman];
+
+    /// The runtime that the user chose for kind, or else the first that answers.
+    pub async fn detect() -> Result<Self> {
+        let chosen = std::env::var(PROVIDER).unwrap_or_default();
+        let mut failures = String::new();
+        for runtime in Self::ALL.into_iter().filter(|runtime| chosen.is_empty() || chosen == runtime.name()) {
+            match runtime.command().args(["ps", "--quiet"]).deadline(Duration::from_secs(30)).read().await {
+                Ok(_) => return Ok(runtime),
+                Err(error) => failures += &format!("\n  - {}", error.to_string().replace('\n', "\n    ")),
+            }
+        }
+        if failures.is_empty() {
+            return Err(
+                Error::usage(format!("{PROVIDER} is {chosen:?}")).help("set it to docker or podman, or unset it")
+            );
+        }
+        Err(Error::environment(format!("kind needs Docker or podman, and none answers:{failures}"))
+            .help("install and start one, or use --backend local"))
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Docker => "docker",
+            Self::Podman => "podman",
+        }
+    }
+
+    pub fn command(self) -> Invocation {
+        Invocation::new(self.name())
+    }
+
+    /// Prints the names of a cluster's containers, running or not.
+    pub(in crate::cluster) fn list(self, cluster: &str) -> Invocation {
+        self.command().args(["ps", "--all", "--format={{.Names}}", &format!("--filter={CLUSTER_LABEL}={cluster}")])
+    }
+
+    /// Removes a cluster's containers when dropped. Unlike `kind delete cluster`, it needs no kubeconfig.
+    pub(in crate::cluster) fn removal(self, cluster: &str) -> Result<Cleanup> {
+        // More than once, since a boot that is being killed may still add a node.
+        const CHORE: &str = r#"for _ in 1 2 3; do
+            nodes=$("$1" ps --all --quiet --filter "$2")
+            [ -n "$nodes" ] || break
+            "$1" kill $nodes
+            "$1" rm --force --volumes $nodes
+        done"#;
+        Cleanup::new(CHORE, &[self.name().as_ref(), format!("{CLUSTER_LABEL}={cluster}").as_ref()])
+    }
+}

@@ -1,0 +1,45 @@
+//! Real kind clusters. `IPAMCHECK_NODE_IMAGE` names the node image.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Node;
+use kube::api::{Api, ListParams};
+use rstest::rstest;
+
+use super::*;
+use crate::binaries::Notify;
+use crate::cluster::{Backend, Cluster, ClusterSpec};
+
+async fn start(options: KindOptions) -> Result<Cluster> {
+    let node_image = options.node_image.clone().or(std::env::var("IPAMCHECK_NODE_IMAGE").ok());
+    let kind = KindOptions { node_image, ..options };
+    let spec = ClusterSpec { backend: Backend::Kind, kubernetes: "1.34".into(), kind, ..ClusterSpec::default() };
+    let notify: Notify = Arc::new(|line| eprintln!("{line}"));
+    Cluster::start(&spec, &notify).await
+}
+
+#[rstest]
+#[case("ipv4", &["10.96.0.0/27"])]
+#[case("ipv6", &["fd00:10:96::/123"])]
+#[case("dual-stack", &["10.96.0.0/27", "fd00:10:96::/123"])]
+#[case("ha", &["10.96.0.0/27", "fd00:10:96::/123"])]
+#[tokio::test]
+#[ignore = "boots a kind cluster"]
+async fn a_cluster_has_no_nodes_survives_a_restart_and_leaves_nothing(#[case] config: &str, #[case] ranges: &[&str]) {
+    let cluster = start(KindOptions { config: Some(config.into()), ..KindOptions::default() }).await.unwrap();
+    assert_eq!(cluster.service_ranges(), ranges);
+    cluster.restart_api_server().await.unwrap();
+    cluster.check_alive().unwrap();
+    assert_eq!(Api::<Node>::all(cluster.client()).list(&ListParams::default()).await.unwrap().items, []);
+
+    let logs = tempfile::tempdir().unwrap();
+    cluster.save_logs(logs.path()).unwrap();
+    let log = std::fs::read_to_string(logs.path().join("kind-control-plane.log")).unwrap();
+    assert!(log.contains("Serving securely") && !log.contains("PRIVATE KEY"));
+
+    let kind = cluster.kind().unwrap();
+    let containers = kind.runtime.list(&kind.name);
+    assert_ne!(containers.read_blocking().unwrap(), "");
+    drop(cluster);
+    assert_eq!(containers.read_blocking().unwrap(), "");
+}

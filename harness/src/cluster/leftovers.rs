@@ -1,0 +1,71 @@
+//! What earlier runs left on this machine.
+
+use std::path::{Path, PathBuf};
+
+use super::kind::{FAILED_BOOT, RECORD, Runtime};
+use super::run_dir::{RunState, runs_root, survey};
+use crate::error::{Context, Result};
+
+/// A folder that no running harness uses, and whatever goes with it.
+#[derive(Debug)]
+pub(crate) struct Leftover {
+    pub dir: PathBuf,
+    pub what: &'static str,
+}
+
+pub(crate) fn find() -> Result<Vec<Leftover>> {
+    find_in(&runs_root()?)
+}
+
+fn find_in(root: &Path) -> Result<Vec<Leftover>> {
+    let clusters = survey(root)?.into_iter().filter_map(|(dir, state)| match state {
+        RunState::Live => None,
+        RunState::Kept => Some(Leftover { dir, what: "a kept cluster" }),
+        RunState::Abandoned => Some(Leftover { dir, what: "the cluster of a killed run" }),
+    });
+    let entries = std::fs::read_dir(root).cannot(format!("read {}", root.display()))?.flatten();
+    let logs = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(FAILED_BOOT));
+    Ok(clusters.chain(logs.map(|entry| Leftover { dir: entry.path(), what: "the logs of a failed boot" })).collect())
+}
+
+impl Leftover {
+    /// The janitors of kept processes end them within a second of the folder's removal.
+    pub fn remove(&self) -> Result<()> {
+        let record = std::fs::read_to_string(self.dir.join(RECORD)).unwrap_or_default();
+        if let Some((name, cluster)) = record.split_once(' ')
+            && let Some(runtime) = Runtime::ALL.into_iter().find(|runtime| runtime.name() == name)
+        {
+            // Fails if the runtime is down. The record must then stay, for another try.
+            runtime.list(cluster).read_blocking()?;
+            drop(runtime.removal(cluster)?);
+        }
+        std::fs::remove_dir_all(&self.dir).cannot(format!("remove {}", self.dir.display()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::run_dir::RunDir;
+
+    #[test]
+    fn only_what_no_harness_uses_is_removed() {
+        let root = tempfile::tempdir().unwrap();
+        let root = root.path();
+        let live = RunDir::create(root).unwrap();
+        let between_turns = RunDir::share(root, "shared", std::process::id()).unwrap().path().to_owned();
+        RunDir::create(root).unwrap().keep();
+        for name in ["run-killed", "failed-boot-x", "unrelated"] {
+            std::fs::create_dir(root.join(name)).unwrap();
+        }
+
+        let leftovers = find_in(root).unwrap();
+        let mut found: Vec<_> = leftovers.iter().map(|leftover| leftover.what).collect();
+        found.sort_unstable();
+        assert_eq!(found, ["a kept cluster", "the cluster of a killed run", "the logs of a failed boot"]);
+
+        leftovers.iter().try_for_each(Leftover::remove).unwrap();
+        assert!(find_in(root).unwrap().is_empty());
+        assert!(live.path().exists() && between_turns.exists() && root.join("unrelated").exists());
+    }
+}
