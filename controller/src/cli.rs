@@ -1,0 +1,177 @@
+//! The command line. Flags that kube-controller-manager has too keep its names and meanings.
+
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgAction, Args, Parser, ValueEnum};
+use ipnet::IpNet;
+use tracing::Level;
+
+use crate::allocator::parse_cidr;
+use crate::crd::ClusterCidrSpec;
+use crate::error::Error;
+
+/// Allocates Kubernetes node pod CIDRs from ClusterCIDR objects
+#[derive(Parser)]
+#[command(name = "clustercidr-controller", version)]
+pub(crate) enum Command {
+    /// Serve nodes until stopped
+    Run(Box<RunFlags>),
+    /// Print the ClusterCIDR CustomResourceDefinition
+    Crd,
+}
+
+#[derive(Args)]
+#[command(args_override_self = true)]
+pub(crate) struct RunFlags {
+    /// The cluster to serve [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) kubeconfig: Option<PathBuf>,
+    /// Where to serve /healthz, /readyz and /metrics; an empty host means every address
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:9781")]
+    pub(crate) bind_address: String,
+    /// How many writes to nodes may be under way at once
+    #[arg(long, value_name = "N", default_value = "32")]
+    pub(crate) concurrent_writes: NonZeroU16,
+    /// How to write the log, which goes to standard error
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    pub(crate) log_format: LogFormat,
+    /// The least severe level to log: error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    pub(crate) log_level: Level,
+    #[command(flatten)]
+    pub(crate) ranges: RangeFlags,
+    #[command(flatten)]
+    pub(crate) election: ElectionFlags,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Ranges")]
+pub(crate) struct RangeFlags {
+    /// Keep a ClusterCIDR with this range, or with one of each family, separated by a comma
+    #[arg(long, value_name = "CIDRS", value_delimiter = ',', value_parser = cidr)]
+    cluster_cidr: Vec<IpNet>,
+    /// The prefix length of a node's block, when --cluster-cidr has one family
+    #[arg(long, value_name = "BITS", conflicts_with_all = ["node_cidr_mask_size_ipv4", "node_cidr_mask_size_ipv6"])]
+    node_cidr_mask_size: Option<u8>,
+    /// The prefix length of a node's IPv4 block
+    #[arg(long, value_name = "BITS", default_value = "24")]
+    node_cidr_mask_size_ipv4: u8,
+    /// The prefix length of a node's IPv6 block
+    #[arg(long, value_name = "BITS", default_value = "64")]
+    node_cidr_mask_size_ipv6: u8,
+    /// Service ranges to keep out of, beside those of ServiceCIDR objects, separated by commas
+    #[arg(long, value_name = "CIDRS", value_delimiter = ',', value_parser = cidr)]
+    pub(crate) service_cluster_ip_range: Vec<IpNet>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Leader election")]
+pub(crate) struct ElectionFlags {
+    /// Serve only while holding a Lease; turn it off only if two copies can never run at once
+    #[arg(long = "leader-elect", value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1)]
+    #[arg(default_value = "true", default_missing_value = "true")]
+    pub(crate) enabled: bool,
+    /// How long a standby waits for a silent leader
+    #[arg(long = "leader-elect-lease-duration", value_name = "DURATION", default_value = "15s", value_parser = duration)]
+    pub(crate) lease_duration: Duration,
+    /// How long a leader goes on without renewing the Lease
+    #[arg(long = "leader-elect-renew-deadline", value_name = "DURATION", default_value = "10s", value_parser = duration)]
+    pub(crate) renew_deadline: Duration,
+    /// How often to renew the Lease, or to try for it
+    #[arg(long = "leader-elect-retry-period", value_name = "DURATION", default_value = "2s", value_parser = duration)]
+    pub(crate) retry_period: Duration,
+    /// The name of the Lease
+    #[arg(long = "leader-elect-resource-name", value_name = "NAME", value_parser = object_name)]
+    #[arg(default_value = "clustercidr-controller")]
+    pub(crate) name: String,
+    /// The namespace of the Lease [default: the pod's own, or else kube-system]
+    #[arg(long = "leader-elect-resource-namespace", value_name = "NAME", value_parser = object_name)]
+    pub(crate) namespace: Option<String>,
+}
+
+impl RangeFlags {
+    /// The pool that `--cluster-cidr` asks for.
+    pub(crate) fn pool(&self) -> Result<Option<ClusterCidrSpec>, Error> {
+        let family = |is_ipv6, default_mask| {
+            let mut ranges = self.cluster_cidr.iter().filter(|range| range.addr().is_ipv6() == is_ipv6);
+            let Some(range) = ranges.next() else { return Ok(None) };
+            if ranges.next().is_some() {
+                return usage("--cluster-cidr takes one range of each family; create ClusterCIDR objects for more");
+            }
+            let mask = self.node_cidr_mask_size.unwrap_or(default_mask);
+            let (widest, narrowest) = (range.prefix_len(), range.max_prefix_len());
+            if !(widest..=narrowest).contains(&mask) {
+                return usage(format!(
+                    "/{mask} blocks do not fit in --cluster-cidr {range}; give a mask size from {widest} to {narrowest}"
+                ));
+            }
+            Ok(Some((range.to_string(), i32::from(narrowest - mask))))
+        };
+        if self.cluster_cidr.len() > 1 && self.node_cidr_mask_size.is_some() {
+            return usage("with two ranges in --cluster-cidr, use --node-cidr-mask-size-ipv4 and -ipv6");
+        }
+        let mut spec = ClusterCidrSpec::default();
+        match (family(false, self.node_cidr_mask_size_ipv4)?, family(true, self.node_cidr_mask_size_ipv6)?) {
+            (None, None) => return Ok(None),
+            (Some(ipv4), None) => (spec.ipv4, spec.per_node_host_bits) = ipv4,
+            (None, Some(ipv6)) => (spec.ipv6, spec.per_node_host_bits) = ipv6,
+            (Some(ipv4), Some((ipv6, ipv6_host_bits))) => {
+                (spec.ipv4, spec.per_node_host_bits) = ipv4;
+                spec.ipv6 = ipv6;
+                spec.per_node_host_bits_ipv6 = Some(ipv6_host_bits).filter(|&bits| bits != spec.per_node_host_bits);
+            }
+        }
+        Ok(Some(spec))
+    }
+
+    /// Whether the cluster's primary family, which comes first in `podCIDRs`, is IPv6.
+    pub(crate) fn is_ipv6_first(&self) -> bool {
+        self.cluster_cidr
+            .iter()
+            .chain(&self.service_cluster_ip_range)
+            .next()
+            .is_some_and(|range| range.addr().is_ipv6())
+    }
+}
+
+impl ElectionFlags {
+    pub(crate) fn validate(&self) -> Result<(), Error> {
+        if self.enabled && !(self.retry_period < self.renew_deadline && self.renew_deadline < self.lease_duration) {
+            return usage(format!(
+                "--leader-elect-retry-period ({:?}) must be shorter than --leader-elect-renew-deadline ({:?}), and \
+                 that shorter than --leader-elect-lease-duration ({:?})",
+                self.retry_period, self.renew_deadline, self.lease_duration
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn usage<T>(message: impl Into<String>) -> Result<T, Error> {
+    Err(Error::Usage(message.into()))
+}
+
+fn cidr(text: &str) -> Result<IpNet, &'static str> {
+    parse_cidr(text.trim()).ok_or("expected a CIDR, such as 10.0.0.0/16 or fd00:10::/48")
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let sensible = Duration::from_millis(1)..=Duration::from_secs(24 * 60 * 60);
+    let duration = humantime::parse_duration(text).ok().filter(|duration| sensible.contains(duration));
+    duration.ok_or("expected a duration from 1ms to 24h, such as 15s")
+}
+
+fn object_name(text: &str) -> Result<String, &'static str> {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let is_valid =
+        text.starts_with(is_plain) && text.ends_with(is_plain) && text.chars().all(|c| is_plain(c) || "-.".contains(c));
+    is_valid.then(|| text.to_owned()).ok_or("expected lower-case letters and digits, with '-' or '.' between them")
+}

@@ -1,0 +1,82 @@
+//! Prometheus metrics.
+
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use http::{Method, StatusCode};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+
+use crate::allocator::Usage;
+
+type Labelled<const N: usize, M> = Family<[(&'static str, String); N], M>;
+
+pub(crate) struct Metrics {
+    registry: Registry,
+    leader: Gauge,
+    waiting_nodes: Gauge,
+    pool_capacity: Labelled<1, Gauge<f64, AtomicU64>>,
+    pool_used: Labelled<1, Gauge<f64, AtomicU64>>,
+    allocation_duration: Histogram,
+    requests: Labelled<2, Counter>,
+    warnings: Labelled<1, Counter>,
+}
+
+impl Metrics {
+    pub(crate) fn new() -> Self {
+        fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let mut registry = Registry::with_prefix("clustercidr");
+        let all = &mut registry;
+        let durations = Histogram::new(exponential_buckets(0.004, 2.0, 16));
+        Self {
+            leader: add(all, "leader", "Whether this replica serves nodes", Gauge::default()),
+            waiting_nodes: add(all, "waiting_nodes", "Nodes without pod CIDRs", Gauge::default()),
+            pool_capacity: add(all, "pool_capacity", "Nodes that a pool could serve if empty", Family::default()),
+            pool_used: add(all, "pool_used", "The part of a pool's capacity that is gone", Family::default()),
+            allocation_duration: add(all, "allocation_duration_seconds", "From seeing a node to serving it", durations),
+            requests: add(all, "api_requests", "Requests to the API server", Family::default()),
+            warnings: add(all, "warnings", "Problems found with nodes and pools", Family::default()),
+            registry,
+        }
+    }
+
+    pub(crate) fn set_leader(&self, is_leader: bool) {
+        self.leader.set(is_leader.into());
+    }
+
+    pub(crate) fn set_usage<'a>(&self, waiting_nodes: usize, pools: impl Iterator<Item = (&'a str, &'a Usage)>) {
+        self.waiting_nodes.set(waiting_nodes as i64);
+        self.pool_capacity.clear();
+        self.pool_used.clear();
+        for (name, usage) in pools {
+            let labels = [("pool", name.to_owned())];
+            self.pool_capacity.get_or_create(&labels).set(usage.capacity as f64);
+            self.pool_used.get_or_create(&labels).set(usage.used as f64);
+        }
+    }
+
+    pub(crate) fn count_allocation(&self, waited: Duration) {
+        self.allocation_duration.observe(waited.as_secs_f64());
+    }
+
+    pub(crate) fn count_request(&self, method: &Method, code: Option<StatusCode>) {
+        let code = code.as_ref().map_or("none", StatusCode::as_str);
+        self.requests.get_or_create(&[("method", method.to_string()), ("code", code.to_owned())]).inc();
+    }
+
+    pub(crate) fn count_warning(&self, reason: &str) {
+        self.warnings.get_or_create(&[("reason", reason.to_owned())]).inc();
+    }
+
+    /// In the OpenMetrics text format.
+    pub(crate) fn encode(&self) -> Result<String, std::fmt::Error> {
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry).map(|()| text)
+    }
+}
