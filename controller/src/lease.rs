@@ -11,7 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tracing::{info, warn};
 
-use crate::api::{Api, ApiError};
+use crate::api::{Api, ApiError, is_worth_logging};
 use crate::cli::ElectionFlags;
 use crate::endpoints::Readiness;
 
@@ -171,7 +171,7 @@ impl<'a> Elector<'a> {
         let earlier_failures = std::mem::take(&mut self.failures);
         if let Err(error) = &result {
             self.failures = earlier_failures.saturating_add(1);
-            if earlier_failures.is_multiple_of(30) {
+            if is_worth_logging(earlier_failures) {
                 warn!(lease = self.path(), %error, "cannot read or write the lease; will keep trying");
             }
             sleep(error.retry_after().unwrap_or(error.backoff(earlier_failures).min(self.flags.retry_period))).await;

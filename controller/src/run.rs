@@ -39,7 +39,7 @@ async fn serve(flags: &RunFlags) -> Result<(), Error> {
     info!(version = env!("CARGO_PKG_VERSION"), %address, "starting");
 
     let context = Context {
-        api: Api::new(config, metrics.clone()).map_err(|error| Error::Client(Box::new(error)))?,
+        api: Api::new(&config, metrics.clone()).map_err(Error::Client)?,
         metrics,
         readiness,
         stop,

@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
 
 use super::framing::Framer;
-use super::{Api, ApiError, JSON, Resource, Status, backoff};
+use super::{Api, ApiError, JSON, REPLY_TIMEOUT, Resource, Status, backoff, is_worth_logging};
 
 const PAGE_SIZE: usize = 1000;
 /// The server is asked to end each watch after this long, so that a longer silence means a dead connection.
@@ -106,7 +106,7 @@ impl<T: Resource> Follower<T> {
         }
         if code == Some(StatusCode::GONE) {
             info!(resource = T::PLURAL, "the watch has expired; listing again");
-        } else if self.failures.is_multiple_of(30) {
+        } else if is_worth_logging(self.failures) {
             let hint =
                 (code == Some(StatusCode::NOT_FOUND)).then_some("apply the output of `clustercidr-controller crd`");
             warn!(resource = T::PLURAL, %error, hint, "cannot list or watch; will keep trying");
@@ -135,7 +135,7 @@ impl<T: Resource> Follower<T> {
     async fn list_pages(&self, path: &str) -> Result<String, ApiError> {
         let mut page = format!("{path}?limit={PAGE_SIZE}");
         loop {
-            let mut body = self.open(&page).await?;
+            let mut body = self.open(&page, LONGEST_SILENCE).await?;
             let mut framer = Framer::for_list();
             while let Some(chunk) = next_chunk(&mut body).await? {
                 let mut input = &chunk[..];
@@ -155,7 +155,7 @@ impl<T: Resource> Follower<T> {
     async fn watch(&mut self, path: &'static str, version: &str) -> Result<(), ApiError> {
         let query =
             format!("watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={version}");
-        let mut body = self.open(&format!("{path}?{query}")).await?;
+        let mut body = self.open(&format!("{path}?{query}"), REPLY_TIMEOUT).await?;
         self.send(Change::Resumed).await;
         let opened = Instant::now();
         let result = self.read_events(path, &mut body).await;
@@ -192,8 +192,8 @@ impl<T: Resource> Follower<T> {
         Ok(())
     }
 
-    async fn open(&self, path: &str) -> Result<Body, ApiError> {
-        timeout(LONGEST_SILENCE, self.api.open(Method::GET, path, JSON, Vec::new())).await?
+    async fn open(&self, path: &str, patience: Duration) -> Result<Body, ApiError> {
+        timeout(patience, self.api.open(Method::GET, path, JSON, Vec::new())).await?
     }
 
     async fn send(&self, change: Change<T>) {

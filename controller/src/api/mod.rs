@@ -1,5 +1,6 @@
 //! Requests to the API server. Nothing here retries a write: only the caller knows whether that is safe.
 
+mod connection;
 mod feed;
 mod framing;
 mod objects;
@@ -24,7 +25,7 @@ pub(crate) const CLUSTER_CIDRS: &str = "/apis/networking.x-k8s.io/v1/clustercidr
 
 const JSON: &str = "application/json";
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
@@ -79,6 +80,11 @@ pub(crate) fn backoff(earlier_failures: u32) -> Duration {
     ceiling.mul_f64(rand::random_range(0.75..1.0))
 }
 
+/// The first two failures in a row, as the first is often a mere conflict, and then about two a minute.
+pub(crate) fn is_worth_logging(earlier_failures: u32) -> bool {
+    earlier_failures == 1 || earlier_failures.is_multiple_of(30)
+}
+
 fn with_root_cause(error: &kube::Error) -> String {
     let text = error.to_string();
     match std::iter::successors(error.source(), |&cause| cause.source()).last().map(ToString::to_string) {
@@ -103,11 +109,8 @@ pub(crate) struct Api {
 }
 
 impl Api {
-    pub(crate) fn new(mut config: kube::Config, metrics: Arc<Metrics>) -> Result<Self, kube::Error> {
-        // The client's own retries would go on after the lease has ended.
-        config.default_retry = false;
-        config.connect_timeout = Some(Duration::from_secs(5));
-        Ok(Self { client: config.try_into()?, metrics })
+    pub(crate) fn new(config: &kube::Config, metrics: Arc<Metrics>) -> Result<Self, Box<kube::Error>> {
+        Ok(Self { client: connection::client(config)?, metrics })
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
@@ -137,7 +140,7 @@ impl Api {
         body: Vec<u8>,
     ) -> Result<Bytes, ApiError> {
         let reply = async { Ok(self.open(method.clone(), path, accept, body).await?.collect_bytes().await?) };
-        tokio::time::timeout(WRITE_TIMEOUT, reply).await.inspect_err(|_| self.metrics.count_request(&method, None))?
+        tokio::time::timeout(REPLY_TIMEOUT, reply).await.inspect_err(|_| self.metrics.count_request(&method, None))?
     }
 
     /// Returns the unread body of a successful reply.

@@ -9,7 +9,7 @@ use tracing::{info, warn};
 
 use super::Context;
 use crate::allocator::Uid;
-use crate::api::{Api, ApiError, CLUSTER_CIDRS, ClusterCidr};
+use crate::api::{Api, ApiError, CLUSTER_CIDRS, ClusterCidr, is_worth_logging};
 use crate::crd::{API_VERSION, ClusterCidrSpec, KIND};
 use crate::error::Error;
 
@@ -56,7 +56,7 @@ impl<'a> FlagPool<'a> {
         self.step.spawn(async move {
             let Err(error) = step.take(&api).await else { return true };
             // A conflict is this very step, taken already and not yet seen.
-            if error.code() != Some(StatusCode::CONFLICT) && earlier_failures % 30 <= 1 {
+            if error.code() != Some(StatusCode::CONFLICT) && is_worth_logging(earlier_failures) {
                 warn!(%error, "cannot bring the ClusterCIDRs in line with the flags; will keep trying");
             }
             sleep(error.backoff(earlier_failures)).await;
@@ -131,11 +131,51 @@ pub(crate) async fn check_crd_can_hold(api: &Api, spec: &ClusterCidrSpec) -> Res
             Some(StatusCode::BAD_REQUEST) if error.to_string().contains("perNodeHostBitsIPv6") => {
                 return Err(Error::OutdatedCrd);
             }
-            _ if failures.is_multiple_of(30) => warn!(%error, "cannot check the ClusterCIDR CRD; will keep trying"),
+            _ if is_worth_logging(failures) => warn!(%error, "cannot check the ClusterCIDR CRD; will keep trying"),
             _ => {}
         }
         sleep(error.backoff(failures)).await;
         failures = failures.saturating_add(1);
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn spec(range: &str) -> ClusterCidrSpec {
+        ClusterCidrSpec { per_node_host_bits: 8, ipv4: range.into(), ..ClusterCidrSpec::default() }
+    }
+
+    fn stored(name: &str, spec: &ClusterCidrSpec, deleted: Option<&str>) -> ClusterCidr {
+        let metadata = json!({"name": name, "uid": name, "deletionTimestamp": deleted});
+        serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap()
+    }
+
+    #[test]
+    fn unchanged_flags_keep_their_pool_and_leave_others_alone() {
+        let wanted = spec("10.0.0.0/16");
+        let pools = [stored(&name_for(&wanted, 3), &wanted, None), stored("mine", &spec("10.1.0.0/16"), None)];
+        assert_eq!(next_step(Some(&wanted), pools.iter()), None);
+    }
+
+    #[test]
+    fn changed_or_dropped_flags_delete_the_old_pool_first() {
+        let old = spec("10.0.0.0/16");
+        let name = name_for(&old, 0);
+        for wanted in [Some(spec("10.1.0.0/16")), None] {
+            let step = next_step(wanted.as_ref(), [stored(&name, &old, None)].iter());
+            assert_eq!(step, Some(Step::Delete { name: name.clone(), uid: name.as_str().into() }));
+        }
+    }
+
+    #[test]
+    fn flags_that_change_back_take_another_name() {
+        let wanted = spec("10.0.0.0/16");
+        let pools = [stored(&name_for(&wanted, 0), &wanted, Some("2026-01-01T00:00:00Z"))];
+        let name = name_for(&wanted, 1);
+        assert_ne!(name, pools[0].metadata.name);
+        assert_eq!(next_step(Some(&wanted), pools.iter()), Some(Step::Create { object: object(&name, &wanted), name }));
+    }
 }

@@ -10,7 +10,7 @@ use tracing::{debug, info, warn};
 
 use super::Context;
 use crate::allocator::{Allocator, Attempt, Edit, Outcome};
-use crate::api::{ApiError, FENCE_ANNOTATION, NODES, POOL_ANNOTATION};
+use crate::api::{ApiError, FENCE_ANNOTATION, NODES, POOL_ANNOTATION, is_worth_logging};
 
 pub(super) enum Done {
     Answered(Attempt, Result<(), ApiError>),
@@ -91,7 +91,7 @@ impl<'a> NodeWriter<'a> {
             debug!(node, %error, "the node changed during its write");
         } else {
             self.failures_in_a_row = self.failures_in_a_row.saturating_add(1);
-            if attempt.earlier_failures % 30 <= 1 {
+            if is_worth_logging(attempt.earlier_failures) {
                 warn!(node, %error, "cannot write to the node; will keep trying");
             }
         }

@@ -14,7 +14,7 @@ use tracing::{debug, info, warn};
 use super::events::{Recorder, Warning};
 use super::status::status_of;
 use crate::allocator::{Allocator, InvalidPool, Phase, Pool, Uid, Usage};
-use crate::api::{Api, ApiError, CLUSTER_CIDRS, ClusterCidr};
+use crate::api::{Api, ApiError, CLUSTER_CIDRS, ClusterCidr, is_worth_logging};
 use crate::crd::{ClusterCidrStatus, FINALIZER};
 
 const CONCURRENT_WRITES: usize = 8;
@@ -216,7 +216,7 @@ impl PoolKeeper {
             Err(error) => {
                 if matches!(code, Some(StatusCode::CONFLICT | StatusCode::NOT_FOUND)) {
                     debug!(pool, ?job, %error, "the pool changed during its write");
-                } else if record.failures % 30 <= 1 {
+                } else if is_worth_logging(record.failures) {
                     warn!(pool, ?job, %error, "cannot write to the pool; will keep trying");
                 }
                 record.failures = record.failures.saturating_add(1);
