@@ -175,3 +175,30 @@ fn object_name(text: &str) -> Result<String, &'static str> {
         text.starts_with(is_plain) && text.ends_with(is_plain) && text.chars().all(|c| is_plain(c) || "-.".contains(c));
     is_valid.then(|| text.to_owned()).ok_or("expected lower-case letters and digits, with '-' or '.' between them")
 }
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[rstest]
+    #[case("", Value::Null)]
+    #[case("--cluster-cidr=10.0.0.9/16", json!({"perNodeHostBits": 8, "ipv4": "10.0.0.0/16"}))]
+    #[case("--cluster-cidr=fd00::/48", json!({"perNodeHostBits": 64, "ipv6": "fd00::/48"}))]
+    #[case("--cluster-cidr=fd00::/112 --node-cidr-mask-size=120", json!({"perNodeHostBits": 8, "ipv6": "fd00::/112"}))]
+    #[case(
+        "--cluster-cidr=fd00::/48,10.0.0.0/16",
+        json!({"perNodeHostBits": 8, "perNodeHostBitsIPv6": 64, "ipv4": "10.0.0.0/16", "ipv6": "fd00::/48"})
+    )]
+    #[case::without_the_extra_field(
+        "--cluster-cidr=10.0.0.0/16,fd00::/48 --node-cidr-mask-size-ipv6=120",
+        json!({"perNodeHostBits": 8, "ipv4": "10.0.0.0/16", "ipv6": "fd00::/48"})
+    )]
+    fn flags_make_a_pool(#[case] flags: &str, #[case] spec: Value) {
+        let args = ["controller", "run"].into_iter().chain(flags.split_whitespace());
+        let Command::Run(flags) = Command::try_parse_from(args).unwrap() else { unreachable!() };
+        assert_eq!(json!(flags.ranges.pool().unwrap()), spec);
+    }
+}

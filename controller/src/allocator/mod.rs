@@ -10,6 +10,8 @@ mod ledger;
 mod plan;
 mod pool;
 mod selector;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;

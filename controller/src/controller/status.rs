@@ -49,3 +49,31 @@ pub(super) fn status_of(pool: &ClusterCidr, state: Result<&Usage, &InvalidPool>,
         ],
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_status_changes_with_the_pool_and_not_with_the_time() {
+        let mut pool = ClusterCidr::default();
+        let mut usage = Usage { capacity: u128::MAX, ..Usage::default() };
+        pool.status = status_of(&pool, Ok(&usage), Timestamp::UNIX_EPOCH);
+        assert_eq!(pool.status.capacity, 1 << 53);
+        let later = "2026-01-01T00:00:00.5Z".parse().unwrap();
+        assert_eq!(status_of(&pool, Ok(&usage), later), pool.status);
+
+        usage.exhausted = "10.0.0.0/24".parse().ok();
+        let conditions = status_of(&pool, Ok(&usage), later).conditions;
+        let summary =
+            conditions.iter().map(|c| format!("{}={} {} {}", c.r#type, c.status, c.reason, c.last_transition_time));
+        assert_eq!(
+            Vec::from_iter(summary),
+            [
+                "Ready=False Full 2026-01-01T00:00:00Z",
+                "Full=True Full 2026-01-01T00:00:00Z",
+                "Terminating=False NotDeleted 1970-01-01T00:00:00Z",
+            ]
+        );
+    }
+}

@@ -1,0 +1,28 @@
+# From the repository's root:
+#   docker build -f controller/Dockerfile -t clustercidr-controller:0.1.0 .
+# To pack a binary that is built already, in the folder DIR:
+#   docker build -f controller/Dockerfile -t clustercidr-controller:0.1.0 --build-arg BINARY=prebuilt DIR
+
+# "compiled" or "prebuilt".
+ARG BINARY=compiled
+# It must have glibc and libgcc.
+ARG BASE=gcr.io/distroless/cc-debian12:nonroot
+
+FROM docker.io/library/rust:1.95-bookworm AS build
+WORKDIR /src
+COPY . .
+RUN cargo build --release --locked --package clustercidr-controller
+
+FROM scratch AS compiled
+COPY --from=build /src/target/release/clustercidr-controller /
+
+FROM scratch AS prebuilt
+COPY clustercidr-controller /
+
+FROM ${BINARY} AS binary
+
+FROM ${BASE}
+COPY --from=binary /clustercidr-controller /usr/local/bin/
+USER 65532:65532
+ENTRYPOINT ["/usr/local/bin/clustercidr-controller"]
+CMD ["run"]
