@@ -80,13 +80,16 @@ pub(crate) struct ElectionFlags {
     #[arg(default_value = "true", default_missing_value = "true")]
     pub(crate) enabled: bool,
     /// How long a standby waits for a silent leader
-    #[arg(long = "leader-elect-lease-duration", value_name = "DURATION", default_value = "15s", value_parser = duration)]
+    #[arg(long = "leader-elect-lease-duration", value_name = "DURATION", value_parser = duration)]
+    #[arg(default_value = "15s")]
     pub(crate) lease_duration: Duration,
     /// How long a leader goes on without renewing the Lease
-    #[arg(long = "leader-elect-renew-deadline", value_name = "DURATION", default_value = "10s", value_parser = duration)]
+    #[arg(long = "leader-elect-renew-deadline", value_name = "DURATION", value_parser = duration)]
+    #[arg(default_value = "10s")]
     pub(crate) renew_deadline: Duration,
     /// How often to renew the Lease, or to try for it
-    #[arg(long = "leader-elect-retry-period", value_name = "DURATION", default_value = "2s", value_parser = duration)]
+    #[arg(long = "leader-elect-retry-period", value_name = "DURATION", value_parser = duration)]
+    #[arg(default_value = "2s")]
     pub(crate) retry_period: Duration,
     /// The name of the Lease
     #[arg(long = "leader-elect-resource-name", value_name = "NAME", value_parser = object_name)]

@@ -150,7 +150,7 @@ mod tests {
     #[test]
     fn a_served_node_is_read_with_its_origin() {
         let node = json!({
-            "metadata": {"uid": "u", "deletionTimestamp": "2026-01-01T00:00:00Z", "annotations": {POOL_ANNOTATION: "p"}},
+            "metadata": {"uid": "u", "deletionTimestamp": "now", "annotations": {POOL_ANNOTATION: "p"}},
             "spec": {"podCIDRs": ["FD00::/64", "010.0.0.1/24"]},
             "status": {"images": []},
         });
