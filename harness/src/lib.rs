@@ -1,11 +1,52 @@
-//! A test harness for node pod CIDR allocators.
+//! A test harness and conformance suite for programs that give Kubernetes nodes their pod CIDRs.
+//!
+//! It starts a real control plane, runs your allocator (the *target*) against it, plays a [`Scenario`], and checks on
+//! every watch event that no two nodes share an address.
+//!
+//! ```no_run
+//! # fn main() -> ipamcheck::Result<()> {
+//! let harness = ipamcheck::Harness::builder("acme.yaml").set("binary", "target/debug/acme").build()?;
+//! for scenario in harness.suite() {
+//!     harness.run(scenario)?.assert_passed();
+//! }
+//! # Ok(())
+//! # }
+//! ```
+
+// Reports, selection and much else serve only the command.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod binaries;
+mod catalogue;
+mod checker;
+mod cidr;
+mod cidr_index;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod cluster;
 mod doctor;
+mod duration;
 mod error;
+mod files;
+mod harness;
+mod history;
 mod pki;
+mod pool;
 mod process;
+mod proxy;
+mod report;
+mod runner;
+mod scenario;
+mod selector;
+mod session;
+mod target;
+mod yaml;
 
+pub use checker::{Verdict, Violation};
 pub use cluster::Backend;
 pub use error::{Error, ErrorKind, Result};
+pub use harness::{Builder, Harness};
+pub use report::Outcome;
+pub use scenario::Scenario;
+pub use session::Session;

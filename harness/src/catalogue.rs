@@ -1,0 +1,75 @@
+//! The requirements, read from the one file that lists them.
+
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use crate::yaml::Source;
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct Catalogue {
+    pub invariants: Vec<Requirement>,
+    pub profiles: Vec<Profile>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct Profile {
+    pub name: String,
+    pub title: String,
+    #[serde(default)]
+    pub judges: Judged,
+    pub requirements: Vec<Requirement>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Judged {
+    #[default]
+    Target,
+    Cluster,
+}
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct Requirement {
+    pub id: String,
+    #[serde(default)]
+    pub level: Level,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Level {
+    #[default]
+    Must,
+    Should,
+}
+
+pub(crate) static CATALOGUE: LazyLock<Catalogue> = LazyLock::new(|| {
+    let source = Source::new("requirements.yaml", include_str!("../requirements.yaml"));
+    let documents = source.documents().expect("the built-in catalogue is YAML");
+    documents[0].read().expect("the built-in catalogue is well-formed")
+});
+
+impl Catalogue {
+    pub fn profile(&self, name: &str) -> Option<&Profile> {
+        self.profiles.iter().find(|profile| profile.name == name)
+    }
+
+    pub fn profile_names(&self) -> impl Iterator<Item = &str> {
+        self.profiles.iter().map(|profile| profile.name.as_str())
+    }
+
+    /// Where a profile comes in listings. Scenarios without one come last.
+    pub fn rank(&self, profile: Option<&str>) -> usize {
+        self.profile_names().position(|name| Some(name) == profile).unwrap_or(usize::MAX)
+    }
+
+    pub fn requirements(&self) -> impl Iterator<Item = &Requirement> {
+        self.invariants.iter().chain(self.profiles.iter().flat_map(|profile| &profile.requirements))
+    }
+
+    pub fn requirement(&self, id: &str) -> Option<&Requirement> {
+        self.requirements().find(|requirement| requirement.id == id)
+    }
+}

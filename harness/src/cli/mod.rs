@@ -1,0 +1,85 @@
+//! The command line. It is no part of the library's API.
+
+mod list;
+mod options;
+mod progress;
+mod run;
+mod selection;
+mod validate;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use console::style;
+
+use crate::error::{ErrorKind, Result};
+use crate::harness::block_on;
+use crate::report::{Status, printable};
+use crate::runner::stop_idle_clusters;
+
+/// The first argument that makes the binary act as the reference controller.
+pub const CONTROLLER_SUBCOMMAND: &str = "clustercidr-controller";
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0    something ran and nothing failed
+  1    the target failed, or audit found a violation
+  2    bad usage or a bad file, or nothing was selected
+  3    nothing failed, but the environment broke or a verdict is inconclusive
+  130  interrupted; the report so far is written";
+
+/// Checks that a Kubernetes pod CIDR allocator never gives two nodes the same addresses.
+#[derive(Parser)]
+#[command(name = "ipamcheck", version, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run scenarios against an allocator, on real control planes
+    Run(run::Run),
+    /// List the built-in scenarios, profiles, requirements or targets
+    List(list::List),
+    /// Check scenario and target files, and start nothing
+    Validate(validate::Validate),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+/// Runs the command that the process was started with.
+pub fn main() -> ExitCode {
+    let result = Cli::parse().command.execute();
+    stop_idle_clusters();
+    let status = result.unwrap_or_else(|error| {
+        eprintln!("{} {}", style("error:").for_stderr().red().bold(), printable(&error.to_string()));
+        match error.kind() {
+            ErrorKind::Usage => Status::Usage,
+            ErrorKind::Environment => Status::Undecided,
+        }
+    });
+    ExitCode::from(status as u8)
+}
+
+impl Command {
+    fn execute(self) -> Result<Status> {
+        match self {
+            Self::Run(run) => block_on(|| run.execute()),
+            Self::List(list) => list.execute(),
+            Self::Validate(validate) => validate.execute(),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "ipamcheck", &mut script);
+                say(String::from_utf8_lossy(&script).trim_end());
+                Ok(Status::Success)
+            }
+        }
+    }
+}
+
+/// Prints a line of results. A reader that has gone, such as `head`, is no reason to panic.
+fn say(text: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stdout(), "{text}");
+}

@@ -1,0 +1,57 @@
+//! Which scenarios a command is about.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use crate::catalogue::CATALOGUE;
+use crate::error::{Error, Result};
+use crate::scenario::{Scenario, glob, suite};
+use crate::yaml::did_you_mean;
+
+#[derive(Args, Clone, Default)]
+pub(super) struct Filters {
+    /// Only this profile, claimed or not; may be repeated
+    #[arg(long = "profile", value_name = "NAME", value_delimiter = ',')]
+    pub profiles: Vec<String>,
+    /// Only scenarios with such a name, in any profile; may be repeated
+    #[arg(long = "scenario", value_name = "GLOB")]
+    pub scenarios: Vec<String>,
+}
+
+/// A scenario, and whether it was asked for. Those that were not are the rest of a chosen profile.
+pub(super) type Choice = (Scenario, bool);
+
+impl Filters {
+    /// Chooses among the files at `paths`, or else the built-in suite, of which `claims` are the default profiles.
+    pub fn choose(&self, paths: &[PathBuf], claims: Option<&[String]>) -> Result<Vec<Choice>> {
+        if let Some(unknown) = self.profiles.iter().find(|name| CATALOGUE.profile(name).is_none()) {
+            let help = did_you_mean(unknown, CATALOGUE.profile_names());
+            return Err(Error::usage(format!("there is no profile `{unknown}`")).help(help));
+        }
+        let mut all = if paths.is_empty() { Scenario::suite().to_vec() } else { suite::load(paths)? };
+        let is_unfiltered = paths.is_empty() && self.profiles.is_empty() && self.scenarios.is_empty();
+        let profiles = if is_unfiltered { claims } else { Some(&*self.profiles).filter(|it| !it.is_empty()) };
+        all.retain(|it| profiles.is_none_or(|profiles| profiles.iter().any(|name| it.profile() == Some(name))));
+
+        let mut chosen = vec![self.scenarios.is_empty(); all.len()];
+        for pattern in &self.scenarios {
+            let matcher = glob(pattern).map_err(|problem| Error::usage(format!("--scenario: {problem}")))?;
+            let fits =
+                |scenario: &Scenario| matcher.is_match(scenario.name()) || matcher.is_match(scenario.file_name());
+            if !all.iter().any(fits) {
+                let help = did_you_mean(pattern, all.iter().map(Scenario::name));
+                return Err(Error::usage(format!("--scenario {pattern} selects nothing")).help(help));
+            }
+            chosen.iter_mut().zip(&all).for_each(|(chosen, scenario)| *chosen |= fits(scenario));
+        }
+        let mut choices: Vec<Choice> = all.into_iter().zip(chosen).collect();
+        let touched: Vec<_> = choices.iter().filter(|(_, chosen)| *chosen).map(|(it, _)| it.profile.clone()).collect();
+        choices.retain(|(scenario, _)| touched.contains(&scenario.profile));
+        choices.sort_by_key(|(scenario, _)| CATALOGUE.rank(scenario.profile()));
+        if choices.is_empty() {
+            return Err(Error::usage("no scenario is selected").help("check --profile, and the target's `profiles`"));
+        }
+        Ok(choices)
+    }
+}

@@ -1,0 +1,124 @@
+//! The library's front door.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
+
+use tokio::runtime::Runtime;
+
+use crate::cluster::{Backend, ClusterSpec};
+use crate::error::Result;
+use crate::report::Outcome;
+use crate::runner::{self, Rig};
+use crate::scenario::Scenario;
+use crate::session::Session;
+use crate::target::Target;
+
+/// Runs scenarios against one target.
+///
+/// Its methods block, and may be called from plain and `async` tests alike. Clusters are started as they are needed,
+/// shared by all the tests of a process, and stopped when it ends.
+#[derive(Clone)]
+pub struct Harness {
+    pub(crate) rig: Arc<Rig>,
+}
+
+/// The settings of a [`Harness`].
+///
+/// What is not set here is read from `IPAMCHECK_BACKEND`, `IPAMCHECK_KUBERNETES` and `IPAMCHECK_OUT`.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder {
+    target: String,
+    settings: BTreeMap<String, String>,
+    backend: Option<Backend>,
+    kubernetes: Option<String>,
+    out: Option<PathBuf>,
+}
+
+impl Harness {
+    /// Starts from the name of a built-in target, or the path of a target file.
+    pub fn builder(target: impl AsRef<OsStr>) -> Builder {
+        let target = target.as_ref().to_string_lossy().into_owned();
+        Builder { target, settings: BTreeMap::new(), backend: None, kubernetes: None, out: None }
+    }
+
+    /// The built-in scenarios of the profiles that the target claims, and that it has the features for.
+    pub fn suite(&self) -> impl Iterator<Item = &'static Scenario> + '_ {
+        let claims = &self.rig.target.file.profiles;
+        let is_claimed = |scenario: &Scenario| claims.iter().any(|claim| scenario.profile() == Some(claim));
+        Scenario::suite().iter().filter(move |it| is_claimed(it) && self.rig.why_unsupported(it).is_none())
+    }
+
+    /// Runs one scenario. A target that fails is an [`Outcome`]; an error means that nothing could be judged.
+    pub fn run(&self, scenario: &Scenario) -> Result<Outcome> {
+        block_on(|| runner::run_scenario(&self.rig, scenario, |_| {}))
+    }
+
+    /// Hands out a cluster on which the invariants are being checked, for a test that is written in Rust.
+    ///
+    /// It has no pools, and the target is down. `name` names its folder of logs.
+    pub fn session(&self, name: &str) -> Result<Session> {
+        Session::open(self, name)
+    }
+}
+
+impl Builder {
+    /// Sets a variable of the target file, as `--set` does.
+    pub fn set(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.settings.insert(name.into(), value.as_ref().to_string_lossy().into_owned());
+        self
+    }
+
+    /// What clusters are made of. Default: [`Backend::Local`].
+    pub fn backend(mut self, backend: Backend) -> Self {
+        self.backend = Some(backend);
+        self
+    }
+
+    /// The Kubernetes version, such as `1.34`.
+    pub fn kubernetes(mut self, version: &str) -> Self {
+        self.kubernetes = Some(version.into());
+        self
+    }
+
+    /// Where histories and logs go. Default: `ipamcheck-out/TARGET` in cargo's target folder.
+    pub fn out(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.out = Some(folder.into());
+        self
+    }
+
+    /// Reads and checks the target file. It starts nothing.
+    pub fn build(self) -> Result<Harness> {
+        let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let target = Target::load(&self.target, &self.settings)?;
+        target.check_program()?;
+        let backend = match self.backend {
+            Some(backend) => backend,
+            None => variable("IPAMCHECK_BACKEND").map_or(Ok(Backend::default()), |name| name.parse())?,
+        };
+        let kubernetes =
+            self.kubernetes.or(target.file.kubernetes.clone()).or_else(|| variable("IPAMCHECK_KUBERNETES"));
+        let spec = ClusterSpec { backend, kubernetes: kubernetes.unwrap_or_default(), ..ClusterSpec::default() };
+        let root = || variable("IPAMCHECK_OUT").map_or_else(beside_test_binary, PathBuf::from);
+        let out = self.out.unwrap_or_else(|| root().join(target.name()));
+        Ok(Harness { rig: Arc::new(Rig::new(target, spec, out, Arc::new(|line| eprintln!("{line}")))?) })
+    }
+}
+
+/// Test binaries are in `target/PROFILE/deps`.
+fn beside_test_binary() -> PathBuf {
+    let binary = std::env::current_exe().unwrap_or_default();
+    let target_folder = binary.parent().filter(|folder| folder.ends_with("deps")).and_then(|it| it.ancestors().nth(2));
+    target_folder.map(PathBuf::from).unwrap_or_default().join("ipamcheck-out")
+}
+
+/// Clusters outlive tests, so their clients and watches need a runtime that does too.
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("the system can start threads"));
+
+/// Runs a future on the harness's runtime. It takes a thread of its own, since the caller's may belong to another.
+pub(crate) fn block_on<F: Future<Output: Send>>(make: impl FnOnce() -> F + Send) -> F::Output {
+    let result = std::thread::scope(|scope| scope.spawn(|| RUNTIME.block_on(Box::pin(make()))).join());
+    result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}

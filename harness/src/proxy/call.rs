@@ -1,0 +1,88 @@
+//! What a request asks of the Kubernetes API, as its method and URL tell.
+
+use http::{Method, Uri};
+
+use crate::history::Verb;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Call {
+    pub verb: Verb,
+    pub collection: Collection,
+    pub name: Option<String>,
+    /// A watch that begins with the present state, and so is a list at first.
+    pub streams_list: bool,
+    /// A later page of a list.
+    pub continues: bool,
+}
+
+/// The objects of one resource, in one namespace if it has them. For a path outside the API, `resource` is that path.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Collection {
+    pub group: String,
+    pub version: String,
+    pub namespace: Option<String>,
+    pub resource: String,
+}
+
+impl Call {
+    pub fn new(method: &Method, uri: &Uri) -> Self {
+        let query: Vec<_> = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).collect();
+        let is_set =
+            |key: &str| query.iter().any(|(name, value)| name == key && !matches!(&**value, "" | "false" | "0"));
+        let segments: Vec<&str> = uri.path().split('/').filter(|segment| !segment.is_empty()).collect();
+        let (group, version, path) = match segments.as_slice() {
+            ["api", version, path @ ..] => ("", *version, path),
+            ["apis", group, version, path @ ..] => (*group, *version, path),
+            _ => ("", "", &[][..]),
+        };
+        let (watches, path) = path.strip_prefix(&["watch"]).map_or((is_set("watch"), path), |path| (true, path));
+        let (namespace, path) = match path {
+            ["namespaces", namespace, rest @ ..] if !rest.is_empty() => (Some(namespace.to_string()), rest),
+            _ => (None, path),
+        };
+        let name = path.get(1).map(ToString::to_string);
+        let verb = match *method {
+            Method::POST => Verb::Create,
+            Method::PUT => Verb::Update,
+            Method::PATCH => Verb::Patch,
+            Method::DELETE => Verb::Delete,
+            _ if watches => Verb::Watch,
+            _ if path.len() == 1 => Verb::List,
+            _ => Verb::Get,
+        };
+        let resource = path.first().copied().unwrap_or(uri.path()).to_owned();
+        let collection = Collection { group: group.into(), version: version.into(), namespace, resource };
+        Self { verb, collection, name, streams_list: is_set("sendInitialEvents"), continues: is_set("continue") }
+    }
+
+    pub fn resource(&self) -> &str {
+        &self.collection.resource
+    }
+
+    /// Whether it asks for the whole present state of its resource.
+    pub fn lists(&self) -> bool {
+        (self.verb == Verb::List && !self.continues) || self.streams_list
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case("GET /api/v1/nodes?limit=500&watch=false", Verb::List, "nodes", None)]
+    #[case("GET /api/v1/nodes?&watch=true&resourceVersion=7", Verb::Watch, "nodes", None)]
+    #[case("GET /api/v1/watch/nodes", Verb::Watch, "nodes", None)]
+    #[case("GET /api/v1/nodes/watch", Verb::Get, "nodes", Some("watch"))]
+    #[case("PATCH /api/v1/nodes/a/status", Verb::Patch, "nodes", Some("a"))]
+    #[case("GET /api/v1/namespaces/default", Verb::Get, "namespaces", Some("default"))]
+    #[case("PUT /apis/coordination.k8s.io/v1/namespaces/kube-system/leases/x", Verb::Update, "leases", Some("x"))]
+    #[case("GET /apis/networking.k8s.io/v1", Verb::Get, "/apis/networking.k8s.io/v1", None)]
+    fn tells_calls_apart(#[case] line: &str, #[case] verb: Verb, #[case] resource: &str, #[case] name: Option<&str>) {
+        let (method, uri) = line.split_once(' ').unwrap();
+        let call = Call::new(&method.parse().unwrap(), &uri.parse().unwrap());
+        assert_eq!((call.verb, call.resource(), call.name.as_deref()), (verb, resource, name));
+    }
+}

@@ -1,0 +1,43 @@
+//! junit.xml: a test suite for each profile, and a case for each scenario.
+
+use std::time::Duration;
+
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+
+use super::{Outcome, Report};
+use crate::checker::Verdict;
+
+pub(super) fn of(report: &Report) -> quick_junit::Report {
+    let mut junit = quick_junit::Report::new(format!("ipamcheck {}", report.target.name));
+    junit.set_time(duration(report.seconds));
+    for group in report.scenarios.chunk_by(|a, b| a.profile == b.profile) {
+        let name = group[0].profile.as_deref().unwrap_or("custom");
+        let mut suite = TestSuite::new(name);
+        suite.set_time(duration(group.iter().map(|outcome| outcome.seconds).sum()));
+        for outcome in group {
+            let mut case = TestCase::new(&outcome.name, status(outcome, report.counts(outcome)));
+            case.set_classname(name).set_time(duration(outcome.seconds));
+            suite.add_test_case(case);
+        }
+        junit.add_test_suite(suite);
+    }
+    junit
+}
+
+/// What does not fail the run is skipped here, so that CI agrees with the exit code. It never shows as passed.
+fn status(outcome: &Outcome, counts: bool) -> TestCaseStatus {
+    let mut status = match outcome.verdict {
+        Verdict::Passed => return TestCaseStatus::success(),
+        Verdict::Failed if counts => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        Verdict::Inconclusive if counts => TestCaseStatus::non_success(NonSuccessKind::Error),
+        _ => TestCaseStatus::skipped(),
+    };
+    let violation = outcome.violations.first().map(|it| format!("{}: {}", it.requirement, it.message));
+    let message = violation.or(outcome.reason.clone()).unwrap_or_default();
+    status.set_type(outcome.verdict.to_string()).set_message(message).set_description(outcome.to_string());
+    status
+}
+
+fn duration(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).unwrap_or_default()
+}

@@ -1,0 +1,132 @@
+//! Results in words, for a terminal or a failed test.
+
+use std::fmt::{self, Write};
+
+use console::{Style, StyledObject};
+
+use super::{Outcome, ProfileResult, Report};
+use crate::catalogue::CATALOGUE;
+use crate::checker::{Verdict, Violation};
+
+const MOST_VIOLATIONS_SHOWN: usize = 3;
+
+/// Text from a cluster or a log, without the control characters that could drive a terminal.
+pub(crate) fn printable(text: &str) -> String {
+    console::strip_ansi_codes(text).replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
+}
+
+impl Verdict {
+    pub(crate) fn styled(self) -> StyledObject<Self> {
+        let style = match self {
+            Self::Passed => Style::new().green(),
+            Self::Failed => Style::new().red().bold(),
+            Self::Inconclusive => Style::new().yellow(),
+            Self::Unsupported | Self::Skipped => Style::new().dim(),
+        };
+        style.apply_to(self)
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "  {}: {}", self.requirement, self.message)?;
+        if let Some(requirement) = CATALOGUE.requirement(&self.requirement) {
+            writeln!(f, "    rule: {}", requirement.text)?;
+        }
+        if let Some(step) = &self.step {
+            writeln!(f, "    step {step}")?;
+        }
+        self.events.iter().try_for_each(|event| writeln!(f, "    {event}"))
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = format!("{}: {}{}\n", self.name, self.verdict, if self.extended { " (extended)" } else { "" });
+        for requirement in self.verifies.iter().filter_map(|id| CATALOGUE.requirement(id)) {
+            if self.violations.iter().all(|violation| violation.requirement != requirement.id) {
+                writeln!(text, "  verifies {}: {}", requirement.id, requirement.text)?;
+            }
+        }
+        if let Some(reason) = &self.reason {
+            writeln!(text, "  {reason}")?;
+        }
+        for (index, violation) in self.violations.iter().take(MOST_VIOLATIONS_SHOWN).enumerate() {
+            match index {
+                0 => write!(text, "{violation}")?,
+                _ => writeln!(text, "  {}: {}", violation.requirement, violation.message)?,
+            }
+        }
+        // A wrong block explains itself. Where the target fell silent or died, its log may say why.
+        if let Some(tail) = self.log_tail.as_ref().filter(|_| self.violations.iter().all(|it| it.nodes.is_empty())) {
+            writeln!(text, "  the end of the target's log:")?;
+            tail.lines().try_for_each(|line| writeln!(text, "    | {}", console::truncate_str(line, 300, "...")))?;
+        }
+        if let Some(folder) = &self.folder {
+            writeln!(text, "  logs:   {}", self.out.join(folder).display())?;
+        }
+        if let Some(repeat) = &self.repeat {
+            writeln!(text, "  repeat: {repeat}")?;
+        }
+        f.write_str(printable(&text).trim_end())
+    }
+}
+
+impl fmt::Display for ProfileResult {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl Outcome {
+    /// One line, for a list of results.
+    pub(crate) fn headline(&self) -> String {
+        let note = match (self.violations.first(), &self.reason) {
+            (Some(violation), _) => format!("  {}", violation.requirement),
+            (_, Some(reason)) => format!("  ({})", printable(reason.lines().next().unwrap_or_default())),
+            _ => String::new(),
+        };
+        let extended = if self.extended && self.verdict == Verdict::Failed { " (extended)" } else { "" };
+        format!("{:>12} {:5.1} s  {}{note}{extended}", self.verdict.styled(), self.seconds, self.name)
+    }
+}
+
+impl Report {
+    /// Each scenario that went wrong in full, and then the totals.
+    pub fn summary(&self) -> String {
+        let went_wrong = |outcome: &&Outcome| {
+            let was_cut_short = self.interrupted && outcome.verdict == Verdict::Inconclusive;
+            outcome.folder.is_some() && outcome.verdict != Verdict::Passed && !was_cut_short
+        };
+        let mut lines: Vec<String> = self.scenarios.iter().filter(went_wrong).map(|it| format!("\n{it}")).collect();
+        let cluster = self.cluster.as_ref().map(|it| format!(" on Kubernetes {}", it.kubernetes)).unwrap_or_default();
+        lines.push(format!("\n{}{cluster} ({})", self.target.name, self.backend));
+        for profile in &self.profiles {
+            let style = match profile.result {
+                ProfileResult::Conformant => Style::new().green(),
+                ProfileResult::Partial => Style::new().yellow(),
+                ProfileResult::Failed => Style::new().red().bold(),
+            };
+            let counts = self.tally(self.outcomes_in(&profile.name));
+            let subject = if profile.subject == self.target.name { "" } else { "; judges the cluster" };
+            lines.push(format!("  {:14} {:11} {counts}{subject}", profile.name, style.apply_to(profile.result)));
+        }
+        for (outcome, overlap) in self.scenarios.iter().filter_map(|it| it.overlap().map(|overlap| (it, overlap))) {
+            lines.push(format!("  overlap in {}: {}", outcome.name, printable(&overlap.message)));
+        }
+        lines.push(format!("{} in {:.1} s", self.tally(self.scenarios.iter()), self.seconds));
+        lines.join("\n")
+    }
+
+    fn tally<'a>(&self, outcomes: impl Iterator<Item = &'a Outcome>) -> String {
+        let mut counts = std::collections::BTreeMap::new();
+        for outcome in outcomes {
+            let is_excused =
+                matches!(outcome.verdict, Verdict::Failed | Verdict::Inconclusive) && !self.counts(outcome);
+            *counts.entry((outcome.verdict, is_excused)).or_insert(0) += 1;
+        }
+        let part =
+            |((verdict, is_excused), count)| format!("{count} {}{verdict}", if is_excused { "extended " } else { "" });
+        counts.into_iter().map(part).collect::<Vec<_>>().join(", ")
+    }
+}

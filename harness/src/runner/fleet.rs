@@ -1,0 +1,85 @@
+//! Clusters that are ready for a target, kept for the next scenario.
+
+use std::sync::{Mutex, PoisonError};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use kube::api::{DeleteParams, DynamicObject, ListParams};
+use serde_json::Value;
+
+use super::api::{self, ApiContext, Kinds, Objects};
+use super::install::{Installation, install, watching_for_other_allocators};
+use super::{CONCURRENT_REQUESTS, Rig};
+use crate::cluster::{Cluster, ClusterSpec};
+use crate::error::Result;
+
+/// One for the process, so that the tests of a binary share clusters. Their janitors stop them when it exits.
+static IDLE: Mutex<Vec<Site>> = Mutex::new(Vec::new());
+
+/// An empty cluster with a target's objects installed.
+pub(crate) struct Site {
+    pub cluster: Cluster,
+    pub kinds: Kinds,
+    pub(super) installation: Installation,
+    layout: Layout,
+}
+
+/// What must be the same for a cluster to be used again.
+#[derive(PartialEq)]
+struct Layout {
+    spec: ClusterSpec,
+    objects: Vec<Value>,
+    account: Option<String>,
+}
+
+impl Site {
+    pub async fn lease(rig: &Rig, spec: ClusterSpec) -> Result<Self> {
+        let layout =
+            Layout { spec, objects: rig.target.objects.clone(), account: rig.target.file.service_account.clone() };
+        let idle = idle().extract_if(.., |site| site.layout == layout).next();
+        if let Some(site) = idle {
+            return Ok(site);
+        }
+        let cluster = Cluster::start(&layout.spec, &rig.notify).await?;
+        let kinds = Kinds::new(cluster.client());
+        let installation = watching_for_other_allocators(&kinds, install(&kinds, &rig.target)).await?;
+        Ok(Self { cluster, kinds, installation, layout })
+    }
+
+    pub fn token(&self) -> &str {
+        &self.installation.token
+    }
+
+    /// Takes back a cluster that has been emptied.
+    pub fn give_back(self) {
+        idle().push(self);
+    }
+
+    /// Deletes the chosen objects, whatever holds them, except those that were installed.
+    pub async fn clear(&self, objects: &Objects, chosen: impl Fn(&DynamicObject) -> bool) -> Result<()> {
+        let all = objects.list(&ListParams::default()).await.api("list what a scenario left")?.items;
+        let installed =
+            |object: &DynamicObject| object.metadata.uid.iter().any(|uid| self.installation.uids.contains(uid));
+        let names: Vec<String> = all
+            .into_iter()
+            .filter(|object| chosen(object) && !installed(object))
+            .filter_map(|it| it.metadata.name)
+            .collect();
+        let purge = |name: String| async move { api::purge(objects, &name).await };
+        stream::iter(names).map(purge).buffer_unordered(CONCURRENT_REQUESTS).try_collect().await
+    }
+
+    pub async fn clear_nodes(&self) -> Result<()> {
+        let nodes = self.kinds.nodes();
+        nodes.delete_collection(&DeleteParams::default(), &ListParams::default()).await.api("delete the nodes")?;
+        self.clear(&nodes, |_| true).await
+    }
+}
+
+fn idle() -> std::sync::MutexGuard<'static, Vec<Site>> {
+    IDLE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Stops the idle clusters now, rather than just after the process has gone.
+pub(crate) fn stop_idle_clusters() {
+    idle().clear();
+}

@@ -1,0 +1,303 @@
+//! The target's processes: starts them, signals them, and notes how they end.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::json;
+use tokio::sync::watch::Sender;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use super::Rig;
+use crate::cidr::Cidr;
+use crate::error::{Context, Result};
+use crate::history::{Event, Recorder, ReplicaChange};
+use crate::pool::Pool;
+use crate::process::{Child, Exit, Port, free_port};
+use crate::proxy::Proxy;
+use crate::target::{Launch, Setting};
+
+/// How long a process has between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(10);
+/// How long after its first list a target of unknown habits may take to open a watch.
+const WATCH_FOLLOWS_WITHIN: Duration = Duration::from_secs(5);
+
+pub(crate) struct Replicas {
+    all: Vec<Arc<Replica>>,
+    supervisors: JoinSet<()>,
+}
+
+struct Replica {
+    number: usize,
+    count: usize,
+    rig: Arc<Rig>,
+    proxy: Arc<Proxy>,
+    recorder: Recorder,
+    dir: PathBuf,
+    kubeconfig: PathBuf,
+    log: PathBuf,
+    port: Port,
+    status: Sender<Status>,
+}
+
+#[derive(Clone, Default)]
+struct Status {
+    process: Option<Arc<Child>>,
+    launch: Option<Launch>,
+    ready: bool,
+    paused: bool,
+    stopping: bool,
+    /// An exit before it is ready is an answer, and not a failure.
+    may_refuse: bool,
+}
+
+/// What the target is told on its command line or in its files.
+#[derive(Clone, Copy)]
+pub(super) struct Configuration<'a> {
+    pub pools: &'a [Pool],
+    pub service_ranges: &'a [Cidr],
+}
+
+impl Replicas {
+    /// Prepares a folder and a kubeconfig for each replica under `scratch`, and starts none.
+    pub(super) fn new(
+        rig: &Arc<Rig>,
+        proxy: &Arc<Proxy>,
+        recorder: &Recorder,
+        count: usize,
+        scratch: &Path,
+        token: &str,
+    ) -> Result<Self> {
+        let mut all = Vec::new();
+        for number in 0..count {
+            let dir = scratch.join(format!("replica-{number}"));
+            let kubeconfig = dir.with_extension("kubeconfig");
+            let server = format!("https://{}", proxy.address(number));
+            let cluster =
+                json!({"server": server, "certificate-authority-data": BASE64_STANDARD.encode(proxy.ca_pem())});
+            let config = json!({
+                "apiVersion": "v1", "kind": "Config", "current-context": "target",
+                "clusters": [{"name": "target", "cluster": cluster}],
+                "users": [{"name": "target", "user": {"token": token}}],
+                "contexts": [{"name": "target", "context": {"cluster": "target", "user": "target"}}],
+            });
+            let written = fs::create_dir_all(&dir).and_then(|()| fs::write(&kubeconfig, format!("{config:#}\n")));
+            written.cannot(format_args!("write {}", kubeconfig.display()))?;
+            all.push(Arc::new(Replica {
+                number,
+                count,
+                rig: rig.clone(),
+                proxy: proxy.clone(),
+                recorder: recorder.clone(),
+                log: scratch.join(if count == 1 { "target.log".into() } else { format!("target-{number}.log") }),
+                dir,
+                kubeconfig,
+                port: free_port()?,
+                status: Sender::default(),
+            }));
+        }
+        Ok(Self { all, supervisors: JoinSet::new() })
+    }
+
+    pub fn count(&self) -> usize {
+        self.all.len()
+    }
+
+    pub fn logs(&self) -> impl Iterator<Item = &Path> {
+        self.all.iter().map(|replica| replica.log.as_path())
+    }
+
+    /// The replicas that have a process.
+    pub fn running(&self) -> Vec<usize> {
+        self.those(|status| status.process.is_some())
+    }
+
+    pub fn paused(&self) -> Vec<usize> {
+        self.those(|status| status.paused)
+    }
+
+    fn those(&self, chosen: impl Fn(&Status) -> bool) -> Vec<usize> {
+        self.all.iter().filter(|replica| chosen(&replica.status.borrow())).map(|replica| replica.number).collect()
+    }
+
+    /// Whether the running replicas were started with other flags or files than these.
+    pub(super) fn need_restart_for(&self, configuration: Configuration<'_>) -> Result<bool> {
+        let Some(replica) = self.running().first().map(|&number| &self.all[number]) else { return Ok(false) };
+        let launch = replica.launch(configuration)?;
+        Ok(replica.status.borrow().launch.as_ref() != Some(&launch))
+    }
+
+    /// Starts those that are down.
+    pub(super) async fn start(&mut self, configuration: Configuration<'_>, may_refuse: bool) -> Result<()> {
+        for number in self.those(|status| status.process.is_none()) {
+            let replica = self.all[number].clone();
+            let launch = replica.launch(configuration)?;
+            let process = replica.spawn(&launch, may_refuse).await?;
+            self.supervisors.spawn(replica.supervise(process, launch));
+        }
+        Ok(())
+    }
+
+    /// Waits until each replica is ready or has exited, and tells whether all are ready.
+    pub(super) async fn come_up(&self) -> bool {
+        for replica in &self.all {
+            replica.until(|status| status.ready || status.process.is_none()).await;
+        }
+        self.running().len() == self.all.len()
+    }
+
+    /// Resolves when some replica has no process.
+    pub(super) async fn any_down(&self) {
+        let down = self.all.iter().map(|replica| Box::pin(replica.until(|status| status.process.is_none())));
+        futures::future::select_all(down).await;
+    }
+
+    /// From here on, an exit before being ready is a failure again.
+    pub(super) fn insist(&self) {
+        self.all.iter().for_each(|replica| replica.status.send_modify(|status| status.may_refuse = false));
+    }
+
+    pub(super) async fn stop(&self, numbers: &[usize], kill: bool) {
+        futures::future::join_all(numbers.iter().map(|&number| self.all[number].stop(kill))).await;
+    }
+
+    pub(super) fn set_paused(&self, number: usize, paused: bool) {
+        let replica = &self.all[number];
+        let Some(process) = replica.status.borrow().process.clone() else { return };
+        replica.note(if paused { ReplicaChange::Paused } else { ReplicaChange::Resumed });
+        replica.status.send_modify(|status| status.paused = paused);
+        if paused { process.pause() } else { process.resume() }
+    }
+}
+
+impl Replica {
+    fn launch(&self, Configuration { pools, service_ranges }: Configuration<'_>) -> Result<Launch> {
+        self.rig.target.launch(&Setting {
+            kubeconfig: &self.kubeconfig,
+            dir: &self.dir,
+            port: self.port.number(),
+            replica: self.number,
+            replicas: self.count,
+            pools,
+            service_ranges,
+        })
+    }
+
+    async fn spawn(&self, launch: &Launch, may_refuse: bool) -> Result<Arc<Child>> {
+        for (name, content) in &launch.files {
+            fs::write(self.dir.join(name), content).cannot(format_args!("write the target's file {name}"))?;
+        }
+        let mut words = launch.command.iter();
+        let mut command = Command::new(words.next().map_or("", String::as_str));
+        command.args(words).env("PATH", self.rig.search_path().await?).env("KUBECONFIG", &self.kubeconfig);
+        // The target must reach this cluster and no other, whatever the harness itself runs in or behind.
+        for name in ["KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "HTTPS_PROXY", "https_proxy"] {
+            command.env_remove(name);
+        }
+        command.envs(&launch.env);
+
+        self.proxy.begin_life(self.number);
+        self.note(ReplicaChange::Started);
+        let process = Arc::new(Child::spawn(command, &self.log)?);
+        self.status.send_modify(|status| {
+            let (process, launch) = (Some(process.clone()), Some(launch.clone()));
+            *status = Status { process, launch, may_refuse, stopping: status.stopping, ..Status::default() };
+        });
+        Ok(process)
+    }
+
+    async fn supervise(self: Arc<Self>, mut process: Arc<Child>, launch: Launch) {
+        loop {
+            let exit = tokio::select! {
+                biased;
+                exit = process.exited() => exit,
+                () = self.seen_ready() => {
+                    self.note(ReplicaChange::Ready);
+                    self.status.send_modify(|status| status.ready = true);
+                    process.exited().await
+                }
+            };
+            if !self.note_exit(exit) {
+                break;
+            }
+            match self.spawn(&launch, false).await {
+                Ok(next) => process = next,
+                Err(error) => break self.recorder.record(Event::Broken { reason: error.to_string() }),
+            }
+            if self.status.borrow().stopping {
+                self.note(ReplicaChange::Stopping);
+                process.kill();
+            }
+        }
+        self.status.send_replace(Status::default());
+    }
+
+    /// Records an exit, and tells whether to start it again, as a kubelet would after a lost lease.
+    fn note_exit(&self, exit: Exit) -> bool {
+        let Status { ready, stopping, may_refuse, .. } = self.status.borrow().clone();
+        let lost_lease = self.recorder.may_have_lost_lease(self.number);
+        self.recorder.record(Event::Exited { replica: self.number, code: exit.code, signal: exit.signal });
+        let refused = !ready && exit.code.is_some_and(|code| code != 0);
+        if refused && !(stopping || may_refuse || lost_lease) {
+            self.recorder.record(Event::Unmet { message: format!("the target did not start: it ended with {exit}") });
+        }
+        lost_lease && !stopping
+    }
+
+    /// A list is not enough where a watch follows: a node that is deleted between a target's start-up list and that
+    /// of its informer is never reported to it.
+    async fn seen_ready(&self) {
+        let (proxy, vitals, number) = (&self.proxy, &self.rig.vitals, self.number);
+        let watching = || proxy.until(|state| state.reading(number, "nodes").has_watched);
+        let reading = async {
+            proxy.until(|state| state.reading(number, "nodes").lists > 0).await;
+            if !vitals.has_polled.get() {
+                tokio::time::sleep(WATCH_FOLLOWS_WITHIN).await;
+            }
+            if vitals.has_watched.get() || proxy.read(|state| state.is_blind(number, "nodes")) {
+                return std::future::pending().await;
+            }
+            vitals.has_polled.set();
+            proxy.assume_polling(number);
+        };
+        tokio::select! {
+            biased;
+            () = watching() => vitals.has_watched.set(),
+            () = reading => {}
+            // A standby may do nothing but ask for the lease.
+            () = proxy.until(|state| self.count > 1 && state.has_asked_for_lease(number)) => {}
+        }
+    }
+
+    async fn stop(&self, kill: bool) {
+        let mut process = None;
+        self.status.send_modify(|status| {
+            process = status.process.clone();
+            status.stopping = process.is_some();
+        });
+        let Some(process) = process else { return };
+        self.note(ReplicaChange::Stopping);
+        let down = || self.until(|status| status.process.is_none());
+        if !kill {
+            process.terminate();
+            process.resume();
+            let _ = timeout(GRACE, down()).await;
+        }
+        process.kill();
+        down().await;
+    }
+
+    fn note(&self, change: ReplicaChange) {
+        self.recorder.record(Event::Replica { replica: self.number, change });
+    }
+
+    async fn until(&self, condition: impl Fn(&Status) -> bool) {
+        // The sender lives in `self`, so the wait cannot fail.
+        let _ = self.status.subscribe().wait_for(condition).await;
+    }
+}

@@ -1,0 +1,98 @@
+//! What all the scenarios of a run share.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::sync::OnceCell;
+use tokio_util::sync::CancellationToken;
+
+use super::vitals::Vitals;
+use crate::binaries::{Notify, Release, locate};
+use crate::catalogue::Judged;
+use crate::cluster::ClusterSpec;
+use crate::error::{Context, Error, Result};
+use crate::scenario::{Need, Scenario};
+use crate::target::Target;
+
+const DEFAULT_KUBERNETES: &str = "1.34";
+const FIRST_WITH_SERVICE_CIDRS: u32 = 33;
+
+pub(crate) struct Rig {
+    pub target: Target,
+    pub spec: ClusterSpec,
+    pub notify: Notify,
+    /// Each scenario leaves its history and logs in a folder under this one.
+    pub out: PathBuf,
+    /// Leave a failed scenario's cluster running.
+    pub keep: bool,
+    pub patience: Duration,
+    pub interrupt: CancellationToken,
+    pub vitals: Vitals,
+    release: Release,
+    search_path: OnceCell<OsString>,
+}
+
+impl Rig {
+    /// An empty version in `spec` means the one that the target needs, or else the default.
+    pub fn new(target: Target, mut spec: ClusterSpec, out: PathBuf, notify: Notify) -> Result<Self> {
+        let pinned = target.file.kubernetes.as_deref();
+        if spec.kubernetes.is_empty() {
+            spec.kubernetes = pinned.unwrap_or(DEFAULT_KUBERNETES).into();
+        }
+        let release: Release = spec.kubernetes.parse()?;
+        if let Some(pinned) = pinned
+            && pinned.parse::<Release>()?.minor != release.minor
+        {
+            let message = format!("target `{}` works only with Kubernetes {pinned}, not {release}", target.name());
+            return Err(Error::usage(message).help("leave --kubernetes out"));
+        }
+        spec.api_server_args.extend_from_slice(&target.file.api_server_args);
+        Ok(Self {
+            patience: target.file.patience(),
+            target,
+            spec,
+            notify,
+            out,
+            keep: false,
+            interrupt: CancellationToken::new(),
+            vitals: Vitals::default(),
+            release,
+            search_path: OnceCell::new(),
+        })
+    }
+
+    /// Why the target or the cluster cannot meet this need, if so.
+    pub fn lacks(&self, need: Need, judged: Judged) -> Option<String> {
+        match need {
+            Need::ServiceCidrApi if self.release.minor < FIRST_WITH_SERVICE_CIDRS => {
+                Some(format!("Kubernetes {} has no ServiceCIDR API", self.release))
+            }
+            _ if judged == Judged::Cluster => None,
+            _ => self.target.lacks(need),
+        }
+    }
+
+    pub fn why_unsupported(&self, scenario: &Scenario) -> Option<String> {
+        scenario.needs.iter().find_map(|&need| self.lacks(need, scenario.judges()))
+    }
+
+    /// The cluster that a scenario runs on.
+    pub fn spec_for(&self, scenario: &Scenario) -> ClusterSpec {
+        ClusterSpec { service_cidr_controller: scenario.judges() == Judged::Cluster, ..self.spec.clone() }
+    }
+
+    /// The target's `PATH`, with its tools in front. The first call fetches them.
+    pub async fn search_path(&self) -> Result<&OsString> {
+        let build = || async {
+            let mut folders = Vec::new();
+            for tool in &self.target.file.tools {
+                let program = locate(tool, &self.spec.kubernetes, &self.spec.sources, &self.notify).await?;
+                folders.extend(program.parent().map(PathBuf::from));
+            }
+            folders.extend(std::env::var_os("PATH").iter().flat_map(std::env::split_paths));
+            std::env::join_paths(folders).cannot("set the target's PATH")
+        };
+        self.search_path.get_or_try_init(build).await
+    }
+}

@@ -1,0 +1,229 @@
+//! One scenario in progress, and the ways in which its steps wait.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kube::api::ListParams;
+use tempfile::TempDir;
+use tokio::time::{sleep, timeout};
+
+use super::api::{self, ApiContext, Objects};
+use super::install::{install, is_node};
+use super::observer::{Observer, Subject, version_of};
+use super::replicas::Replicas;
+use super::steps::{Arrival, Offers};
+use super::{POLL, Played, Rig, SETUP_PATIENCE, Site, Stop};
+use crate::catalogue::Judged;
+use crate::duration::Period;
+use crate::error::{Context, Error, Result};
+use crate::history::{Event, Header, Recorder};
+use crate::proxy::Proxy;
+use crate::scenario::{Need, Roster, Scenario, WrittenStep};
+use crate::target::BlockSource;
+
+/// A quiet period lasts at least this many times the longest that the target took over a node.
+const QUIET_LATENCIES: u32 = 4;
+
+pub(crate) struct Stage {
+    pub(super) rig: Arc<Rig>,
+    pub(super) scenario: Scenario,
+    pub(super) recorder: Recorder,
+    // The target goes before its proxy, its folder and its cluster.
+    pub(super) replicas: Replicas,
+    pub(super) proxy: Arc<Proxy>,
+    pub(super) observer: Observer,
+    pub(super) scratch: TempDir,
+    pub(super) site: Site,
+
+    pub(super) roster: Roster,
+    pub(super) arrivals: HashMap<String, Arrival>,
+    pub(super) offers: Offers,
+    /// Objects that steps created, to be deleted at the end.
+    pub(super) created: Vec<(Objects, String)>,
+    /// The UIDs that the last `expectObjects` found.
+    pub(super) counted: Vec<String>,
+
+    /// Counts the steps that could change whether a node is served.
+    pub(super) epoch: u64,
+    pub(super) slowest_service: Duration,
+    pub(super) began: (Instant, jiff::Timestamp),
+    /// Whether the cluster is still as its layout says, and so can be used again.
+    pub(super) reusable: bool,
+    steps_played: usize,
+    over: bool,
+}
+
+impl Stage {
+    pub async fn open(rig: &Arc<Rig>, scenario: &Scenario) -> Result<Self> {
+        let target = &rig.target;
+        if scenario.judges() == Judged::Target {
+            rig.search_path().await?;
+        }
+        let site = Site::lease(rig, rig.spec_for(scenario)).await?;
+        let recorder = Recorder::new(Header {
+            scenario: scenario.name.clone(),
+            profile: scenario.profile.clone(),
+            verifies: scenario.verifies.clone(),
+            target: target.name().into(),
+            writes_visible: !matches!(target.file.blocks, Some(BlockSource::Object { .. })),
+        });
+        let began = (Instant::now(), jiff::Timestamp::now());
+
+        let nodes = site.kinds.nodes();
+        for node in target.objects.iter().filter(|object| is_node(object)) {
+            api::apply(&nodes, node).await.api("create a node of the target's")?;
+        }
+        let mut observer = Observer::new(recorder.clone(), target.file.blocks.clone());
+        observer.follow(Subject::Nodes, nodes).await?;
+        if let Some(BlockSource::Object { api_version, kind, .. }) = &target.file.blocks {
+            observer.follow(Subject::BlockObjects, site.kinds.of(api_version, kind, None).await?).await?;
+        }
+
+        let count = scenario.replicas.or(target.file.replicas).unwrap_or(1);
+        let scratch = tempfile::tempdir_in(site.cluster.dir()).cannot("make a folder for the target")?;
+        let proxy = Arc::new(Proxy::start(&site.cluster, count, recorder.clone()).await?);
+        let mut stage = Self {
+            replicas: Replicas::new(rig, &proxy, &recorder, count, scratch.path(), site.token())?,
+            rig: rig.clone(),
+            scenario: scenario.clone(),
+            recorder,
+            proxy,
+            observer,
+            scratch,
+            site,
+            roster: Roster::default(),
+            arrivals: HashMap::new(),
+            offers: Offers::default(),
+            created: Vec::new(),
+            counted: Vec::new(),
+            epoch: 0,
+            slowest_service: Duration::ZERO,
+            began,
+            reusable: true,
+            steps_played: 0,
+            over: false,
+        };
+        stage.follow_pools().await?;
+        Ok(stage)
+    }
+
+    pub fn site(&self) -> &Site {
+        &self.site
+    }
+
+    pub fn rig(&self) -> &Rig {
+        &self.rig
+    }
+
+    pub fn blocks(&self, node: &str) -> Vec<String> {
+        self.observer.read(|view| view.blocks(node).to_vec())
+    }
+
+    /// Sets up the first pools, and starts the target unless a step is to.
+    pub async fn begin(&mut self) {
+        let scenario = self.scenario.clone();
+        self.attempt(async |stage| {
+            stage.reconfigure(scenario.pools.clone(), scenario.service_ranges.clone(), false).await?;
+            if scenario.starts_target() { stage.start_target(true).await } else { Ok(()) }
+        })
+        .await;
+    }
+
+    pub async fn play(&mut self, written: &WrittenStep) {
+        self.steps_played += 1;
+        let step = Event::Step { number: self.steps_played, text: written.text.clone() };
+        self.attempt(async |stage| {
+            stage.recorder.record(step);
+            stage.perform(&written.step).await
+        })
+        .await;
+    }
+
+    /// Stops the target, takes its pools away, and makes the target of `rig` the one that later steps act on.
+    pub async fn switch_to(&mut self, rig: &Arc<Rig>) {
+        self.reusable = false;
+        self.attempt(async |stage| {
+            stage.stop_replicas(&stage.replicas.running(), false).await?;
+            stage.reconfigure(Vec::new(), Vec::new(), false).await?;
+            stage.site.installation = install(&stage.site.kinds, &rig.target).await?;
+            let (count, scratch) = (stage.replicas.count(), stage.scratch.path());
+            stage.replicas = Replicas::new(rig, &stage.proxy, &stage.recorder, count, scratch, stage.site.token())?;
+            stage.rig = rig.clone();
+            Ok(stage.follow_pools().await?)
+        })
+        .await;
+    }
+
+    /// Does something unless the scenario is over, gives up once it is decided, and records why it failed.
+    pub(super) async fn attempt(&mut self, action: impl AsyncFnOnce(&mut Self) -> Played) {
+        if self.over {
+            return;
+        }
+        let (recorder, interrupt) = (self.recorder.clone(), self.rig.interrupt.clone());
+        let played = tokio::select! {
+            biased;
+            () = interrupt.cancelled() => Err(Stop::Doubt("interrupted".into())),
+            () = recorder.decided() => Err(Stop::Decided),
+            played = action(self) => played,
+        };
+        let Err(stop) = played else { return };
+        self.over = true;
+        let event = match (self.site.cluster.check_alive(), stop) {
+            (_, Stop::Doubt(reason)) => Event::Doubt { reason },
+            (Err(error), _) | (_, Stop::Broken(error)) => Event::Broken { reason: error.to_string() },
+            (_, Stop::Unmet(message)) => Event::Unmet { message },
+            (_, Stop::Decided) => return,
+        };
+        recorder.record(event);
+    }
+
+    /// Whether the scenario asks so little that a target which serves no node in it would serve none in any.
+    pub(super) fn is_plain(&self) -> bool {
+        let is_basic = |need: &Need| matches!(need, Need::Family(_) | Need::PresetBlocks);
+        !self.scenario.is_extended() && self.scenario.needs.iter().all(is_basic)
+    }
+
+    /// How long nothing must happen before the target counts as having done all that it will.
+    pub(super) fn quiet(&self) -> Duration {
+        (self.slowest_service * QUIET_LATENCIES).min(self.rig.patience / 2).max(self.rig.target.file.quiet())
+    }
+
+    /// Reads a condition until it holds. At the end of the target's patience, its last complaint is the failure.
+    pub(super) async fn eventually<F>(&self, check: impl Fn() -> F) -> Played
+    where
+        F: Future<Output = Result<Option<String>>>,
+    {
+        let began = Instant::now();
+        while let Some(complaint) = check().await? {
+            if began.elapsed() > self.rig.patience {
+                return Err(Stop::Unmet(format!("after {}, {complaint}", Period(self.rig.patience))));
+            }
+            sleep(POLL).await;
+        }
+        Ok(())
+    }
+
+    /// Waits for something that is up to the cluster, and not to the target.
+    pub(super) async fn cluster_does(&self, what: &str, wait: impl Future<Output = ()>) -> Played {
+        let late = || Error::environment(format!("the cluster did not {what} within {}", Period(SETUP_PATIENCE)));
+        Ok(timeout(SETUP_PATIENCE, wait).await.map_err(|_| late())?)
+    }
+
+    pub(super) async fn writes_land(&self) {
+        let landed = self.proxy.until(|state| !state.has_writes_under_way());
+        // A target that never stops writing is no reason to wait for ever.
+        let _ = timeout(SETUP_PATIENCE / 10, landed).await;
+    }
+
+    pub(super) async fn watch_reaches(&self, version: u64) -> Played {
+        self.cluster_does("report a change to a node", self.observer.until(|view| view.version >= version)).await
+    }
+
+    /// Returns once the history holds all that has happened to nodes so far.
+    pub(super) async fn catch_up(&self) -> Played {
+        self.writes_land().await;
+        let nodes = self.site.kinds.nodes().list(&ListParams::default()).await.api("list the nodes")?;
+        self.watch_reaches(nodes.iter().map(version_of).max().unwrap_or_default()).await
+    }
+}

@@ -1,0 +1,135 @@
+//! The fields of a target file. docs/targets.md explains each.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::cidr::Family;
+use crate::duration::Period;
+use crate::yaml::API_VERSION;
+
+/// A target of ipamcheck: an allocator, and how to give it pools.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct TargetFile {
+    #[serde(rename = "apiVersion")]
+    #[schemars(extend("const" = API_VERSION))]
+    _api_version: String,
+    #[serde(rename = "kind")]
+    #[schemars(extend("const" = "Target"))]
+    _kind: String,
+    pub name: String,
+    pub description: Option<String>,
+    /// The profiles that it claims.
+    pub profiles: Vec<String>,
+    /// The address families that it claims.
+    #[serde(default = "ipv4_only")]
+    pub families: Vec<Family>,
+    #[serde(default)]
+    pub features: Vec<Feature>,
+    /// Names for templates, with defaults that `--set` overrides. One that is `null` must be set.
+    #[serde(default)]
+    pub variables: BTreeMap<String, Option<String>>,
+    /// The program and its arguments, as templates.
+    #[serde(default)]
+    pub command: Vec<String>,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    /// Config files, from name to template, written to `{{ dir }}`.
+    #[serde(default)]
+    pub files: BTreeMap<String, String>,
+    /// What to install first.
+    #[serde(default)]
+    pub objects: Vec<Install>,
+    /// A template of the object that stands for one `pool`.
+    pub pool_object: Option<Value>,
+    /// The finalizer that the target puts on pool objects.
+    pub pool_finalizer: Option<String>,
+    /// `NAMESPACE/NAME` of an account in `objects` to run as.
+    pub service_account: Option<String>,
+    /// Merged into every Node that a scenario creates.
+    pub node: Option<Value>,
+    /// Where a node's blocks are, if not in `spec.podCIDRs`.
+    pub blocks: Option<BlockSource>,
+    /// Copies to run in scenarios that do not say.
+    pub replicas: Option<usize>,
+    /// How long it may take to list nodes, and to serve its first node of the run. Default: 20s.
+    startup: Option<Period>,
+    /// How long any other expectation waits. Default: 60s.
+    patience: Option<Period>,
+    /// The least time without a block before a node counts as unserved. Default: 1s.
+    quiet: Option<Period>,
+    /// The only Kubernetes version that it works with.
+    pub kubernetes: Option<String>,
+    #[serde(default)]
+    pub api_server_args: Vec<String>,
+    /// Kubernetes programs to fetch and put first on its `PATH`.
+    #[serde(default)]
+    pub tools: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Feature {
+    /// Uses several pools at once.
+    MultiplePools,
+    /// Keeps a pool to the nodes that its selector matches.
+    Selectors,
+    /// Gives IPv4 and IPv6 blocks different numbers of host bits.
+    SplitHostBits,
+    /// Can be told of Service ranges to keep out of.
+    ServiceRanges,
+    /// Watches ServiceCIDR objects.
+    #[serde(rename = "serviceCIDRs")]
+    ServiceCidrs,
+    /// Makes a ClusterCIDR from flags.
+    FlagPool,
+    /// Runs as several copies.
+    Replicas,
+}
+
+/// Either `object`, or `file` with an optional `except`.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Install {
+    pub object: Option<Value>,
+    pub file: Option<String>,
+    /// Kinds in the file to leave out.
+    #[serde(default)]
+    pub except: Vec<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
+pub(crate) enum BlockSource {
+    /// An annotation of the node.
+    Annotation(String),
+    /// An object with the node's name. `path` is a JSON Pointer.
+    Object { api_version: String, kind: String, path: String },
+}
+
+fn ipv4_only() -> Vec<Family> {
+    vec![Family::Ipv4]
+}
+
+impl TargetFile {
+    pub fn startup(&self) -> Duration {
+        self.startup.map_or(Duration::from_secs(20), |period| period.0)
+    }
+
+    pub fn patience(&self) -> Duration {
+        self.patience.map_or(Duration::from_secs(60), |period| period.0)
+    }
+
+    pub fn quiet(&self) -> Duration {
+        self.quiet.map_or(Duration::from_secs(1), |period| period.0)
+    }
+
+    /// The namespace and name in `serviceAccount`.
+    pub fn account(&self) -> Option<(&str, &str)> {
+        self.service_account.as_deref()?.split_once('/')
+    }
+}

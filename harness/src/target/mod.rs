@@ -1,0 +1,105 @@
+//! Target files: how to run an allocator, and what it can do.
+
+mod file;
+mod read;
+mod support;
+mod template;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+pub(crate) use file::{BlockSource, Feature, TargetFile};
+pub(crate) use read::{built_in_names, read_document};
+use serde_json::{Value, json};
+pub(crate) use template::Setting;
+
+use crate::error::{Error, Result};
+use crate::pool::Pool;
+use crate::yaml::{Problem, Source};
+
+/// A valid target file, with the values of its variables.
+#[derive(Debug)]
+pub(crate) struct Target {
+    pub file: TargetFile,
+    pub digest: String,
+    /// What to install before it starts.
+    pub objects: Vec<Value>,
+    variables: BTreeMap<String, String>,
+    /// Where relative paths start; a built-in target has no folder.
+    folder: Option<PathBuf>,
+    source: Source,
+}
+
+/// How to start one replica. A change to it takes a restart.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Launch {
+    pub command: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub files: BTreeMap<String, String>,
+}
+
+impl Target {
+    pub fn name(&self) -> &str {
+        &self.file.name
+    }
+
+    pub fn launch(&self, setting: &Setting<'_>) -> Result<Launch> {
+        let context = template::context(&self.variables, setting);
+        let render = |text: &String| template::text(text, &context).map_err(|problem| self.blame(problem));
+        let render_values = |map: &BTreeMap<String, String>| {
+            map.iter().map(|(key, text)| Ok((key.clone(), render(text)?))).collect::<Result<_>>()
+        };
+        let mut command = self.file.command.iter().map(render).collect::<Result<Vec<_>>>()?;
+        command.retain(|argument| !argument.is_empty());
+        // A path from `--set` or another variable is the user's, and starts from where they stand.
+        let is_literal = self.file.command.first() == command.first();
+        if let Some(program) = command.first_mut().filter(|program| program.contains('/')) {
+            let base = self.folder.as_deref().filter(|_| is_literal).unwrap_or(Path::new(""));
+            *program = std::path::absolute(base.join(&*program)).unwrap_or_default().display().to_string();
+        }
+        Ok(Launch { command, env: render_values(&self.file.env)?, files: render_values(&self.file.files)? })
+    }
+
+    /// The object that stands for this pool, if the target takes its pools as objects.
+    pub fn pool_object(&self, pool: &Pool) -> Result<Option<Value>> {
+        let pools = std::slice::from_ref(pool);
+        self.file.pool_object.as_ref().map(|object| self.render(object, json!({}), pools)).transpose()
+    }
+
+    /// The `apiVersion` and `kind` of its pool objects.
+    pub fn pool_kind(&self) -> Option<(&str, &str)> {
+        let object = self.file.pool_object.as_ref()?;
+        object["apiVersion"].as_str().zip(object["kind"].as_str())
+    }
+
+    /// What to start a node with this name from.
+    pub fn node_template(&self, name: &str) -> Result<Value> {
+        self.file.node.as_ref().map_or(Ok(json!({})), |node| self.render(node, json!({"node": name}), &[]))
+    }
+
+    fn render(&self, object: &Value, extra: Value, pools: &[Pool]) -> Result<Value> {
+        let context = template::object_context(&self.variables, pools.first(), extra);
+        template::object(object, &context).map_err(|problem| self.blame(problem))
+    }
+
+    fn blame(&self, problem: Problem) -> Error {
+        self.source.error([problem])
+    }
+
+    /// Fails early, and once, if the target's program is not there.
+    pub fn check_program(&self) -> Result<()> {
+        let launch = self.launch(&Setting::sample(&template::sample_pools(&self.file)))?;
+        let Some(program) = launch.command.first() else { return Ok(()) };
+        let path = launch.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH")).unwrap_or_default();
+        let found = self.file.tools.contains(program)
+            || std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
+            || (program.contains('/') && Path::new(program).is_file());
+        if found {
+            return Ok(());
+        }
+        let message = format!("{}: the program `{program}` of target `{}` is missing", self.source.name(), self.name());
+        Err(Error::usage(message).help("build or install it, or correct its path in `command` or with --set"))
+    }
+}

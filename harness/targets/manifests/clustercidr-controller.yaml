@@ -1,0 +1,1 @@
+../../../controller/deploy/clustercidr-controller.yaml
