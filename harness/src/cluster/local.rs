@@ -120,8 +120,6 @@ impl Local {
         let mut command = Command::new(&binary.path);
         // An empty environment, since ETCD_* and proxy variables would reconfigure these programs.
         command.args(args).current_dir(&self.dir).env_clear();
-        // Half as many garbage collections, for a little more memory.
-        command.env("GOGC", "200");
         let child = Child::spawn(command, &self.log(program))?;
         self.running().push((program, child));
         Ok(())
