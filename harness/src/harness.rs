@@ -22,6 +22,7 @@ use crate::target::Target;
 #[derive(Clone)]
 pub struct Harness {
     pub(crate) rig: Arc<Rig>,
+    pub(crate) strict: bool,
 }
 
 /// The settings of a [`Harness`].
@@ -35,20 +36,20 @@ pub struct Builder {
     backend: Option<Backend>,
     kubernetes: Option<String>,
     out: Option<PathBuf>,
+    strict: bool,
 }
 
 impl Harness {
     /// Starts from the name of a built-in target, or the path of a target file.
     pub fn builder(target: impl AsRef<OsStr>) -> Builder {
         let target = target.as_ref().to_string_lossy().into_owned();
-        Builder { target, settings: BTreeMap::new(), backend: None, kubernetes: None, out: None }
+        Builder { target, settings: BTreeMap::new(), backend: None, kubernetes: None, out: None, strict: false }
     }
 
-    /// The built-in scenarios of the profiles that the target claims, and that it has the features for.
-    pub fn suite(&self) -> impl Iterator<Item = &'static Scenario> + '_ {
+    /// The built-in scenarios of the profiles that the target claims. Some may be unsupported.
+    pub fn claimed(&self) -> impl Iterator<Item = &'static Scenario> + '_ {
         let claims = &self.rig.target.file.profiles;
-        let is_claimed = |scenario: &Scenario| claims.iter().any(|claim| scenario.profile() == Some(claim));
-        Scenario::suite().iter().filter(move |it| is_claimed(it) && self.rig.why_unsupported(it).is_none())
+        Scenario::suite().iter().filter(|scenario| claims.iter().any(|claim| scenario.profile() == Some(claim)))
     }
 
     /// Runs one scenario. A target that fails is an [`Outcome`]; an error means that nothing could be judged.
@@ -89,6 +90,12 @@ impl Builder {
         self
     }
 
+    /// Makes [`Harness::test_main`] run extended scenarios too, which verify only SHOULD requirements.
+    pub fn strict(mut self) -> Self {
+        self.strict = true;
+        self
+    }
+
     /// Reads and checks the target file. It starts nothing.
     pub fn build(self) -> Result<Harness> {
         let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
@@ -103,7 +110,8 @@ impl Builder {
         let spec = ClusterSpec { backend, kubernetes: kubernetes.unwrap_or_default(), ..ClusterSpec::default() };
         let root = || variable("IPAMCHECK_OUT").map_or_else(beside_test_binary, PathBuf::from);
         let out = self.out.unwrap_or_else(|| root().join(target.name()));
-        Ok(Harness { rig: Arc::new(Rig::new(target, spec, out, Arc::new(|line| eprintln!("{line}")))?) })
+        let rig = Rig::new(target, spec, out, Arc::new(|line| eprintln!("{line}")))?;
+        Ok(Harness { rig: Arc::new(rig), strict: self.strict })
     }
 }
 

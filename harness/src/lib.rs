@@ -4,14 +4,20 @@
 //! every watch event that no two nodes share an address.
 //!
 //! ```no_run
+//! # use ipamcheck::{Harness, Scenario};
 //! # fn main() -> ipamcheck::Result<()> {
-//! let harness = ipamcheck::Harness::builder("acme.yaml").set("binary", "target/debug/acme").build()?;
-//! for scenario in harness.suite() {
-//!     harness.run(scenario)?.assert_passed();
-//! }
+//! let harness = Harness::builder("acme.yaml").set("binary", "target/debug/acme").build()?;
+//! harness.assert_passes(&Scenario::built_in("mask-grows")?);
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | make a test of every scenario in the suite | [`Harness::test_main`] |
+//! | run one scenario in an ordinary or `rstest` test | [`Harness::assert_passes`] |
+//! | look at a verdict yourself | [`Harness::run`] |
+//! | write a test in Rust, with the invariants watching | [`Harness::session`] |
 
 // Reports, selection and much else serve only the command.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
@@ -41,6 +47,7 @@ mod scenario;
 mod selector;
 mod session;
 mod target;
+mod testing;
 mod yaml;
 
 pub use checker::{Verdict, Violation};

@@ -2,10 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::catalogue::Judged;
 use crate::checker::{Judgement, OVERLAP, Verdict, Violation};
 use crate::cluster::Cluster;
-use crate::scenario::{Need, Scenario};
+use crate::scenario::Scenario;
 use crate::target::Target;
 
 pub(crate) const HISTORY_FILE: &str = "history.jsonl";
@@ -77,7 +76,6 @@ impl Outcome {
     }
 
     pub(crate) fn judged(scenario: &Scenario, target: &Target, judgement: Judgement, seconds: f64) -> Self {
-        let is_unclaimed = |need: &Need| matches!(need, Need::Family(_)) && target.lacks(*need).is_some();
         Self {
             name: scenario.name.clone(),
             profile: scenario.profile.clone(),
@@ -87,7 +85,7 @@ impl Outcome {
             violations: judgement.violations,
             reason: judgement.reason,
             extended: scenario.is_extended(),
-            unclaimed_family: scenario.judges() == Judged::Target && scenario.needs.iter().any(is_unclaimed),
+            unclaimed_family: target.lacks_family_of(scenario),
             description: scenario.description.clone(),
             sources: scenario.sources.clone(),
             digest: scenario.digest.clone(),

@@ -52,7 +52,9 @@ impl Target {
         let target = match documents.as_slice() {
             [document] => read_document(document, source, folder, Some(settings), &mut problems),
             [] => {
-                return Err(source.error([Problem::new("there is no target in this file").help("see `ipamcheck init`")]));
+                return Err(
+                    source.error([Problem::new("there is no target in this file").help("see `ipamcheck init`")])
+                );
             }
             [_, second, ..] => {
                 return Err(source.error([second.problem("a second target").help("use a file for each")]));

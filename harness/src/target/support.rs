@@ -1,9 +1,16 @@
 //! Whether a target can give a scenario what it needs.
 
 use super::{BlockSource, Target};
-use crate::scenario::{CLUSTER_CIDR, Need};
+use crate::catalogue::Judged;
+use crate::scenario::{CLUSTER_CIDR, Need, Scenario};
 
 impl Target {
+    /// Whether the scenario is for an address family that the target does not claim.
+    pub fn lacks_family_of(&self, scenario: &Scenario) -> bool {
+        let is_unclaimed = |need: &Need| matches!(need, Need::Family(family) if !self.file.families.contains(family));
+        scenario.judges() == Judged::Target && scenario.needs.iter().any(is_unclaimed)
+    }
+
     /// Why the target cannot meet this need, if so.
     pub fn lacks(&self, need: Need) -> Option<String> {
         let file = &self.file;

@@ -1,0 +1,72 @@
+//! Scenarios as the tests of `cargo test` and nextest.
+
+use std::process::ExitCode;
+
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
+
+use crate::checker::Verdict;
+use crate::harness::Harness;
+use crate::scenario::Scenario;
+
+impl Harness {
+    /// The `main` of a test target with `harness = false`: each scenario is a test, named `PROFILE::NAME`.
+    ///
+    /// One that the target or the back end cannot support is an ignored test, and so is an extended one unless the
+    /// harness is [`strict`](crate::Builder::strict).
+    ///
+    /// ```no_run
+    /// fn main() -> ipamcheck::Result<std::process::ExitCode> {
+    ///     let harness = ipamcheck::Harness::builder("acme.yaml").build()?;
+    ///     Ok(harness.test_main(harness.claimed()))
+    /// }
+    /// ```
+    pub fn test_main<'a>(&self, scenarios: impl IntoIterator<Item = &'a Scenario>) -> ExitCode {
+        let arguments = Arguments::from_args();
+        let trials = scenarios.into_iter().map(|scenario| self.trial(scenario, &arguments)).collect();
+        libtest_mimic::run(&arguments, trials).exit_code()
+    }
+
+    fn trial(&self, scenario: &Scenario, arguments: &Arguments) -> Trial {
+        let name = format!("{}::{}", scenario.profile().unwrap_or("custom"), scenario.name().replace('/', "::"));
+        let optional = (scenario.is_extended() && !self.strict).then(|| "extended; try --include-ignored".into());
+        let excuse = self.rig.why_unsupported(scenario).or(optional);
+        let is_forced = arguments.ignored || arguments.include_ignored;
+        match excuse {
+            // A test shows why it is ignored only by running. nextest goes by the list, and never runs it.
+            Some(excuse) if !is_forced && !arguments.list => {
+                Trial::ignorable_test(name, || Ok(Completion::ignored_with(excuse)))
+            }
+            _ => {
+                let (harness, scenario) = (self.clone(), scenario.clone());
+                Trial::ignorable_test(name, move || harness.complete(&scenario)).with_ignored_flag(excuse.is_some())
+            }
+        }
+    }
+
+    fn complete(&self, scenario: &Scenario) -> Result<Completion, Failed> {
+        let outcome = self.run(scenario)?;
+        match outcome.verdict {
+            Verdict::Passed => Ok(Completion::Completed),
+            _ => Err(outcome.into()),
+        }
+    }
+
+    /// Runs the rows of a scenario, as the body of an ordinary or `rstest` test.
+    ///
+    /// Rows for an address family that the target does not claim are left out.
+    ///
+    /// # Panics
+    ///
+    /// With the whole explanation, unless some row ran and all passed.
+    #[track_caller]
+    pub fn assert_passes(&self, rows: &[Scenario]) {
+        let mut rows_to_run: Vec<_> = rows.iter().filter(|row| !self.rig.target.lacks_family_of(row)).collect();
+        if rows_to_run.is_empty() {
+            // It fails as unsupported, and says why.
+            rows_to_run.push(rows.first().expect("there is a scenario to run"));
+        }
+        let faults: Vec<_> = rows_to_run.iter().filter_map(|row| self.complete(row).err()).collect();
+        let explanations: Vec<_> = faults.iter().filter_map(Failed::message).collect();
+        assert!(faults.is_empty(), "\n{}", explanations.join("\n\n"));
+    }
+}
