@@ -106,9 +106,10 @@ impl Exchange {
                 self.shared.change(|state| state.writes_under_way -= 1);
                 self.shared.until_healed(fault).await;
                 self.shared.change(|state| state.writes_under_way += 1);
+                let is_lost = self.hit(|fault| fault == Fault::LoseReply).is_some();
                 let reply = self.land(request).await;
                 self.shared.change(|state| state.count_release(fault));
-                reply
+                if is_lost { Err(Reset) } else { reply }
             }
             Some(_) => self.land(request).await.and(Err(Reset)),
             None => self.land(request).await,
