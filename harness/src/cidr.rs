@@ -104,6 +104,15 @@ impl Cidr {
     }
 }
 
+impl From<IpAddr> for Cidr {
+    fn from(address: IpAddr) -> Self {
+        match address {
+            IpAddr::V4(address) => Self::around(Family::Ipv4, address.to_bits().into(), 32),
+            IpAddr::V6(address) => Self::around(Family::Ipv6, address.to_bits(), 128),
+        }
+    }
+}
+
 fn low_bits(count: u8) -> u128 {
     u128::MAX.checked_shr(128 - u32::from(count)).unwrap_or(0)
 }

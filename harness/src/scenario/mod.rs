@@ -5,6 +5,7 @@ mod names;
 mod needs;
 mod read;
 mod roster;
+mod services;
 mod step;
 pub(crate) mod suite;
 #[cfg(test)]
@@ -19,6 +20,7 @@ pub(crate) use names::check_name;
 pub(crate) use needs::{CLUSTER_CIDR, Need, OWN_FINALIZER};
 pub(crate) use read::{read_document, read_source, read_step};
 pub(crate) use roster::{Roster, glob};
+pub(crate) use services::{FillServices, NewService};
 pub(crate) use step::*;
 pub(crate) use validate::{Validator, check_replica_count};
 

@@ -72,6 +72,7 @@ impl Needs {
             Step::StopReplica(_) | Step::KillReplica(_) | Step::PauseReplica(_) => {
                 self.0.extend([Need::Proxy, Need::Signals]);
             }
+            Step::ExpectIpAddresses | Step::ExpectDefaultServiceCidr => self.add_if(true, Need::ServiceCidrApi),
             Step::RestartApiServer => self.add_if(true, Need::ApiServerRestart),
             Step::ExpectRequests(_) => self.add_if(true, Need::Proxy),
             Step::Inject(injection) => {

@@ -9,7 +9,7 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-use super::Injection;
+use super::{FillServices, Injection, NewService};
 use crate::cidr::Cidr;
 use crate::duration::Period;
 use crate::pool::Pool;
@@ -90,6 +90,19 @@ pub(crate) enum Step {
     AwaitFault(AwaitFault),
     /// Ends faults.
     Heal(Vec<String>),
+
+    /// Creates Services.
+    AddServices(Vec<NewService>),
+    /// Creates Services until one is refused, in each of the cluster's families.
+    FillServices(FillServices),
+    /// Deletes Services.
+    DeleteServices(Vec<String>),
+    /// Waits until ClusterIPs and IPAddress objects pair up, one to one.
+    #[serde(rename = "expectIPAddresses")]
+    ExpectIpAddresses,
+    /// Compares the default ServiceCIDR with the API server's flag.
+    #[serde(rename = "expectDefaultServiceCIDR")]
+    ExpectDefaultServiceCidr,
 
     /// Creates any object.
     Apply(Apply),
@@ -192,6 +205,8 @@ pub(crate) struct Expect {
     /// Default: all that are not being deleted.
     pub nodes: Option<Vec<String>>,
     pub is: NodeCondition,
+    /// Any this many of them will do.
+    pub at_least: Option<usize>,
     pub from: PoolNames,
     pub host_bits: Option<u8>,
     /// The least time for which they must stay unserved or unchanged.

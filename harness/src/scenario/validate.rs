@@ -20,6 +20,7 @@ pub(crate) struct Validator {
     pools: Vec<Pool>,
     pool_names: BTreeSet<String>,
     service_cidrs: BTreeSet<String>,
+    services: BTreeSet<String>,
     faults: BTreeSet<String>,
     replicas: Option<usize>,
     running: bool,
@@ -121,6 +122,14 @@ impl Validator {
             Step::Inject(injection) => self.inject(injection, place),
             Step::AwaitFault(wait) => known("fault", [&wait.name], &self.faults, place),
             Step::Heal(names) => known("fault", names, &self.faults, place),
+            Step::AddServices(services) => services.iter().try_for_each(|service| self.add_service(service, place)),
+            Step::FillServices(fill) => known("ServiceCIDR", &fill.from, &self.service_cidrs, place),
+            Step::DeleteServices(names) => {
+                let checked = known("Service", names, &self.services, place);
+                self.services.retain(|name| !names.contains(name));
+                checked
+            }
+            Step::ExpectIpAddresses | Step::ExpectDefaultServiceCidr => Ok(()),
             Step::Apply(apply) => match apply.object_ref() {
                 Some(object) => api_version_given(object.api_version.as_deref(), &object.kind),
                 None => Err(Problem::new("the object has no kind or name").help("give it `kind` and `metadata.name`")),
@@ -199,11 +208,14 @@ impl Validator {
     }
 
     fn expect(&self, expect: &Expect, place: &Node) -> Checked {
-        self.select(expect.nodes.as_deref(), place)?;
+        let count = self.select(expect.nodes.as_deref(), place)?.len();
         known("pool", &expect.from.0, &self.pool_names, place)?;
         let served = expect.is == NodeCondition::Served;
         if !served && (!expect.from.0.is_empty() || expect.host_bits.is_some()) {
             return Err(Problem::new("`from` and `hostBits` are for served nodes").help("use a step of its own"));
+        }
+        if expect.at_least.is_some_and(|least| !served || !(1..=count).contains(&least)) {
+            return Err(Problem::new("`atLeast` cannot be met").help(format!("expect 1 to {count} served nodes")));
         }
         if served && expect.during.is_some() {
             return Err(Problem::new("`for` does not go with served nodes").help("add `is: unserved` or `unchanged`"));
@@ -234,6 +246,16 @@ impl Validator {
             return Err(Problem::new("a fault with `times: 0` can never hit").help("use 1 or more"));
         }
         injection.replica.map_or(Ok(()), |replica| self.replica(replica))
+    }
+
+    fn add_service(&mut self, NewService { name, addresses, from, refused }: &NewService, place: &Node) -> Checked {
+        if self.services.contains(name) {
+            return Err(place.find(name).problem(format!("Service `{name}` exists already")).help("delete it first"));
+        }
+        self.services.extend((!refused).then(|| name.clone()));
+        check_name("Service", name, place)?;
+        one_a_family(&Vec::from_iter(addresses.iter().copied().map(Cidr::from)), place)?;
+        known("ServiceCIDR", from, &self.service_cidrs, place)
     }
 
     fn expect_objects(&mut self, expect: &ExpectObjects) -> Checked {

@@ -22,7 +22,10 @@ const MOST_NAMED: usize = 5;
 
 impl Stage {
     pub(super) async fn expect(&mut self, expect: &Expect) -> Played {
-        let names = self.select(expect.nodes.as_deref())?;
+        let mut names = self.select(expect.nodes.as_deref())?;
+        if let Some(count) = expect.at_least {
+            names = self.first_served(&names, count).await?;
+        }
         let least = expect.during.map_or(Duration::ZERO, |period| period.0);
         match expect.is {
             NodeCondition::Served => {
@@ -38,6 +41,16 @@ impl Stage {
             }
         }
         Ok(())
+    }
+
+    /// Those of these nodes that are served, once there are `count` of them.
+    async fn first_served(&self, names: &[String], count: usize) -> Played<Vec<String>> {
+        let served = |view: &View| Vec::from_iter(names.iter().filter(|name| !view.blocks(name).is_empty()).cloned());
+        let _ = timeout(self.rig.patience, self.observer.until(|view| served(view).len() >= count)).await;
+        Some(self.observer.read(served)).filter(|served| served.len() >= count).ok_or_else(|| {
+            let (waited, seen) = (Period(self.rig.patience), self.describe(names));
+            Stop::Unmet(format!("fewer than {count} of these nodes were served within {waited}; last seen: {seen}"))
+        })
     }
 
     pub(super) async fn await_served(&mut self, names: &[String]) -> Played {

@@ -7,6 +7,7 @@ mod nodes;
 mod objects;
 mod pools;
 mod service_cidrs;
+mod services;
 
 pub(super) use nodes::Arrival;
 pub(super) use pools::Offers;
@@ -62,6 +63,12 @@ impl Stage {
             Step::Inject(injection) => self.inject(injection).await,
             Step::AwaitFault(wait) => self.await_fault(wait).await,
             Step::Heal(names) => self.heal(names).await,
+
+            Step::AddServices(services) => self.add_services(services).await,
+            Step::FillServices(fill) => self.fill_services(fill).await,
+            Step::DeleteServices(names) => self.delete_services(names).await,
+            Step::ExpectIpAddresses => self.expect_ip_addresses().await,
+            Step::ExpectDefaultServiceCidr => self.expect_default_service_cidr().await,
 
             Step::Apply(apply) => self.apply(apply).await,
             Step::Patch(patch) => self.patch(patch).await,
