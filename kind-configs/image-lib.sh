@@ -6,8 +6,8 @@ add_libraries() {
     local root=$1 library ldd=(ldd)
     shift
     [[ -z ${SYSROOT-} ]] || ldd=(chroot "$SYSROOT" ldd)
-    # ldd fails on a static program, which needs nothing.
-    { "${ldd[@]}" "$@" 2>/dev/null || true; } | awk '/\(0x/ && $(NF-1) ~ /^\// { print $(NF-1) }' | sort -u |
+    # ldd fails on a static program, and omits the loader of one that needs nothing else. /bin/true brings that in.
+    { "${ldd[@]}" /bin/true "$@" 2>/dev/null || true; } | awk '/\(0x/ && $(NF-1) ~ /^\// { print $(NF-1) }' | sort -u |
         while read -r library; do
             install -D "${SYSROOT-}$library" "$root$library"
         done
