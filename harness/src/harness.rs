@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 
 use tokio::runtime::Runtime;
 
-use crate::cluster::{Backend, ClusterSpec};
+use crate::cluster::{Backend, ClusterSpec, KindOptions, Sharing};
 use crate::error::Result;
 use crate::report::Outcome;
 use crate::runner::{self, Rig};
@@ -27,7 +27,8 @@ pub struct Harness {
 
 /// The settings of a [`Harness`].
 ///
-/// What is not set here is read from `IPAMCHECK_BACKEND`, `IPAMCHECK_KUBERNETES` and `IPAMCHECK_OUT`.
+/// What is not set here is read from `IPAMCHECK_BACKEND`, `IPAMCHECK_KUBERNETES` and `IPAMCHECK_OUT`. kind also
+/// obeys `IPAMCHECK_KIND_CONFIG` and `IPAMCHECK_NODE_IMAGE`.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder {
@@ -107,7 +108,13 @@ impl Builder {
         };
         let kubernetes =
             self.kubernetes.or(target.file.kubernetes.clone()).or_else(|| variable("IPAMCHECK_KUBERNETES"));
-        let spec = ClusterSpec { backend, kubernetes: kubernetes.unwrap_or_default(), ..ClusterSpec::default() };
+        let kind = KindOptions {
+            config: variable("IPAMCHECK_KIND_CONFIG").map(PathBuf::from),
+            node_image: variable("IPAMCHECK_NODE_IMAGE"),
+            sharing: Sharing::under_nextest(&target.digest).filter(|_| backend == Backend::Kind),
+            ..KindOptions::default()
+        };
+        let spec = ClusterSpec { backend, kubernetes: kubernetes.unwrap_or_default(), kind, ..ClusterSpec::default() };
         let root = || variable("IPAMCHECK_OUT").map_or_else(beside_test_binary, PathBuf::from);
         let out = self.out.unwrap_or_else(|| root().join(target.name()));
         let rig = Rig::new(target, spec, out, Arc::new(|line| eprintln!("{line}")))?;

@@ -1,5 +1,6 @@
 //! The command line. It is no part of the library's API.
 
+mod doctor;
 mod list;
 mod options;
 mod progress;
@@ -45,6 +46,10 @@ enum Command {
     List(list::List),
     /// Check scenario and target files, and start nothing
     Validate(validate::Validate),
+    /// Check that this machine can run clusters, and fetch what they need
+    Doctor(doctor::Doctor),
+    /// Remove kept clusters, and what killed runs left
+    Clean,
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -69,6 +74,8 @@ impl Command {
             Self::Run(run) => block_on(|| run.execute()),
             Self::List(list) => list.execute(),
             Self::Validate(validate) => validate.execute(),
+            Self::Doctor(doctor) => block_on(|| doctor.execute()),
+            Self::Clean => doctor::clean(),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "ipamcheck", &mut script);

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::CONTROLLER_SUBCOMMAND;
 use crate::binaries::{Notify, Sources};
-use crate::cluster::{Backend, ClusterSpec};
+use crate::cluster::{Backend, ClusterSpec, KindOptions};
 use crate::duration::Period;
 use crate::error::{Context, Result};
 use crate::report::Status;
@@ -29,13 +29,24 @@ pub(super) struct RigOptions {
     /// How long an expectation waits, in place of the target's own patience
     #[arg(long, value_name = "DURATION")]
     pub patience: Option<Period>,
+    #[command(flatten)]
+    pub cluster: ClusterOptions,
+}
 
+#[derive(Args, Clone)]
+pub(super) struct ClusterOptions {
     /// What clusters are made of: local or kind
     #[arg(long, default_value_t, env = "IPAMCHECK_BACKEND", help_heading = "Cluster")]
     pub backend: Backend,
     /// The Kubernetes version [default: 1.34]
     #[arg(long, value_name = "VERSION", env = "IPAMCHECK_KUBERNETES", help_heading = "Cluster")]
     pub kubernetes: Option<String>,
+    /// For kind: dual-stack, ipv4, ipv6, ha, or a file of your own [default: dual-stack]
+    #[arg(long, value_name = "NAME|FILE", env = "IPAMCHECK_KIND_CONFIG", help_heading = "Cluster")]
+    pub kind_config: Option<PathBuf>,
+    /// For kind: the node image [default: kind's own, for the Kubernetes version]
+    #[arg(long, value_name = "IMAGE", env = "IPAMCHECK_NODE_IMAGE", help_heading = "Cluster")]
+    pub node_image: Option<String>,
     /// A folder with kube-apiserver, etcd and other programs, to look in first
     #[arg(long, value_name = "DIR", help_heading = "Cluster")]
     pub bin_dir: Option<PathBuf>,
@@ -61,13 +72,7 @@ impl RigOptions {
 
     pub fn rig(&self, target: Target, out: PathBuf, notify: Notify) -> Result<Rig> {
         target.check_program()?;
-        let spec = ClusterSpec {
-            backend: self.backend,
-            kubernetes: self.kubernetes.clone().unwrap_or_default(),
-            sources: Sources { bin_dir: self.bin_dir.clone(), offline: self.offline },
-            ..ClusterSpec::default()
-        };
-        let mut rig = Rig::new(target, spec, out, notify)?;
+        let mut rig = Rig::new(target, self.cluster.spec(), out, notify)?;
         rig.patience = self.patience.map_or(rig.patience, |period| period.0);
         interrupt_on_signal(rig.interrupt.clone())?;
         Ok(rig)
@@ -78,11 +83,32 @@ impl RigOptions {
         let mut flags = vec![("--target", self.target.clone())];
         flags.extend(self.settings.iter().map(|(key, value)| ("--set", format!("{key}={value}"))));
         flags.extend(self.patience.map(|period| ("--patience", humantime::format_duration(period.0).to_string())));
-        flags.extend((self.backend != Backend::default()).then(|| ("--backend", self.backend.to_string())));
-        flags.extend(self.kubernetes.clone().map(|version| ("--kubernetes", version)));
-        flags.extend(self.bin_dir.as_ref().map(|folder| ("--bin-dir", folder.display().to_string())));
+        flags.extend(self.cluster.flags());
         let words = flags.into_iter().flat_map(|(flag, value)| [flag.to_owned(), value]);
-        words.chain(self.offline.then(|| "--offline".into())).collect()
+        words.chain(self.cluster.offline.then(|| "--offline".into())).collect()
+    }
+}
+
+impl ClusterOptions {
+    pub fn spec(&self) -> ClusterSpec {
+        let (config, node_image) = (self.kind_config.clone(), self.node_image.clone().filter(|it| !it.is_empty()));
+        ClusterSpec {
+            backend: self.backend,
+            kubernetes: self.kubernetes.clone().unwrap_or_default(),
+            sources: Sources { bin_dir: self.bin_dir.clone(), offline: self.offline },
+            kind: KindOptions { config, node_image, ..KindOptions::default() },
+            ..ClusterSpec::default()
+        }
+    }
+
+    fn flags(&self) -> Vec<(&'static str, String)> {
+        let text = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
+        let mut flags = vec![("--kubernetes", self.kubernetes.clone()), ("--bin-dir", text(&self.bin_dir))];
+        if self.backend == Backend::Kind {
+            flags.push(("--backend", Some(self.backend.to_string())));
+            flags.extend([("--kind-config", text(&self.kind_config)), ("--node-image", self.node_image.clone())]);
+        }
+        flags.into_iter().filter_map(|(flag, value)| Some((flag, value?))).collect()
     }
 }
 

@@ -16,12 +16,14 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use self::access::Access;
-pub(crate) use self::kind::{Kind, KindOptions, RealNodes, Runtime};
+pub(crate) use self::kind::{Kind, KindOptions, RealNodes, Runtime, Sharing};
 use self::local::Local;
 use self::run_dir::RunDir;
 use crate::binaries::{Notify, Sources};
 use crate::error::{Context, Error, Result};
 use crate::process::quoted;
+
+const DEFAULT_KUBERNETES: &str = "1.34";
 
 /// What a control plane is made of.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -67,6 +69,24 @@ pub(crate) struct ClusterSpec {
     pub service_cidr_controller: bool,
     pub sources: Sources,
     pub kind: KindOptions,
+}
+
+impl ClusterSpec {
+    /// Fills in an empty version: the one that a target `needs`, or that of the node image, or the default.
+    pub fn settle_version(&mut self, needs: Option<&str>) {
+        if self.kubernetes.is_empty() {
+            let of_image = self.kind.image_version().filter(|_| self.backend == Backend::Kind);
+            self.kubernetes = needs.map(String::from).or(of_image).unwrap_or(DEFAULT_KUBERNETES.into());
+        }
+    }
+
+    /// Finds bad usage before anything starts.
+    pub fn check(&self) -> Result<()> {
+        match self.backend {
+            Backend::Local => Ok(()),
+            Backend::Kind => kind::Config::for_spec(self).map(drop),
+        }
+    }
 }
 
 /// What a cluster turned out to be.
@@ -174,6 +194,11 @@ impl Cluster {
             Plane::Local(_) => None,
             Plane::Kind(kind) => Some(kind),
         }
+    }
+
+    /// Hands a shared cluster, which has been emptied, to the next process. One that is just dropped is booted anew.
+    pub fn pass_on(self) {
+        kind::mark_fit_for_reuse(&self.dir);
     }
 
     /// Leaves the cluster running until its folder is removed.

@@ -5,15 +5,19 @@ use std::sync::{Mutex, PoisonError};
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::api::{DeleteParams, DynamicObject, ListParams};
 use serde_json::Value;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::api::{self, ApiContext, Kinds, Objects};
 use super::install::{Installation, install, watching_for_other_allocators};
 use super::{CONCURRENT_REQUESTS, Rig};
-use crate::cluster::{Cluster, ClusterSpec};
+use crate::cluster::{Backend, Cluster, ClusterSpec};
 use crate::error::Result;
 
 /// One for the process, so that the tests of a binary share clusters. Their janitors stop them when it exits.
 static IDLE: Mutex<Vec<Site>> = Mutex::new(Vec::new());
+
+/// A kind cluster takes a machine to itself, so the tests of a process use them one at a time.
+static KIND_TURN: Semaphore = Semaphore::const_new(1);
 
 /// An empty cluster with a target's objects installed.
 pub(crate) struct Site {
@@ -21,6 +25,7 @@ pub(crate) struct Site {
     pub kinds: Kinds,
     pub(super) installation: Installation,
     layout: Layout,
+    turn: Option<SemaphorePermit<'static>>,
 }
 
 /// What must be the same for a cluster to be used again.
@@ -35,14 +40,15 @@ impl Site {
     pub async fn lease(rig: &Rig, spec: ClusterSpec) -> Result<Self> {
         let layout =
             Layout { spec, objects: rig.target.objects.clone(), account: rig.target.file.service_account.clone() };
+        let turn = if layout.spec.backend == Backend::Kind { KIND_TURN.acquire().await.ok() } else { None };
         let idle = idle().extract_if(.., |site| site.layout == layout).next();
         if let Some(site) = idle {
-            return Ok(site);
+            return Ok(Self { turn, ..site });
         }
         let cluster = Cluster::start(&layout.spec, &rig.notify).await?;
         let kinds = Kinds::new(cluster.client());
         let installation = watching_for_other_allocators(&kinds, install(&kinds, &rig.target)).await?;
-        Ok(Self { cluster, kinds, installation, layout })
+        Ok(Self { cluster, kinds, installation, layout, turn })
     }
 
     pub fn token(&self) -> &str {
@@ -50,8 +56,13 @@ impl Site {
     }
 
     /// Takes back a cluster that has been emptied.
-    pub fn give_back(self) {
-        idle().push(self);
+    pub fn give_back(mut self) {
+        let _turn = self.turn.take();
+        if self.layout.spec.kind.sharing.is_some() {
+            self.cluster.pass_on();
+        } else {
+            idle().push(self);
+        }
     }
 
     /// Deletes the chosen objects, whatever holds them, except those that were installed.

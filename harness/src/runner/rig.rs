@@ -10,12 +10,11 @@ use tokio_util::sync::CancellationToken;
 use super::vitals::Vitals;
 use crate::binaries::{Notify, Release, locate};
 use crate::catalogue::Judged;
-use crate::cluster::ClusterSpec;
+use crate::cluster::{Backend, ClusterSpec};
 use crate::error::{Context, Error, Result};
 use crate::scenario::{Need, Scenario};
 use crate::target::Target;
 
-const DEFAULT_KUBERNETES: &str = "1.34";
 const FIRST_WITH_SERVICE_CIDRS: u32 = 33;
 
 pub(crate) struct Rig {
@@ -34,12 +33,9 @@ pub(crate) struct Rig {
 }
 
 impl Rig {
-    /// An empty version in `spec` means the one that the target needs, or else the default.
     pub fn new(target: Target, mut spec: ClusterSpec, out: PathBuf, notify: Notify) -> Result<Self> {
         let pinned = target.file.kubernetes.as_deref();
-        if spec.kubernetes.is_empty() {
-            spec.kubernetes = pinned.unwrap_or(DEFAULT_KUBERNETES).into();
-        }
+        spec.settle_version(pinned);
         let release: Release = spec.kubernetes.parse()?;
         if let Some(pinned) = pinned
             && pinned.parse::<Release>()?.minor != release.minor
@@ -48,6 +44,7 @@ impl Rig {
             return Err(Error::usage(message).help("leave --kubernetes out"));
         }
         spec.api_server_args.extend_from_slice(&target.file.api_server_args);
+        spec.check()?;
         Ok(Self {
             patience: target.file.patience(),
             target,
@@ -79,7 +76,9 @@ impl Rig {
 
     /// The cluster that a scenario runs on.
     pub fn spec_for(&self, scenario: &Scenario) -> ClusterSpec {
-        ClusterSpec { service_cidr_controller: scenario.judges() == Judged::Cluster, ..self.spec.clone() }
+        let mut spec = self.spec.clone();
+        spec.service_cidr_controller = spec.backend == Backend::Kind || scenario.judges() == Judged::Cluster;
+        spec
     }
 
     /// The target's `PATH`, with its tools in front. The first call fetches them.

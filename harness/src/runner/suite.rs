@@ -6,6 +6,7 @@ use futures::{StreamExt, stream};
 
 use super::{Rig, run_scenario};
 use crate::checker::Verdict;
+use crate::cluster::Backend;
 use crate::error::Error;
 use crate::report::Outcome;
 use crate::scenario::Scenario;
@@ -25,6 +26,8 @@ pub(crate) async fn run_suite(
     jobs: usize,
     listener: Listener<'_>,
 ) -> (Vec<Outcome>, Option<Error>) {
+    // Scenarios take turns on one kind cluster.
+    let jobs = if rig.spec.backend == Backend::Kind { 1 } else { jobs };
     let fatal = OnceLock::new();
     let run_one = async |index: usize| {
         let scenario = &scenarios[index];

@@ -63,6 +63,14 @@ impl Source {
     pub fn documents(&self) -> Result<Vec<Node>> {
         parse::documents(&self.text).map_err(|problem| self.error([problem]))
     }
+
+    /// Reads a file that holds one document.
+    pub fn sole_document<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
+        match self.documents()?.as_slice() {
+            [document] => document.read().map_err(|problem| self.error([problem])),
+            other => Err(Error::usage(format!("{}: it has {} documents, not one", self.name, other.len()))),
+        }
+    }
 }
 
 /// The encoding and the length of its byte-order mark. Without a mark, YAML tells UTF-16 by its zero bytes.

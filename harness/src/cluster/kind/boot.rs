@@ -10,18 +10,21 @@ use serde_json::Value;
 
 use super::config::Config;
 use super::{Kind, RealNodes, Runtime};
-use crate::binaries::{Notify, Program, Version, obtain};
+use crate::binaries::{Notify, Program, Release, Version, obtain};
 use crate::cluster::access::Access;
 use crate::cluster::run_dir::{RunDir, runs_root};
 use crate::cluster::{Cluster, ClusterSpec, Facts, Plane};
 use crate::error::{Context, Error, Result};
+use crate::yaml::Source;
 
 /// The file in a run folder that names its runtime and its kind cluster.
 pub(in crate::cluster) const RECORD: &str = "kind-cluster";
 /// The start of the name of a folder that holds the logs of a failed boot.
 pub(in crate::cluster) const FAILED_BOOT: &str = "failed-boot-";
-/// The file that tells sibling tests how the boot went: it holds the error, or nothing.
-const OUTCOME: &str = "boot-outcome";
+/// The file that spares sibling tests a boot that has failed once.
+const BOOT_ERROR: &str = "boot-error";
+/// The file that exists between turns, if the last one left the cluster empty.
+const FIT_FOR_REUSE: &str = "fit-for-reuse";
 const KUBECONFIG: &str = "kind.kubeconfig";
 
 /// Enough to pull a node image too.
@@ -34,31 +37,39 @@ pub(in crate::cluster) async fn start(spec: &ClusterSpec, notify: &Notify) -> Re
     let mut dir = run_dir(spec, &config).await?;
     let kind = Kind { runtime, program, name: format!("ipamcheck-{}", dir.id()) };
 
-    match std::fs::read_to_string(dir.path().join(OUTCOME)) {
-        Ok(error) if !error.is_empty() => return Err(Error::environment(error)),
-        Ok(_) => {}
-        Err(_) => {
-            notify(&format!("booting the kind cluster {} on {}", kind.name, runtime.name()));
-            let booted = boot(&kind, &config, spec.kind.real_nodes, &mut dir).await;
-            let booted = booted.map_err(|error| with_logs(error, &kind));
-            dir.write(OUTCOME, &booted.as_ref().err().map(Error::to_string).unwrap_or_default())?;
-            booted?;
+    if let Ok(error) = std::fs::read_to_string(dir.path().join(BOOT_ERROR)) {
+        return Err(Error::environment(error));
+    }
+    if std::fs::remove_file(dir.path().join(FIT_FOR_REUSE)).is_err() {
+        notify(&format!("booting the kind cluster {} on {}", kind.name, runtime.name()));
+        if let Err(error) = boot(&kind, &config, spec.kind.real_nodes, &mut dir).await {
+            let error = with_logs(error, &kind);
+            dir.write(BOOT_ERROR, &error.to_string())?;
+            return Err(error);
         }
     }
     let access = connect(&dir)?;
     access.ready(|| Ok(())).await?;
     let facts = facts(&kind, &access).await?;
+    let (asked, found) = (spec.kubernetes.parse::<Release>()?, &facts.kubernetes_version);
+    if found.parse::<Release>().is_ok_and(|found| found.minor != asked.minor) {
+        return Err(Error::usage(format!("the node image has Kubernetes {found}, but the run is for {asked}"))
+            .help(format!("pass --kubernetes {found}, or another --node-image")));
+    }
     Ok(Cluster { plane: Plane::Kind(kind), access, facts, dir })
+}
+
+pub(in crate::cluster) fn mark_fit_for_reuse(dir: &RunDir) {
+    // Without the mark, the next process loses only time.
+    let _ = dir.write(FIT_FOR_REUSE, "");
 }
 
 async fn run_dir(spec: &ClusterSpec, config: &str) -> Result<RunDir> {
     let root = runs_root()?;
-    let Some(owner) = spec.kind.shared_under.filter(|_| spec.kind.real_nodes != RealNodes::Ordinary) else {
-        return RunDir::create(&root);
-    };
+    let Some(sharing) = &spec.kind.sharing else { return RunDir::create(&root) };
     let mut hasher = DefaultHasher::new();
-    (config, spec.kind.real_nodes).hash(&mut hasher);
-    let key = format!("{owner}-{:08x}", hasher.finish() >> 32);
+    (config, spec.kind.real_nodes, sharing).hash(&mut hasher);
+    let (key, owner) = (format!("{:010x}", hasher.finish() >> 24), sharing.parent);
     tokio::task::spawn_blocking(move || RunDir::share(&root, &key, owner))
         .await
         .cannot("wait for the shared cluster")?
@@ -66,8 +77,9 @@ async fn run_dir(spec: &ClusterSpec, config: &str) -> Result<RunDir> {
 
 async fn boot(kind: &Kind, config: &str, real_nodes: RealNodes, dir: &mut RunDir) -> Result<()> {
     if dir.path().join(RECORD).exists() {
-        // A sibling test was killed while it booted the cluster.
+        // A sibling test was killed, or spoilt the cluster.
         drop(kind.runtime.removal(&kind.name)?);
+        let _ = std::fs::remove_file(dir.path().join(KUBECONFIG));
     }
     dir.write(RECORD, &format!("{} {}", kind.runtime.name(), kind.name))?;
     dir.attach(kind.runtime.removal(&kind.name)?);
@@ -93,8 +105,7 @@ fn with_logs(error: Error, kind: &Kind) -> Error {
 
 fn connect(dir: &RunDir) -> Result<Access> {
     let doing = "read the kubeconfig that kind wrote";
-    let text = std::fs::read_to_string(dir.path().join(KUBECONFIG)).cannot(doing)?;
-    let kubeconfig: Value = serde_yaml::from_str(&text).cannot(doing)?;
+    let kubeconfig: Value = Source::read(&dir.path().join(KUBECONFIG))?.sole_document()?;
     let field = |name: &str| kubeconfig["clusters"][0]["cluster"][name].as_str().unwrap_or_default();
     let address = field("server").trim_start_matches("https://").parse().cannot(doing)?;
     let authority = BASE64_STANDARD.decode(field("certificate-authority-data")).cannot(doing)?;

@@ -9,7 +9,8 @@ use serde_json::{Map, Value, json};
 use super::RealNodes;
 use crate::binaries::Release;
 use crate::cluster::ClusterSpec;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::yaml::Source;
 
 const BUILT_IN: [(&str, &str); 4] = [
     ("dual-stack", include_str!("../../../kind-configs/dual-stack.yaml")),
@@ -25,7 +26,7 @@ const STOCK_PATCHES: [(u32, u32); 11] =
 /// kind's `Cluster` file. Fields that the harness does not touch pass through, for kind to check.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Config {
+pub(in crate::cluster) struct Config {
     kind: ConfigKind,
     #[serde(default)]
     networking: Map<String, Value>,
@@ -77,14 +78,14 @@ impl Config {
     }
 
     fn load(name: &Path) -> Result<Self> {
-        let text = match BUILT_IN.iter().find(|(built_in, _)| name == Path::new(built_in)) {
-            Some((_, text)) => (*text).to_owned(),
-            None => std::fs::read_to_string(name).map_err(|error| {
-                Error::usage(format!("cannot read the kind configuration {}: {error}", name.display()))
-                    .help(format!("name a file, or one of {}", BUILT_IN.map(|(name, _)| name).join(", ")))
+        let source = match BUILT_IN.iter().find(|(built_in, _)| name == Path::new(built_in)) {
+            Some((name, text)) => Source::new(*name, text),
+            None => Source::read(name).map_err(|error| {
+                error
+                    .help(format!("give --kind-config a file, or one of {}", BUILT_IN.map(|(name, _)| name).join(", ")))
             })?,
         };
-        serde_yaml::from_str(&text).map_err(|error| Error::usage(format!("{}: {error}", name.display())))
+        source.sole_document()
     }
 }
 

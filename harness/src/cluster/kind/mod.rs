@@ -8,13 +8,16 @@ mod runtime;
 mod tests;
 
 use std::net::{IpAddr, SocketAddr};
+use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub(super) use self::boot::{FAILED_BOOT, RECORD, start};
+pub(super) use self::boot::{FAILED_BOOT, RECORD, mark_fit_for_reuse, start};
+pub(super) use self::config::Config;
 pub(crate) use self::real_nodes::{PARKED, RealNodes};
 pub(crate) use self::runtime::Runtime;
 use super::access::Access;
+use crate::binaries::Version;
 use crate::error::{Context, Error, Result};
 use crate::process::Invocation;
 
@@ -26,8 +29,30 @@ pub(crate) struct KindOptions {
     /// Default: the configuration's, or else kind's stock image.
     pub node_image: Option<String>,
     pub real_nodes: RealNodes,
-    /// A process, such as nextest, whose children take turns on one cluster. It lasts as long as that process.
-    pub shared_under: Option<u32>,
+    pub sharing: Option<Sharing>,
+}
+
+/// Sibling processes that take turns on one cluster, which lasts as long as their parent.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Sharing {
+    parent: u32,
+    /// What they install. Those who differ in it get different clusters.
+    tenant: String,
+}
+
+impl Sharing {
+    /// nextest runs each test as a process of its own.
+    pub fn under_nextest(tenant: &str) -> Option<Self> {
+        std::env::var_os("NEXTEST_RUN_ID").map(|_| Self { parent: parent_id(), tenant: tenant.into() })
+    }
+}
+
+impl KindOptions {
+    /// The Kubernetes version in the node image's tag, which kind's convention spells `v1.34.3`.
+    pub(super) fn image_version(&self) -> Option<String> {
+        let (_, tag) = self.node_image.as_ref()?.split_once(":v1.")?;
+        Version::find_in(&format!("1.{tag}")).map(|version| version.to_string())
+    }
 }
 
 /// A kind cluster that has been booted.

@@ -1,0 +1,60 @@
+//! `ipamcheck doctor` and `ipamcheck clean`
+
+use std::sync::Arc;
+
+use clap::Args;
+use console::style;
+
+use super::options::ClusterOptions;
+use super::say;
+use crate::binaries::Notify;
+use crate::cluster::leftovers;
+use crate::doctor::{Finding, Health, examine};
+use crate::error::Result;
+use crate::report::{Status, printable};
+
+#[derive(Args)]
+pub(super) struct Doctor {
+    #[command(flatten)]
+    cluster: ClusterOptions,
+}
+
+impl Doctor {
+    pub async fn execute(self) -> Result<Status> {
+        let notify: Notify = Arc::new(|line| eprintln!("{}", printable(line)));
+        let mut spec = self.cluster.spec();
+        spec.settle_version(None);
+        let mut status = Status::Success;
+        examine(&spec, &notify, |Finding { health, subject, text }| {
+            let mark = match health {
+                Health::Good => style("ok").green(),
+                Health::Warning => style("warning").yellow(),
+                Health::Broken => {
+                    status = Status::Undecided;
+                    style("broken").red()
+                }
+            };
+            say(format_args!("{mark:8} {subject}: {}", printable(&text).replace('\n', "\n       ")));
+        })
+        .await?;
+        Ok(status)
+    }
+}
+
+pub(super) fn clean() -> Result<Status> {
+    let found = leftovers::find()?;
+    if found.is_empty() {
+        say("nothing is left over");
+    }
+    let mut status = Status::Success;
+    for leftover in found {
+        match leftover.remove() {
+            Ok(()) => say(format_args!("removed {}: {}", leftover.what, leftover.dir.display())),
+            Err(error) => {
+                eprintln!("cannot remove {}: {}", leftover.what, printable(&error.to_string()));
+                status = Status::Undecided;
+            }
+        }
+    }
+    Ok(status)
+}
