@@ -20,3 +20,20 @@ pub(crate) fn write_atomically(path: &Path, write: impl FnOnce(&mut dyn Write) -
     };
     attempt().cannot(format_args!("write {}", path.display()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_disk_leaves_the_old_file_and_nothing_else() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("report.json");
+        fs::write(&path, "old").unwrap();
+        let fill_up =
+            |file: &mut dyn Write| file.write_all(&[b'x'; 100_000]).and(Err(io::ErrorKind::StorageFull.into()));
+        assert!(write_atomically(&path, fill_up).unwrap_err().to_string().contains("report.json"));
+        assert_eq!(fs::read_to_string(&path).unwrap(), "old");
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+}

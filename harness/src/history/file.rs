@@ -72,3 +72,25 @@ impl History {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_history_reads_back_whole_and_any_part_of_it_is_called_truncated() {
+        let events = [Event::Step { number: 1, text: "fill".into() }, Event::Settled, Event::End];
+        let history =
+            History { header: Header::default(), records: events.map(|event| Record { micros: 5, event }).into() };
+        let file = tempfile::NamedTempFile::new().unwrap();
+        history.write(file.path()).unwrap();
+        assert_eq!(History::read(file.path()).unwrap(), history);
+
+        let bytes = std::fs::read(file.path()).unwrap();
+        for length in 0..bytes.len() - 1 {
+            std::fs::write(file.path(), &bytes[..length]).unwrap();
+            let error = History::read(file.path()).unwrap_err();
+            assert!(error.to_string().contains("truncated"), "at {length}: {error}");
+        }
+    }
+}

@@ -1,1 +1,78 @@
-//! Tests.
+//! How verdicts add up to a profile's result and an exit code.
+
+use std::sync::Arc;
+
+use rstest::rstest;
+
+use super::ProfileResult::{Conformant, Partial};
+use super::*;
+use crate::checker::Verdict::{Failed, Inconclusive, Passed, Skipped, Unsupported};
+use crate::cluster::ClusterSpec;
+use crate::target::Target;
+use crate::yaml::Source;
+
+/// A report on `core` for a target that claims only IPv4, in which all that can run has passed.
+fn core_report(strict: bool, change: impl FnOnce(&mut Vec<Outcome>)) -> Report {
+    let file = "{apiVersion: ipamcheck/v1, kind: Target, name: acme, profiles: [core], features: [serviceRanges], command: [x]}";
+    let target = Target::from_source(&Source::new("acme.yaml", file), None, &Default::default()).unwrap();
+    let rig = Rig::new(target, ClusterSpec::default(), "out".into(), Arc::new(|_| {})).unwrap();
+    let outcome = |scenario| {
+        let verdict = if rig.why_unsupported(scenario).is_some() { Unsupported } else { Passed };
+        Outcome::not_run(scenario, &rig.target, verdict, "why".into())
+    };
+    let mut outcomes = Scenario::suite().iter().filter(|it| it.profile() == Some("core")).map(outcome).collect();
+    change(&mut outcomes);
+    let mut report = Report::begin(&rig, "ipamcheck run".into(), strict, None);
+    report.conclude(outcomes);
+    report
+}
+
+#[rstest]
+#[case(false, false, Passed, Conformant, Status::Success)]
+#[case(false, false, Failed, ProfileResult::Failed, Status::Failed)]
+#[case(false, false, Inconclusive, Partial, Status::Undecided)]
+#[case(false, false, Unsupported, Partial, Status::Success)]
+#[case(false, false, Skipped, Partial, Status::Success)]
+#[case(true, false, Failed, Conformant, Status::Success)]
+#[case(true, false, Inconclusive, Conformant, Status::Success)]
+#[case(true, false, Skipped, Conformant, Status::Success)]
+#[case(true, true, Passed, Conformant, Status::Success)]
+#[case(true, true, Failed, ProfileResult::Failed, Status::Failed)]
+#[case(true, true, Inconclusive, Partial, Status::Undecided)]
+fn one_verdict_decides_the_profile_and_the_exit_code(
+    #[case] extended: bool,
+    #[case] strict: bool,
+    #[case] verdict: Verdict,
+    #[case] result: ProfileResult,
+    #[case] status: Status,
+) {
+    let report = core_report(strict, |outcomes| {
+        outcomes.iter_mut().find(|it| it.extended == extended && it.verdict == Passed).unwrap().verdict = verdict;
+    });
+    assert_eq!((report.profiles[0].result, report.status()), (result, status));
+}
+
+#[test]
+fn only_the_whole_built_in_suite_earns_a_profile() {
+    let with_one_missing = core_report(false, |outcomes| drop(outcomes.remove(0)));
+    let with_one_edited = core_report(false, |outcomes| outcomes[0].digest = "sha256:other".into());
+    assert_eq!([with_one_missing.profiles[0].result, with_one_edited.profiles[0].result], [Partial, Partial]);
+}
+
+#[test]
+fn a_run_in_which_nothing_ran_is_no_success() {
+    let report = core_report(false, |outcomes| outcomes.iter_mut().for_each(|it| it.verdict = Unsupported));
+    assert_eq!((report.profiles[0].result, report.status()), (Partial, Status::Usage));
+}
+
+#[test]
+fn text_from_a_cluster_stays_text() {
+    let report = core_report(false, |outcomes| {
+        outcomes[0].verdict = Inconclusive;
+        outcomes[0].folder = Some("there".into());
+        outcomes[0].reason = Some("</error>]]>\u{0}\u{1b}]0;title\u{7}".into());
+    });
+    let xml = junit::of(&report).to_string().unwrap();
+    assert_eq!(xml.matches("</error>").count(), 1, "{xml}");
+    assert!(![xml, report.summary()].iter().any(|text| text.contains(['\0', '\u{7}'])));
+}
