@@ -74,9 +74,9 @@ pub(crate) fn read_document(
     problems: &mut Problems,
 ) -> Option<Target> {
     problems.note(yaml::check_header(document, "Target"))?;
-    let file: TargetFile = document.read_fields(problems)?;
-    check_fields(&file, document, problems);
     let before = problems.count();
+    let file: TargetFile = document.read_fields(problems).filter(|_| problems.count() == before)?;
+    check_fields(&file, document, problems);
     let variables = variables(&file, document.field("variables"), settings, problems);
     check_templates(&file, document, &variables, problems);
     if problems.count() > before {

@@ -108,10 +108,10 @@ impl Node {
                 Ok(value) => return Some(value),
                 Err(problem) => problem,
             };
-            let is_about_the_whole = problem.message.ends_with("is missing") && problem.at == Some(rest.at);
+            let is_about_the_whole = problem.at == Some(rest.at) && !problem.message.starts_with("unknown field");
             let culprit = rest.entries().iter().rev().find(|(key, _)| Some(key.at) <= problem.at);
             let culprit = culprit.and_then(|(key, _)| key.text()).filter(|_| !is_about_the_whole).map(str::to_owned);
-            // A field that is missing only because it was misspelt or bad is not news.
+            // That the whole lacks a field which was misspelt or bad is not news.
             if intact || !is_about_the_whole {
                 problems.push(problem);
             }

@@ -1,0 +1,209 @@
+//! The `run`, `list` and `validate` commands, as a user meets them, on real control planes.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use rstest::{fixture, rstest};
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// A folder to work in. Clusters keep their files in it too, so each process that a run starts names it.
+struct Workplace(TempDir);
+
+struct Finished {
+    text: String,
+}
+
+#[fixture]
+fn place() -> Workplace {
+    Workplace(tempfile::tempdir().expect("a folder"))
+}
+
+impl Workplace {
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        fs::write(self.path(name), text).expect("a file");
+    }
+
+    /// Writes target.yaml for a shell script, which gets the kubeconfig as `$0`.
+    fn script_target(&self, script: &str) {
+        let head = "apiVersion: ipamcheck/v1\nkind: Target\nname: script\nprofiles: [core]\nstartup: 2s";
+        self.write("target.yaml", &format!("{head}\ncommand: [sh, -c, {script:?}, '{{{{ kubeconfig }}}}']\n"));
+    }
+
+    fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_ipamcheck"));
+        command.args(line.split(' ')).current_dir(self.0.path()).env("TMPDIR", self.0.path());
+        for name in ["XDG_RUNTIME_DIR", "IPAMCHECK_BACKEND", "IPAMCHECK_KUBERNETES", "IPAMCHECK_OUT"] {
+            command.env_remove(name);
+        }
+        command
+    }
+
+    #[track_caller]
+    fn run(&self, line: &str, code: i32) -> Finished {
+        let output = self.command(line).output().expect("the command starts");
+        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        assert_eq!(output.status.code(), Some(code), "{text}");
+        Finished { text }
+    }
+
+    /// Starts a run of `core`, and returns once a scenario has passed and the next has its target up.
+    fn start_long_run(&self) -> Child {
+        let mut run = self.command("run --profile core --jobs 1").stdout(Stdio::piped()).spawn().expect("it starts");
+        let mut first_line = String::new();
+        BufReader::new(run.stdout.as_mut().expect("a pipe")).read_line(&mut first_line).expect("a line");
+        assert!(first_line.contains("passed"), "{first_line}");
+        self.await_processes(|all| ["kube-apiserver", "etcd", "--bind-address"].iter().all(|it| all.contains(it)));
+        run
+    }
+
+    fn report(&self) -> Value {
+        serde_json::from_slice(&fs::read(self.path("ipamcheck-out/report.json")).expect("a report")).expect("JSON")
+    }
+
+    fn verdicts(&self, verdict: &str) -> Vec<Value> {
+        let scenarios = self.report()["scenarios"].as_array().cloned().unwrap_or_default();
+        scenarios.into_iter().filter(|scenario| scenario["verdict"] == verdict).collect()
+    }
+
+    /// Waits until the command lines of the processes that name this folder meet a condition.
+    #[track_caller]
+    fn await_processes(&self, condition: impl Fn(&str) -> bool) {
+        let deadline = Instant::now() + Duration::from_secs(60);
+        loop {
+            let all = Command::new("ps").args(["-Aww", "-o", "args="]).output().expect("ps").stdout;
+            let folder = self.0.path().to_string_lossy();
+            let all = String::from_utf8_lossy(&all);
+            let ours = all.lines().filter(|line| line.contains(&*folder)).collect::<Vec<_>>().join("\n");
+            if condition(&ours) {
+                return;
+            }
+            assert!(Instant::now() < deadline, "these processes are running:\n{ours}");
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    }
+}
+
+impl Finished {
+    #[track_caller]
+    fn says(&self, parts: &[&str]) {
+        for part in parts {
+            assert!(self.text.contains(part), "no {part:?} in:\n{}", self.text);
+        }
+    }
+}
+
+fn example(name: &str) -> String {
+    fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/files").join(name)).expect("an example")
+}
+
+fn signal(process: &Child, signal: Signal) {
+    kill(Pid::from_raw(process.id().cast_signed()), signal).expect("the process is there");
+}
+
+#[rstest]
+fn the_first_examples_of_both_formats_stay_valid(place: Workplace) {
+    place.write("both.yml", &format!("{}---\n{}", example("mask-grows.yaml"), example("acme-ipam.yaml")));
+    place.run("validate both.yml", 0).says(&["target acme-ipam", "scenario mask-grows (5 steps)"]);
+}
+
+#[rstest]
+#[case("run bad.yaml", &["bad.yaml:10:5: unknown step `addNode`", "did you mean `addNodes`?"])]
+#[case("validate bad.yaml", &["bad.yaml:10:5: unknown step `addNode`"])]
+#[case("run absent.yaml", &["absent.yaml: cannot read it"])]
+#[case("run --target acme.yaml", &["`/opt/acme/ipam`", "is missing", "build or install it"])]
+#[case("run --target refrence", &["did you mean `reference`?"])]
+#[case("run --target node-ipam-controller", &["--set binary=VALUE", "--set crd=VALUE"])]
+#[case("run --profile dualstack", &["did you mean `dual-stack`?"])]
+#[case("run --scenario mask-grow", &["selects nothing", "did you mean `mask-grows`?"])]
+#[case("run --kubernetes latest", &["not a Kubernetes version"])]
+#[case("run --shard 3/2", &["K from 1 to N"])]
+#[case("run --jobs 0", &["--jobs"])]
+fn bad_input_exits_with_2_before_anything_starts(place: Workplace, #[case] line: &str, #[case] parts: &[&str]) {
+    place.write("bad.yaml", &example("mask-grows.yaml").replace("addNodes:", "addNode:"));
+    place.write("acme.yaml", &example("acme-ipam.yaml"));
+    place.run(line, 2).says(parts);
+    assert_eq!(fs::read_dir(place.0.path()).unwrap().count(), 2, "it made a cluster or a report");
+}
+
+#[rstest]
+fn list_shows_what_there_is(place: Workplace) {
+    place.run("list --profile reconfigure", 0).says(&["mask-grows", "RECONF-01"]);
+    place.run("list targets", 0).says(&["reference", "kube-controller-manager-multicidr", "node-ipam-controller"]);
+}
+
+#[rstest]
+fn a_control_plane_that_cannot_be_had_is_no_verdict_on_the_target(place: Workplace) {
+    place.run("run --offline --kubernetes 1.2.3 --scenario mask-grows", 3).says(&["kube-apiserver", "help:"]);
+    assert_eq!(place.verdicts("inconclusive").len(), 1);
+}
+
+#[rstest]
+fn stock_kubernetes_overlaps_after_a_mask_change_and_its_cluster_can_be_kept(place: Workplace) {
+    place.write("mask-grows.yaml", &example("mask-grows.yaml"));
+    let run = place.run("run mask-grows.yaml --target kube-controller-manager --keep", 1);
+    run.says(&[
+        "got 10.60.0.0/23, which overlaps 10.60.",
+        "/24 of node a",
+        "step 5: fill: {served: 1}",
+        "node b is gone",
+        "logs:   ipamcheck-out/scenarios/mask-grows",
+        "repeat: ipamcheck run mask-grows.yaml --target kube-controller-manager --scenario mask-grows",
+    ]);
+    let report = place.report();
+    assert_eq!(report["profiles"][0]["result"], "failed");
+    assert_eq!(report["scenarios"][0]["violations"][0]["requirement"], "INV-01");
+    assert!(fs::read_to_string(place.path("ipamcheck-out/junit.xml")).unwrap().contains("<failure message=\"INV-01: "));
+
+    place.await_processes(|ours| ours.contains("kube-apiserver") && !ours.contains("--controllers=nodeipam"));
+    let stop = run.text.lines().find_map(|line| line.trim().strip_prefix("stop it:")).unwrap();
+    assert!(Command::new("sh").args(["-c", stop]).status().unwrap().success());
+    place.await_processes(str::is_empty);
+}
+
+#[rstest]
+fn a_target_that_crashes_fails_with_its_log_and_without_its_credentials(place: Workplace) {
+    place.script_target("grep token \"$0\"; echo out of cheese >&2; exit 7");
+    let run = place.run("run --target target.yaml --scenario new-node --jobs 1", 1);
+    run.says(&["the target did not start", "7", "| out of cheese", "\"token\": \"[token]\""]);
+    // Every service account token starts with these letters.
+    let search = Command::new("grep").args(["-rl", "eyJhbGci"]).arg(place.path("ipamcheck-out")).output().unwrap();
+    assert_eq!((search.status.code(), &*search.stdout), (Some(1), &b""[..]));
+    place.await_processes(str::is_empty);
+}
+
+#[rstest]
+fn a_target_that_does_nothing_is_waited_for_only_once(place: Workplace) {
+    place.script_target("echo dozing; while :; do sleep 1; done");
+    place.run("run --target target.yaml --jobs 1", 1).says(&["had not listed or watched nodes", "| dozing"]);
+    assert_eq!((place.verdicts("failed").len(), place.verdicts("passed").len()), (1, 0));
+    assert!(place.verdicts("inconclusive").len() > 10);
+    place.await_processes(str::is_empty);
+}
+
+#[rstest]
+fn ctrl_c_writes_the_report_so_far_and_leaves_nothing_running(place: Workplace) {
+    let mut run = place.start_long_run();
+    signal(&run, Signal::SIGINT);
+    assert_eq!(run.wait().unwrap().code(), Some(130));
+    assert_eq!(place.report()["profiles"][0]["result"], "partial");
+    assert!(!place.verdicts("passed").is_empty() && place.verdicts("failed").is_empty());
+    place.await_processes(str::is_empty);
+}
+
+#[rstest]
+fn sigkill_leaves_nothing_running(place: Workplace) {
+    let mut run = place.start_long_run();
+    signal(&run, Signal::SIGKILL);
+    assert_eq!(run.wait().unwrap().code(), None);
+    place.await_processes(str::is_empty);
+}
