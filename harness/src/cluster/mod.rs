@@ -23,7 +23,7 @@ use crate::binaries::{Notify, Sources};
 use crate::error::{Context, Error, Result};
 use crate::process::quoted;
 
-const DEFAULT_KUBERNETES: &str = "1.34";
+pub(crate) const DEFAULT_KUBERNETES: &str = "1.34";
 
 /// What a control plane is made of.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

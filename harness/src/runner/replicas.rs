@@ -117,6 +117,10 @@ impl Replicas {
         self.those(|status| status.process.is_some())
     }
 
+    pub fn any_busy(&self) -> bool {
+        !self.those(|status| status.process.as_ref().is_some_and(|process| process.is_busy())).is_empty()
+    }
+
     pub fn paused(&self) -> Vec<usize> {
         self.those(|status| status.paused)
     }

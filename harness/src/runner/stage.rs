@@ -24,6 +24,8 @@ use crate::target::BlockSource;
 
 /// A quiet period lasts at least this many times the longest that the target took over a node.
 const QUIET_LATENCIES: u32 = 4;
+/// How many times longer it may get, for a target that is never idle.
+const MOST_QUIET_STRETCH: u32 = 8;
 
 pub(crate) struct Stage {
     pub(super) rig: Arc<Rig>,
@@ -184,9 +186,23 @@ impl Stage {
         !self.scenario.is_extended() && self.scenario.needs.iter().all(is_basic)
     }
 
-    /// How long nothing must happen before the target counts as having done all that it will.
-    pub(super) fn quiet(&self) -> Duration {
-        (self.slowest_service * QUIET_LATENCIES).min(self.rig.patience / 2).max(self.rig.target.file.quiet())
+    /// Lets the target do all that it will. Only time in which it is idle counts, so that a loaded machine makes the
+    /// wait longer and not the proof weaker.
+    pub(super) async fn stay_quiet(&self) {
+        let scaled = (self.slowest_service * QUIET_LATENCIES).min(self.rig.patience / 2);
+        let quiet = scaled.max(self.rig.target.file.quiet());
+        let (began, mut idle) = (Instant::now(), Duration::ZERO);
+        while idle < quiet && began.elapsed() < quiet * MOST_QUIET_STRETCH {
+            sleep(POLL).await;
+            if !self.replicas.any_busy() && !self.proxy.read(|state| state.has_writes_under_way()) {
+                idle += POLL;
+            }
+        }
+    }
+
+    /// A quiet period that lasts at least `least`.
+    pub(super) async fn stay_quiet_for(&self, least: Duration) {
+        tokio::join!(self.stay_quiet(), sleep(least));
     }
 
     /// Reads a condition until it holds. At the end of the target's patience, its last complaint is the failure.

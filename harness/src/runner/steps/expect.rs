@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Event as KubeEvent;
 use kube::api::{Api, ListParams};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use crate::cidr::Cidr;
 use crate::duration::Period;
@@ -173,13 +173,16 @@ impl Stage {
     /// One of these nodes, if any has a block before the target has been quiet for long enough.
     async fn any_served_after_quiet(&self, names: &[String], least: Duration) -> Played<Option<String>> {
         let served = |view: &View| names.iter().find(|name| !view.blocks(name).is_empty()).cloned();
-        let _ = timeout(self.quiet().max(least), self.observer.until(|view| served(view).is_some())).await;
+        tokio::select! {
+            () = self.observer.until(|view| served(view).is_some()) => {}
+            () = self.stay_quiet_for(least) => {}
+        }
         self.catch_up().await?;
         Ok(self.observer.read(served))
     }
 
     async fn expect_unchanged(&self, names: &[String], least: Duration) -> Played {
-        sleep(self.quiet().max(least)).await;
+        self.stay_quiet_for(least).await;
         self.catch_up().await?;
         for name in names {
             let first = self.observer.read(|view| Some(view.nodes.get(name)?.served.clone()?.0));

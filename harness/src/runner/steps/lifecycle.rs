@@ -21,8 +21,18 @@ impl Stage {
         Ok(self.replicas.start(configuration, may_refuse).await?)
     }
 
-    /// A replica that exits instead has had its say in the history, so that ends the scenario.
     pub(super) async fn await_ready(&self) -> Played {
+        self.await_first_list().await?;
+        // A target works through what it has listed some time later. Whether the next step came before or after that
+        // would be left to chance, and the verdict with it.
+        if self.observer.read(|view| view.nodes.values().any(|node| node.served.is_some())) {
+            self.stay_quiet().await;
+        }
+        Ok(())
+    }
+
+    /// A replica that exits instead has had its say in the history, so that ends the scenario.
+    async fn await_first_list(&self) -> Played {
         let everyone = 0..self.replicas.count();
         let knows_nodes = |state: &State| {
             let has_watched = everyone.clone().any(|it| state.reading(it, "nodes").has_watched);

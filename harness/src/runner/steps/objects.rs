@@ -60,7 +60,7 @@ impl Stage {
             Ok::<_, Error>(found)
         };
         if expect.unchanged {
-            tokio::time::sleep(self.quiet()).await;
+            self.stay_quiet().await;
         }
         self.eventually(|| async { Ok(miscount(&find().await?, expect)) }).await?;
         let mut uids: Vec<String> = find().await?.into_iter().filter_map(|object| object.metadata.uid).collect();

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use serde_json::json;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use crate::cidr::Cidr;
 use crate::error::{Error, Result};
@@ -200,7 +200,7 @@ impl Stage {
             return self.eventually(|| async { Ok(read().await?.map(lingering)) }).await;
         }
         if expect.is == PoolState::Terminating {
-            sleep(self.quiet()).await;
+            self.stay_quiet().await;
         }
         match (expect.is, read().await?) {
             (_, None) => Err(Stop::Unmet(format!("pool {name} is gone, but should have stayed"))),
@@ -252,7 +252,7 @@ impl Stage {
             if !self.await_deliveries(awaited).await {
                 return;
             }
-            sleep(self.quiet()).await;
+            self.stay_quiet().await;
         }
         self.offers.unsettled = None;
         self.recorder.record(Event::Settled);
