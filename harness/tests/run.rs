@@ -1,5 +1,9 @@
 //! The `run`, `list` and `validate` commands, as a user meets them, on real control planes.
 
+#![cfg(test)]
+
+mod common;
+
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -12,7 +16,7 @@ use rstest::{fixture, rstest};
 use serde_json::Value;
 use tempfile::TempDir;
 
-/// A folder to work in. Clusters keep their files in it too, so each process that a run starts names it.
+/// A folder to work in. Clusters keep their files in it too, so each process of a run works in or under it.
 struct Workplace(TempDir);
 
 struct Finished {
@@ -40,9 +44,9 @@ impl Workplace {
     }
 
     fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_ipamcheck"));
+        let mut command = Command::new(common::IPAMCHECK);
         command.args(line.split(' ')).current_dir(self.0.path()).env("TMPDIR", self.0.path());
-        for name in ["XDG_RUNTIME_DIR", "IPAMCHECK_BACKEND", "IPAMCHECK_KUBERNETES", "IPAMCHECK_OUT"] {
+        for name in ["IPAMCHECK_BACKEND", "IPAMCHECK_KUBERNETES", "IPAMCHECK_OUT"] {
             command.env_remove(name);
         }
         command
@@ -75,15 +79,16 @@ impl Workplace {
         scenarios.into_iter().filter(|scenario| scenario["verdict"] == verdict).collect()
     }
 
-    /// Waits until the command lines of the processes that name this folder meet a condition.
+    /// Waits until the command lines of the processes that work in this folder meet a condition.
     #[track_caller]
     fn await_processes(&self, condition: impl Fn(&str) -> bool) {
         let deadline = Instant::now() + Duration::from_secs(60);
         loop {
-            let all = Command::new("ps").args(["-Aww", "-o", "args="]).output().expect("ps").stdout;
-            let folder = self.0.path().to_string_lossy();
-            let all = String::from_utf8_lossy(&all);
-            let ours = all.lines().filter(|line| line.contains(&*folder)).collect::<Vec<_>>().join("\n");
+            let all = fs::read_dir("/proc").expect("Linux").flatten().map(|process| process.path());
+            let works_here =
+                |it: &PathBuf| fs::read_link(it.join("cwd")).is_ok_and(|cwd| cwd.starts_with(self.0.path()));
+            let lines = all.filter(works_here).filter_map(|process| fs::read_to_string(process.join("cmdline")).ok());
+            let ours = lines.collect::<Vec<_>>().join("\n");
             if condition(&ours) {
                 return;
             }

@@ -1,6 +1,7 @@
 //! The command line. It is no part of the library's API.
 
 mod doctor;
+mod fetch;
 mod list;
 mod options;
 mod progress;
@@ -50,6 +51,8 @@ enum Command {
     Doctor(doctor::Doctor),
     /// Remove kept clusters, and what killed runs left
     Clean,
+    /// Find or fetch Kubernetes programs, and print where they are
+    Fetch(fetch::Fetch),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -76,6 +79,7 @@ impl Command {
             Self::Validate(validate) => validate.execute(),
             Self::Doctor(doctor) => block_on(|| doctor.execute()),
             Self::Clean => doctor::clean(),
+            Self::Fetch(fetch) => block_on(|| fetch.execute()),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "ipamcheck", &mut script);
