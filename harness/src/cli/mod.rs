@@ -1,5 +1,6 @@
 //! The command line. It is no part of the library's API.
 
+mod bench;
 mod doctor;
 mod fetch;
 mod list;
@@ -47,6 +48,8 @@ enum Command {
     List(list::List),
     /// Check scenario and target files, and start nothing
     Validate(validate::Validate),
+    /// Measure allocators: throughput, latency, CPU time, memory and requests
+    Bench(bench::Bench),
     /// Check that this machine can run clusters, and fetch what they need
     Doctor(doctor::Doctor),
     /// Remove kept clusters, and what killed runs left
@@ -75,6 +78,7 @@ impl Command {
     fn execute(self) -> Result<Status> {
         match self {
             Self::Run(run) => block_on(|| run.execute()),
+            Self::Bench(bench) => block_on(|| bench.execute()),
             Self::List(list) => list.execute(),
             Self::Validate(validate) => validate.execute(),
             Self::Doctor(doctor) => block_on(|| doctor.execute()),

@@ -82,6 +82,10 @@ impl Local {
         Ok(())
     }
 
+    pub fn process_ids(&self) -> Vec<u32> {
+        self.running().iter().map(|(_, child)| child.id()).collect()
+    }
+
     pub fn keep(&self) {
         self.running().iter().for_each(|(_, child)| child.keep(&self.dir));
     }

@@ -188,6 +188,14 @@ impl Cluster {
         }
     }
 
+    /// The control plane's processes, where they are the harness's children.
+    pub fn process_ids(&self) -> Vec<u32> {
+        match &self.plane {
+            Plane::Local(local) => local.process_ids(),
+            Plane::Kind(_) => Vec::new(),
+        }
+    }
+
     /// The kind cluster behind this one, if it is one.
     pub fn kind(&self) -> Option<&Kind> {
         match &self.plane {

@@ -73,6 +73,17 @@ pub(crate) fn resource_of(objects: &Objects) -> String {
     objects.resource_url().rsplit('/').next().unwrap_or_default().to_owned()
 }
 
+/// Merges maps, and joins lists.
+pub(crate) fn overlay(base: &mut Value, top: Value) {
+    match (base, top) {
+        (Value::Object(base), Value::Object(top)) => {
+            top.into_iter().for_each(|(key, value)| overlay(base.entry(key).or_insert(Value::Null), value));
+        }
+        (Value::Array(base), Value::Array(top)) => base.extend(top),
+        (base, top) => *base = top,
+    }
+}
+
 /// Server-side apply. Unlike a create, it is not held up for 2 s while the kind's definition is new.
 pub(crate) async fn apply(objects: &Objects, object: &Value) -> kube::Result<DynamicObject> {
     objects.patch(name_of(object), &PatchParams::apply("ipamcheck").force(), &Patch::Apply(object)).await

@@ -100,6 +100,10 @@ impl View {
     pub fn blocks(&self, name: &str) -> &[String] {
         self.nodes.get(name).map_or(&[], |seen| &seen.state.blocks)
     }
+
+    pub fn served_at(&self, name: &str) -> Option<Instant> {
+        self.nodes.get(name)?.served.as_ref().map(|&(_, at)| at)
+    }
 }
 
 pub(super) fn version_of(object: &DynamicObject) -> u64 {

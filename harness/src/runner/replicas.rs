@@ -13,7 +13,7 @@ use tokio::sync::watch::Sender;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::Rig;
+use super::{Rig, Site};
 use crate::cidr::Cidr;
 use crate::error::{Context, Result};
 use crate::history::{Event, Recorder, ReplicaChange};
@@ -71,19 +71,22 @@ impl Replicas {
         recorder: &Recorder,
         count: usize,
         scratch: &Path,
-        token: &str,
+        site: &Site,
     ) -> Result<Self> {
         let mut all = Vec::new();
         for number in 0..count {
             let dir = scratch.join(format!("replica-{number}"));
             let kubeconfig = dir.with_extension("kubeconfig");
-            let server = format!("https://{}", proxy.address(number));
-            let cluster =
-                json!({"server": server, "certificate-authority-data": BASE64_STANDARD.encode(proxy.ca_pem())});
+            let (address, ca_pem) = match rig.bypass_proxy {
+                true => (site.cluster.address(), site.cluster.ca_pem()),
+                false => (proxy.address(number), proxy.ca_pem()),
+            };
+            let server = format!("https://{address}");
+            let cluster = json!({"server": server, "certificate-authority-data": BASE64_STANDARD.encode(ca_pem)});
             let config = json!({
                 "apiVersion": "v1", "kind": "Config", "current-context": "target",
                 "clusters": [{"name": "target", "cluster": cluster}],
-                "users": [{"name": "target", "user": {"token": token}}],
+                "users": [{"name": "target", "user": {"token": site.token()}}],
                 "contexts": [{"name": "target", "context": {"cluster": "target", "user": "target"}}],
             });
             let written = fs::create_dir_all(&dir).and_then(|()| fs::write(&kubeconfig, format!("{config:#}\n")));
@@ -119,6 +122,10 @@ impl Replicas {
 
     pub fn any_busy(&self) -> bool {
         !self.those(|status| status.process.as_ref().is_some_and(|process| process.is_busy())).is_empty()
+    }
+
+    pub fn process_ids(&self) -> Vec<u32> {
+        self.all.iter().filter_map(|replica| Some(replica.status.borrow().process.as_ref()?.id())).collect()
     }
 
     pub fn paused(&self) -> Vec<usize> {

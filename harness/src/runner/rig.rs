@@ -25,6 +25,8 @@ pub(crate) struct Rig {
     pub out: PathBuf,
     /// Leave a failed scenario's cluster running.
     pub keep: bool,
+    /// Let the target talk straight to the API server. Then no fault can hit it, and it is never seen to be ready.
+    pub bypass_proxy: bool,
     pub patience: Duration,
     pub interrupt: CancellationToken,
     pub vitals: Vitals,
@@ -52,6 +54,7 @@ impl Rig {
             notify,
             out,
             keep: false,
+            bypass_proxy: false,
             interrupt: CancellationToken::new(),
             vitals: Vitals::default(),
             release,

@@ -30,15 +30,15 @@ const MOST_QUIET_STRETCH: u32 = 8;
 pub(crate) struct Stage {
     pub(super) rig: Arc<Rig>,
     pub(super) scenario: Scenario,
-    pub(super) recorder: Recorder,
+    pub recorder: Recorder,
     // The target goes before its proxy, its folder and its cluster.
-    pub(super) replicas: Replicas,
+    pub replicas: Replicas,
     pub(super) proxy: Arc<Proxy>,
-    pub(super) observer: Observer,
+    pub observer: Observer,
     pub(super) scratch: TempDir,
     pub(super) site: Site,
 
-    pub(super) roster: Roster,
+    pub roster: Roster,
     pub(super) arrivals: HashMap<String, Arrival>,
     pub(super) offers: Offers,
     /// Objects that steps created, to be deleted at the end.
@@ -51,7 +51,7 @@ pub(crate) struct Stage {
     pub(super) slowest_service: Duration,
     pub(super) began: (Instant, jiff::Timestamp),
     /// Whether the cluster is still as its layout says, and so can be used again.
-    pub(super) reusable: bool,
+    pub reusable: bool,
     steps_played: usize,
     over: bool,
 }
@@ -68,7 +68,7 @@ impl Stage {
             profile: scenario.profile.clone(),
             verifies: scenario.verifies.clone(),
             target: target.name().into(),
-            writes_visible: !matches!(target.file.blocks, Some(BlockSource::Object { .. })),
+            writes_visible: !rig.bypass_proxy && !matches!(target.file.blocks, Some(BlockSource::Object { .. })),
         });
         let began = (Instant::now(), jiff::Timestamp::now());
 
@@ -86,7 +86,7 @@ impl Stage {
         let scratch = tempfile::tempdir_in(site.cluster.dir()).cannot("make a folder for the target")?;
         let proxy = Arc::new(Proxy::start(&site.cluster, count, recorder.clone()).await?);
         let mut stage = Self {
-            replicas: Replicas::new(rig, &proxy, &recorder, count, scratch.path(), site.token())?,
+            replicas: Replicas::new(rig, &proxy, &recorder, count, scratch.path(), &site)?,
             rig: rig.clone(),
             scenario: scenario.clone(),
             recorder,
@@ -150,7 +150,7 @@ impl Stage {
             stage.reconfigure(Vec::new(), Vec::new(), false).await?;
             stage.site.installation = install(&stage.site.kinds, &rig.target).await?;
             let (count, scratch) = (stage.replicas.count(), stage.scratch.path());
-            stage.replicas = Replicas::new(rig, &stage.proxy, &stage.recorder, count, scratch, stage.site.token())?;
+            stage.replicas = Replicas::new(rig, &stage.proxy, &stage.recorder, count, scratch, &stage.site)?;
             stage.rig = rig.clone();
             Ok(stage.follow_pools().await?)
         })
@@ -158,7 +158,7 @@ impl Stage {
     }
 
     /// Does something unless the scenario is over, gives up once it is decided, and records why it failed.
-    pub(super) async fn attempt(&mut self, action: impl AsyncFnOnce(&mut Self) -> Played) {
+    pub async fn attempt(&mut self, action: impl AsyncFnOnce(&mut Self) -> Played) {
         if self.over {
             return;
         }

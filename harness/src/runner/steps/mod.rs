@@ -16,7 +16,7 @@ use super::{Played, Stage};
 use crate::scenario::Step;
 
 impl Stage {
-    pub(super) async fn perform(&mut self, step: &Step) -> Played {
+    pub async fn perform(&mut self, step: &Step) -> Played {
         if !matches!(step, Step::AddNodes(_) | Step::Expect(_) | Step::Fill(_)) {
             self.epoch += 1;
         }

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use crate::duration::Period;
 use crate::error::{Context, Error, Result};
 use crate::history::Event;
-use crate::runner::api::{self, ApiContext};
+use crate::runner::api::{self, ApiContext, overlay};
 use crate::runner::observer::version_of;
 use crate::runner::{CONCURRENT_REQUESTS, Played, Stage, Stop};
 use crate::scenario::{AddNodes, CHURN_PREFIX, Churn, UpdateNodes};
@@ -156,16 +156,5 @@ impl Stage {
             nodes.extend(newest);
         }
         Ok(())
-    }
-}
-
-/// Merges maps, and joins lists.
-fn overlay(base: &mut Value, top: Value) {
-    match (base, top) {
-        (Value::Object(base), Value::Object(top)) => {
-            top.into_iter().for_each(|(key, value)| overlay(base.entry(key).or_insert(Value::Null), value));
-        }
-        (Value::Array(base), Value::Array(top)) => base.extend(top),
-        (base, top) => *base = top,
     }
 }

@@ -1,0 +1,209 @@
+//! One contender's turn, on a cluster of its own.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::json;
+use tokio::time::{sleep, timeout};
+
+use super::figures::{Figures, Latency, Trial};
+use super::meter::{Processes, Requests};
+use super::workload::Layout;
+use super::{Workload, realistic};
+use crate::duration::Period;
+use crate::error::Result;
+use crate::history::Event;
+use crate::runner::api::{self, ApiContext};
+use crate::runner::{Played, Rig, Stage, Stop};
+use crate::scenario::{Scenario, StartTarget, Step, WrittenStep};
+
+const BASELINE_WRITES_AT_ONCE: usize = 32;
+
+pub(crate) struct Contender {
+    /// What tables call it.
+    pub name: String,
+    pub rig: Rig,
+    /// Whether the harness writes the blocks itself, and the target stays down.
+    pub baseline: bool,
+}
+
+/// `number` keeps the logs of namesakes apart.
+pub(crate) async fn run_trial(
+    Contender { name, mut rig, baseline }: Contender,
+    number: usize,
+    workload: Workload,
+    on_phase: impl Fn(&str),
+) -> Result<Trial> {
+    let layout = workload.layout(&rig.target.file)?;
+    rig.bypass_proxy = true;
+    let target = &mut rig.target.file;
+    if workload.realistic {
+        let own = target.node.take().unwrap_or_else(|| json!({}));
+        api::overlay(target.node.insert(realistic::node()), own);
+    }
+    if baseline {
+        target.blocks = None;
+    }
+    // A scenario that has this step leaves the start of the target to it.
+    let start = WrittenStep { step: Step::StartTarget(StartTarget { wait: false }), text: "startTarget".into() };
+    let folder = format!("bench-{number}-{}", if baseline { "baseline" } else { &target.name });
+    let scenario = Scenario { pools: layout.pools.clone(), steps: vec![start.clone()], ..Scenario::blank(&folder) };
+
+    on_phase("starting a cluster");
+    let mut stage = Stage::open(&Arc::new(rig), &scenario).await?;
+    // The next contender must not inherit this one's garbage.
+    stage.reusable = false;
+    stage.begin().await;
+    let mut figures = Figures::default();
+    let measure = async |stage: &mut Stage| {
+        let mut run = Run { stage, workload, layout };
+        on_phase("adding nodes");
+        run.add(0..workload.nodes).await?;
+        on_phase("serving them");
+        figures = run.burst((!baseline).then_some(&start.step)).await?;
+        if !baseline {
+            on_phase("timing new nodes");
+            figures.new_node = Latency::of(run.new_nodes().await?);
+        }
+        if !baseline && workload.freed {
+            on_phase("timing freed blocks");
+            figures.freed_block = Latency::of(run.freed_blocks().await?);
+        }
+        Ok(())
+    };
+    stage.attempt(measure).await;
+    on_phase("judging");
+    Ok(Trial::new(name, baseline, stage.close().await?, figures))
+}
+
+struct Run<'a> {
+    stage: &'a mut Stage,
+    workload: Workload,
+    layout: Layout,
+}
+
+impl Run<'_> {
+    /// Serves the nodes that wait: by the step that starts the target, or without one, by the baseline's writes.
+    async fn burst(&mut self, start: Option<&Step>) -> Played<Figures> {
+        let (client, nodes) = (self.stage.site().kinds.client.clone(), self.workload.nodes);
+        let control_plane = self.stage.site().cluster.process_ids();
+        let cpu = || [Processes::under(&control_plane), Processes::harness()].map(|it| it.cpu_seconds());
+        let (requests_before, cpu_before, began) = (Requests::read(&client).await?, cpu(), Instant::now());
+        match start {
+            Some(start) => self.stage.perform(start).await?,
+            None => self.write_blocks().await?,
+        }
+        let served = self.await_served(0..nodes).await?;
+        let (target, cpu_after) = (Processes::under(&self.stage.replicas.process_ids()), cpu());
+        let peak_memory_bytes = target.peak_bytes();
+        // A write is counted when it has been answered, and a second one to the same node may follow.
+        sleep(self.stage.rig().target.file.quiet()).await;
+        let requests = Requests::read(&client).await?;
+
+        let times: Vec<Duration> = served.into_iter().map(|at| at - began).collect();
+        let [first, last] = [times.iter().min(), times.iter().max()].map(|it| it.map_or(0.0, Duration::as_secs_f64));
+        let cpu_spent = |part: usize| Some(cpu_after[part]? - cpu_before[part]?);
+        Ok(Figures {
+            nodes_per_second: (last > first).then(|| (nodes - 1) as f64 / (last - first)),
+            seconds_to_first_node: first,
+            waiting_node: Latency::of(times),
+            cpu_seconds: target.cpu_seconds(),
+            peak_memory_bytes,
+            control_plane_cpu_seconds: cpu_spent(0),
+            harness_cpu_seconds: cpu_spent(1),
+            requests_per_node: start.map(|_| (requests.limited - requests_before.limited) / nodes as f64),
+            writes_per_node: (requests.node_writes - requests_before.node_writes) / nodes as f64,
+            ..Figures::default()
+        })
+    }
+
+    /// What a script would send: a merge patch with the block, and nothing else.
+    async fn write_blocks(&self) -> Result<()> {
+        let (nodes, recorder, layout) = (&self.stage.site().kinds.nodes(), &self.stage.recorder, &self.layout);
+        let write = |number: usize| async move {
+            let (name, blocks) = (layout.name_of(number), Vec::from_iter(layout.block_of(number).map(String::from)));
+            let patch = json!({"spec": {"podCIDR": blocks.first(), "podCIDRs": blocks}});
+            recorder.record(Event::UpdatingNode { name: name.clone(), labels: [].into(), blocks });
+            api::merge(nodes, &name, &patch).await.map(drop).api(format!("write to node {name}"))
+        };
+        stream::iter(0..self.workload.nodes).map(write).buffer_unordered(BASELINE_WRITES_AT_ONCE).try_collect().await
+    }
+
+    /// From the request that creates a node to the event that shows it served, one node at a time.
+    async fn new_nodes(&mut self) -> Played<Vec<Duration>> {
+        let (mut times, began) = (Vec::new(), Instant::now());
+        while self.wants_more(&times, began) {
+            let (number, asked) = (self.added(), Instant::now());
+            self.add(number..number + 1).await?;
+            times.extend(self.await_served(number..number + 1).await?.into_iter().map(|at| at - asked));
+        }
+        Ok(times)
+    }
+
+    /// From the request that deletes a node of a full pool to the event that shows a waiting node served.
+    async fn freed_blocks(&mut self) -> Played<Vec<Duration>> {
+        let (capacity, ballast) = (self.layout.capacity(), self.added()..self.layout.capacity());
+        self.add(ballast.clone()).await?;
+        self.await_served(ballast).await?;
+        let waiting = capacity..capacity + self.workload.samples;
+        self.add(waiting.clone()).await?;
+        let waiting: Vec<String> = waiting.map(|number| self.layout.name_of(number)).collect();
+        let (mut times, began, rig) = (Vec::new(), Instant::now(), self.stage.rig());
+        let patience = rig.patience;
+        // By then the target has found each of them unservable.
+        sleep(rig.target.file.quiet()).await;
+        while self.wants_more(&times, began) {
+            let (freed, asked) = (times.len(), Instant::now());
+            self.stage.perform(&Step::DeleteNodes(vec![self.layout.name_of(freed)])).await?;
+            let mut served = Vec::new();
+            let one_more = self.stage.observer.until(|view| {
+                served = waiting.iter().filter_map(|name| view.served_at(name)).collect();
+                served.len() > freed
+            });
+            timeout(patience, one_more).await.map_err(|_| {
+                Stop::Unmet(format!("a freed block reached no waiting node within {}", Period(patience)))
+            })?;
+            times.extend(served.into_iter().max().map(|at| at - asked));
+        }
+        Ok(times)
+    }
+
+    /// A slow target gives fewer samples, rather than a run without end.
+    fn wants_more(&self, times: &[Duration], began: Instant) -> bool {
+        times.len() < self.workload.samples && began.elapsed() < self.stage.rig().patience
+    }
+
+    fn added(&self) -> usize {
+        self.stage.roster.added()
+    }
+
+    async fn add(&mut self, numbers: Range<usize>) -> Played {
+        for step in self.layout.steps_adding(numbers) {
+            self.stage.perform(&step).await?;
+        }
+        Ok(())
+    }
+
+    /// When each of these nodes was served. The target's patience runs anew whenever it has made progress.
+    async fn await_served(&self, numbers: Range<usize>) -> Played<Vec<Instant>> {
+        let (observer, patience) = (&self.stage.observer, self.stage.rig().patience);
+        let names: Vec<String> = numbers.map(|number| self.layout.name_of(number)).collect();
+        let (mut times, mut served_before) = (Vec::new(), 0);
+        loop {
+            let all_served = observer.until(|view| {
+                times.extend(names[times.len()..].iter().map_while(|name| view.served_at(name)));
+                times.len() == names.len()
+            });
+            if timeout(patience, all_served).await.is_ok() {
+                return Ok(times);
+            }
+            let served = observer.read(|view| names.iter().filter_map(|name| view.served_at(name)).count());
+            if std::mem::replace(&mut served_before, served) == served {
+                let (all, patience) = (names.len(), Period(patience));
+                return Err(Stop::Unmet(format!("{served} of {all} nodes were served, and none for {patience}")));
+            }
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! What every contender of a run is given to do.
+
+use std::ops::Range;
+
+use serde::Serialize;
+
+use crate::cidr::{Cidr, Family};
+use crate::error::{Error, Result};
+use crate::pool::Pool;
+use crate::scenario::{AddNodes, Step};
+use crate::selector::{Labels, Term};
+use crate::target::{Feature, TargetFile};
+
+const POOL_LABEL: &str = "ipamcheck/pool";
+/// The host bits of the range that pools are cut from: 10.128.0.0/9, or fd00:60::/105.
+const SPACE_BITS: u32 = 23;
+const USUAL_HOST_BITS: u32 = 8;
+/// An allocator may refuse smaller blocks.
+const FEWEST_HOST_BITS: u32 = 4;
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct Workload {
+    /// Nodes that wait when the target starts.
+    pub nodes: usize,
+    pub pools: usize,
+    /// Whether nodes have the labels and the 10 KB of status that a kubelet would give them.
+    pub realistic: bool,
+    /// How often each latency is measured.
+    pub samples: usize,
+    /// Whether to time a freed block's way to a waiting node.
+    pub freed: bool,
+}
+
+/// The pools of a workload, in a form that one target can take.
+pub(super) struct Layout {
+    pub pools: Vec<Pool>,
+    pub blocks_per_pool: usize,
+    has_selectors: bool,
+}
+
+impl Workload {
+    /// Fails if this target cannot be given the workload.
+    pub fn check(&self, target: &TargetFile) -> Result<()> {
+        if self.pools > 1 && !target.features.contains(&Feature::MultiplePools) {
+            let message = format!("target `{}` lacks the feature `multiplePools`", target.name);
+            return Err(Error::usage(message).help("leave --pools out"));
+        }
+        self.layout(target).map(drop)
+    }
+
+    pub(super) fn layout(&self, target: &TargetFile) -> Result<Layout> {
+        let family = if target.families.contains(&Family::Ipv4) { Family::Ipv4 } else { Family::Ipv6 };
+        Layout::new(self, family, self.pools > 1 && target.features.contains(&Feature::Selectors))
+    }
+}
+
+impl Layout {
+    fn new(workload: &Workload, family: Family, has_selectors: bool) -> Result<Self> {
+        let blocks_per_pool = (workload.nodes + workload.samples).div_ceil(workload.pools).next_power_of_two();
+        let index_bits = blocks_per_pool.ilog2();
+        let room = SPACE_BITS.saturating_sub(index_bits + workload.pools.next_power_of_two().ilog2());
+        if room < FEWEST_HOST_BITS {
+            return Err(Error::usage("that many nodes and pools do not fit in a /9").help("lower --nodes or --pools"));
+        }
+        let host_bits = room.min(USUAL_HOST_BITS);
+        let space: u128 = if family == Family::Ipv4 { 0x0a80_0000 } else { 0xfd00_0060 << 96 };
+        let pool = |number: usize| {
+            let bits = index_bits + host_bits;
+            let range = Cidr::around(family, space + ((number as u128) << bits), family.bits() - bits as u8);
+            Pool {
+                name: format!("pool-{number}"),
+                ipv4: (family == Family::Ipv4).then_some(range),
+                ipv6: (family == Family::Ipv6).then_some(range),
+                host_bits: host_bits as u8,
+                host_bits_ipv6: None,
+                selector: has_selectors.then(|| vec![Term::requiring(&label(number))]),
+                finalizers: Vec::new(),
+                via_flags: false,
+            }
+        };
+        Ok(Self { pools: (0..workload.pools).map(pool).collect(), blocks_per_pool, has_selectors })
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.pools.len() * self.blocks_per_pool
+    }
+
+    /// The steps that add these nodes, after all earlier ones. Nodes count from 0, and are dealt to the pools in turn.
+    pub fn steps_adding(&self, nodes: Range<usize>) -> impl Iterator<Item = Step> {
+        let (pools, end) = (self.pools.len(), nodes.end);
+        nodes.take(pools).map(move |first| {
+            let count = (end - first).div_ceil(pools);
+            Step::AddNodes(AddNodes::numbered(&format!("node-{}", first % pools), count, self.labels_of(first)))
+        })
+    }
+
+    pub fn name_of(&self, node: usize) -> String {
+        format!("node-{}-{}", node % self.pools.len(), node / self.pools.len() + 1)
+    }
+
+    fn labels_of(&self, node: usize) -> Labels {
+        if self.has_selectors { label(node % self.pools.len()) } else { Labels::new() }
+    }
+
+    /// A lawful block for this node, which no other is given.
+    pub fn block_of(&self, node: usize) -> Option<Cidr> {
+        let (pool, index) = (&self.pools[node % self.pools.len()], node / self.pools.len());
+        let range = pool.ranges().next()?;
+        let first = range.first() + ((index as u128) << pool.host_bits);
+        Some(Cidr::around(range.family(), first, range.family().bits() - pool.host_bits))
+    }
+}
+
+fn label(pool: usize) -> Labels {
+    Labels::from([(POOL_LABEL.into(), pool.to_string())])
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use rstest::rstest;
+
+    use super::*;
+
+    fn workload(nodes: usize, pools: usize) -> Workload {
+        Workload { nodes, pools, realistic: false, samples: 10, freed: false }
+    }
+
+    #[rstest]
+    fn every_node_has_a_block_of_its_own_in_the_one_pool_that_selects_it(
+        #[values((1, 1), (100, 7), (5, 40))] size: (usize, usize),
+        #[values(Family::Ipv4, Family::Ipv6)] family: Family,
+    ) {
+        let layout = Layout::new(&workload(size.0, size.1), family, true).unwrap();
+        assert!(layout.capacity() >= size.0 + 10);
+        let mut blocks = BTreeSet::new();
+        for node in 0..layout.capacity() {
+            let block = layout.block_of(node).unwrap();
+            let selecting = Vec::from_iter(layout.pools.iter().filter(|it| it.selects("", &layout.labels_of(node))));
+            assert!(matches!(selecting[..], [pool] if pool.yields(block)) && blocks.insert(block));
+        }
+    }
+
+    #[test]
+    fn blocks_shrink_until_the_nodes_fit() {
+        let first_pool =
+            |nodes| Layout::new(&workload(nodes, 1), Family::Ipv4, false).map(|it| it.pools[0].to_string());
+        assert_eq!(first_pool(5000).unwrap(), "pool-0 (10.128.0.0/11 in /24s)");
+        assert_eq!(first_pool(50_000).unwrap(), "pool-0 (10.128.0.0/9 in /25s)");
+        assert!(first_pool(600_000).is_err());
+    }
+}

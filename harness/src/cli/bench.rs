@@ -1,0 +1,138 @@
+//! `ipamcheck bench`
+
+use std::fmt::Display;
+use std::path::PathBuf;
+
+use clap::{Args, value_parser};
+use serde::Serialize;
+
+use super::options::{RigOptions, key_and_value};
+use super::progress::Progress;
+use super::run::command_line;
+use super::say;
+use crate::bench::{Benchmark, CheckerSpeed, Contender, Workload, run_trial};
+use crate::checker::Verdict;
+use crate::error::{Context, Result};
+use crate::files::write_atomically;
+use crate::report::Status;
+
+const BENCHMARK_FILE: &str = "bench.json";
+
+#[derive(Args)]
+pub(super) struct Bench {
+    /// Nodes that wait when the target starts
+    #[arg(long, value_name = "N", default_value_t = 5000, value_parser = value_parser!(u32).range(1..=200_000))]
+    nodes: u32,
+    /// Deal the nodes to this many pools, by a label where the target has selectors
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=10_000))]
+    pools: u16,
+    /// Give each node the labels and the 10 KB of status that a kubelet would
+    #[arg(long)]
+    realistic: bool,
+    /// Then fill the pools, and time a freed block's way to a waiting node
+    #[arg(long)]
+    freed: bool,
+    /// How many new nodes, and freed blocks, to time one by one
+    #[arg(long, value_name = "N", default_value_t = 200, value_parser = value_parser!(u16).range(..=10_000))]
+    samples: u16,
+    /// Another target to measure in the same run, with its variables; repeatable
+    #[arg(long, value_name = "NAME|FILE[,KEY=VALUE]...", value_parser = rival)]
+    versus: Vec<Rival>,
+    /// Leave out the same writes sent straight to the API server
+    #[arg(long)]
+    no_baseline: bool,
+    /// Measure no target, but the checker, on a history of this many events [default: 1000000]
+    #[arg(long, value_name = "EVENTS", num_args = 0..=1, default_missing_value = "1000000")]
+    #[arg(value_parser = value_parser!(u32).range(1..=20_000_000))]
+    #[arg(conflicts_with_all = ["target", "nodes", "pools", "realistic", "freed", "samples", "versus"])]
+    checker: Option<u32>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Where bench.json, the histories and the logs go
+    #[arg(long, value_name = "DIR", default_value = "ipamcheck-out", env = "IPAMCHECK_OUT")]
+    out: PathBuf,
+    #[command(flatten)]
+    options: RigOptions,
+}
+
+#[derive(Clone)]
+struct Rival {
+    target: String,
+    settings: Vec<(String, String)>,
+}
+
+fn rival(text: &str) -> Result<Rival, &'static str> {
+    let mut parts = text.split(',');
+    let target = parts.next().unwrap_or_default().to_owned();
+    Ok(Rival { target, settings: parts.map(key_and_value).collect::<Result<_, _>>()? })
+}
+
+impl Bench {
+    pub async fn execute(self) -> Result<Status> {
+        if cfg!(debug_assertions) {
+            eprintln!("warning: this is a debug build; for figures that mean something, build with --release");
+        }
+        if let Some(events) = self.checker {
+            self.print(&CheckerSpeed::measure(events as usize)?)?;
+            return Ok(Status::Success);
+        }
+        let workload = Workload {
+            nodes: self.nodes as usize,
+            pools: self.pools.into(),
+            realistic: self.realistic,
+            samples: self.samples.into(),
+            freed: self.freed,
+        };
+        let progress = Progress::new(Some(usize::from(!self.no_baseline) + 1 + self.versus.len()));
+        let contenders = self.contenders(&workload, &progress)?;
+        let interrupt = contenders[0].rig.interrupt.clone();
+        let command = command_line(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()));
+        let mut benchmark = Benchmark::begin(command, self.options.backend, workload);
+        // An older file must not pass for this run's, and a folder that cannot be written should show now.
+        self.save(&benchmark)?;
+        for (contender, number) in contenders.into_iter().zip(1..).take_while(|_| !interrupt.is_cancelled()) {
+            let name = contender.name.clone();
+            benchmark.add(run_trial(contender, number, workload, |phase| progress.working(&name, phase)).await?);
+            progress.finished(&name, None);
+            self.save(&benchmark)?;
+        }
+        drop(progress);
+        self.print(&benchmark)?;
+        Ok(match () {
+            () if interrupt.is_cancelled() => Status::Interrupted,
+            () if benchmark.has(Verdict::Failed) => Status::Failed,
+            () if benchmark.has(Verdict::Inconclusive) => Status::Undecided,
+            () => Status::Success,
+        })
+    }
+
+    /// The baseline, `--target`, and then each `--versus`. All are checked before any is run.
+    fn contenders(&self, workload: &Workload, progress: &Progress) -> Result<Vec<Contender>> {
+        let baseline = (!self.no_baseline).then(|| (self.options.clone(), true));
+        let rivals = (self.versus.iter().cloned())
+            .map(|Rival { target, settings }| (RigOptions { target, settings, ..self.options.clone() }, false));
+        let contender = |(options, baseline): (RigOptions, bool)| {
+            let target = options.load_target()?;
+            workload.check(&target.file)?;
+            // A path would make the column too wide.
+            let shown = options.settings.iter().filter(|(_, value)| !value.contains('/'));
+            let name = shown.fold(target.name().to_owned(), |name, (key, value)| format!("{name},{key}={value}"));
+            let rig = options.rig(target, self.out.clone(), progress.notify())?;
+            Ok(Contender { name: if baseline { "direct writes".into() } else { name }, rig, baseline })
+        };
+        baseline.into_iter().chain([(self.options.clone(), false)]).chain(rivals).map(contender).collect()
+    }
+
+    fn save(&self, benchmark: &Benchmark) -> Result<()> {
+        write_atomically(&self.out.join(BENCHMARK_FILE), |file| {
+            serde_json::to_writer_pretty(&mut *file, benchmark)?;
+            writeln!(file)
+        })
+    }
+
+    fn print(&self, result: &(impl Display + Serialize)) -> Result<()> {
+        say(if self.json { serde_json::to_string_pretty(result).cannot("write JSON")? } else { result.to_string() });
+        Ok(())
+    }
+}
