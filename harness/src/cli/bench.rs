@@ -88,7 +88,7 @@ impl Bench {
         let contenders = self.contenders(&workload, &progress)?;
         let interrupt = contenders[0].rig.interrupt.clone();
         let command = command_line(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()));
-        let mut benchmark = Benchmark::begin(command, self.options.backend, workload);
+        let mut benchmark = Benchmark::begin(command, contenders[0].rig.spec.backend, workload);
         // An older file must not pass for this run's, and a folder that cannot be written should show now.
         self.save(&benchmark)?;
         for (contender, number) in contenders.into_iter().zip(1..).take_while(|_| !interrupt.is_cancelled()) {
