@@ -9,6 +9,7 @@ use tokio::runtime::Runtime;
 
 use crate::cluster::{Backend, ClusterSpec, KindOptions, Sharing};
 use crate::error::Result;
+use crate::known_failures::KnownFailures;
 use crate::report::Outcome;
 use crate::runner::{self, Rig};
 use crate::scenario::Scenario;
@@ -38,13 +39,22 @@ pub struct Builder {
     kubernetes: Option<String>,
     out: Option<PathBuf>,
     strict: bool,
+    known_failures: Option<PathBuf>,
 }
 
 impl Harness {
     /// Starts from the name of a built-in target, or the path of a target file.
     pub fn builder(target: impl AsRef<OsStr>) -> Builder {
         let target = target.as_ref().to_string_lossy().into_owned();
-        Builder { target, settings: BTreeMap::new(), backend: None, kubernetes: None, out: None, strict: false }
+        Builder {
+            target,
+            settings: BTreeMap::new(),
+            backend: None,
+            kubernetes: None,
+            out: None,
+            strict: false,
+            known_failures: None,
+        }
     }
 
     /// The built-in scenarios of the profiles that the target claims. Some may be unsupported.
@@ -97,6 +107,12 @@ impl Builder {
         self
     }
 
+    /// A file of known failures. They fail no test of [`Harness::test_main`] or [`Harness::assert_passes`].
+    pub fn known_failures(mut self, file: impl Into<PathBuf>) -> Self {
+        self.known_failures = Some(file.into());
+        self
+    }
+
     /// Reads and checks the target file. It starts nothing.
     pub fn build(self) -> Result<Harness> {
         let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
@@ -117,7 +133,8 @@ impl Builder {
         let spec = ClusterSpec { backend, kubernetes: kubernetes.unwrap_or_default(), kind, ..ClusterSpec::default() };
         let root = || variable("IPAMCHECK_OUT").map_or_else(beside_test_binary, PathBuf::from);
         let out = self.out.unwrap_or_else(|| root().join(target.name()));
-        let rig = Rig::new(target, spec, out, Arc::new(|line| eprintln!("{line}")))?;
+        let mut rig = Rig::new(target, spec, out, Arc::new(|line| eprintln!("{line}")))?;
+        rig.known_failures = KnownFailures::load(self.known_failures.as_deref())?;
         Ok(Harness { rig: Arc::new(rig), strict: self.strict })
     }
 }

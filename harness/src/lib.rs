@@ -38,6 +38,7 @@ mod error;
 mod files;
 mod harness;
 mod history;
+mod known_failures;
 mod pki;
 mod pool;
 mod process;

@@ -1,5 +1,6 @@
 //! Scenarios as the tests of `cargo test` and nextest.
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
@@ -45,8 +46,13 @@ impl Harness {
 
     fn complete(&self, scenario: &Scenario) -> Result<Completion, Failed> {
         let outcome = self.run(scenario)?;
+        if let Some(note) = outcome.unexpected_pass() {
+            // `eprintln!` would be swallowed with the rest of a passing test's output.
+            let _ = writeln!(std::io::stderr(), "{note}");
+        }
         match outcome.verdict {
             Verdict::Passed => Ok(Completion::Completed),
+            _ if outcome.is_known_failure() => Ok(Completion::ignored_with("it failed, as it is known to")),
             _ => Err(outcome.into()),
         }
     }
@@ -57,7 +63,7 @@ impl Harness {
     ///
     /// # Panics
     ///
-    /// With the whole explanation, unless some row ran and all passed.
+    /// With the whole explanation, unless some row ran and each passed or is a known failure.
     #[track_caller]
     pub fn assert_passes(&self, rows: &[Scenario]) {
         let mut rows_to_run: Vec<_> = rows.iter().filter(|row| !self.rig.target.lacks_family_of(row)).collect();

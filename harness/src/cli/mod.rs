@@ -3,10 +3,12 @@
 mod bench;
 mod doctor;
 mod fetch;
+mod init;
 mod list;
 mod options;
 mod progress;
 mod run;
+mod schema;
 mod selection;
 mod validate;
 
@@ -46,7 +48,7 @@ enum Command {
     Run(run::Run),
     /// List the built-in scenarios, profiles, requirements or targets
     List(list::List),
-    /// Check scenario and target files, and start nothing
+    /// Check scenario, target and known-failures files, and start nothing
     Validate(validate::Validate),
     /// Measure allocators: throughput, latency, CPU time, memory and requests
     Bench(bench::Bench),
@@ -56,6 +58,10 @@ enum Command {
     Clean,
     /// Find or fetch Kubernetes programs, and print where they are
     Fetch(fetch::Fetch),
+    /// Write a commented target file to start from
+    Init(init::Init),
+    /// Print the JSON Schema of ipamcheck's files, for an editor
+    Schema(schema::PrintSchema),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -84,6 +90,8 @@ impl Command {
             Self::Doctor(doctor) => block_on(|| doctor.execute()),
             Self::Clean => doctor::clean(),
             Self::Fetch(fetch) => block_on(|| fetch.execute()),
+            Self::Init(init) => init.execute(),
+            Self::Schema(schema) => schema.execute(),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "ipamcheck", &mut script);

@@ -12,6 +12,7 @@ use super::say;
 use super::selection::Filters;
 use crate::checker::Verdict;
 use crate::error::{Context, Error, Result};
+use crate::known_failures::KnownFailures;
 use crate::process::quoted;
 use crate::report::{Outcome, REPORT_FILE, Report, Shard, Status};
 use crate::runner::{Happening, run_suite};
@@ -29,6 +30,9 @@ pub(super) struct Run {
     /// Count extended scenarios, which verify only SHOULD requirements
     #[arg(long)]
     strict: bool,
+    /// A file that lists failures which do not fail the run
+    #[arg(long, value_name = "FILE")]
+    known_failures: Option<PathBuf>,
     /// Scenarios to run at a time, each on a control plane of its own [default: twice the cores, up to 8]
     #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
     jobs: Option<u8>,
@@ -52,6 +56,7 @@ impl Run {
     pub async fn execute(self) -> Result<Status> {
         let began = Instant::now();
         let target = self.options.load_target()?;
+        let known_failures = KnownFailures::load(self.known_failures.as_deref())?;
         let choices = self.filters.choose(&self.paths, Some(&target.file.profiles))?;
 
         let (mut to_run, mut outcomes, mut dealt) = (Vec::new(), Vec::new(), 0);
@@ -75,6 +80,7 @@ impl Run {
         let progress = Progress::new(Some(to_run.len()));
         let mut rig = self.options.rig(target, self.out.clone(), progress.notify())?;
         rig.keep = self.keep;
+        rig.known_failures = known_failures;
         let rig = Arc::new(rig);
         self.prepare_out()?;
         let command = command_line(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()));

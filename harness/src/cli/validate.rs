@@ -6,16 +6,17 @@ use clap::Args;
 
 use super::say;
 use crate::error::{Error, Result};
+use crate::known_failures::{self, KnownFailures};
 use crate::report::Status;
 use crate::scenario::{self, suite};
 use crate::target;
 use crate::yaml::{Node, Problem, Problems, Source};
 
-const KINDS: [&str; 2] = ["Scenario", "Target"];
+const KINDS: [&str; 3] = ["Scenario", "Target", known_failures::KIND];
 
 #[derive(Args)]
 pub(super) struct Validate {
-    /// Scenario and target files, or folders of them
+    /// Scenario, target and known-failures files, or folders of them
     #[arg(value_name = "FILE|DIR", required = true)]
     paths: Vec<PathBuf>,
 }
@@ -46,6 +47,10 @@ fn check(file: &Path) -> Result<Vec<String>> {
             Some("Target") => {
                 let target = target::read_document(&document, &source, file.parent(), None, &mut problems);
                 contents.extend(target.map(|target| format!("target {}", target.name())));
+            }
+            Some(known_failures::KIND) => {
+                let known = KnownFailures::read_document(&document, &mut problems);
+                contents.extend(known.map(|known| format!("known failures ({})", known.count())));
             }
             Some(kind) if !KINDS.contains(&kind) => {
                 problems.push(Problem::unknown("kind", kind, KINDS).at(document.field("kind").at));

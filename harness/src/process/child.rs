@@ -86,13 +86,6 @@ impl Child {
         *self.exit.borrow()
     }
 
-    /// Whether one of its threads is running, or waiting for a core or a disk. Only Linux tells; elsewhere it is not.
-    pub fn is_busy(&self) -> bool {
-        let threads = std::fs::read_dir(format!("/proc/{}/task", self.id())).into_iter().flatten().flatten();
-        let mut stats = threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("stat")).ok());
-        stats.any(|stat| stat.rsplit_once(") ").is_some_and(|(_, state)| state.starts_with(['R', 'D'])))
-    }
-
     pub fn terminate(&self) {
         self.signal(Signal::SIGTERM);
     }

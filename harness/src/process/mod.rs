@@ -18,6 +18,13 @@ pub(crate) use port::{Port, free_port};
 
 use crate::error::Error;
 
+/// Whether a thread of a process is running, or waiting for a core or a disk. Only Linux tells; elsewhere none is.
+pub(crate) fn is_busy(pid: u32) -> bool {
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let mut stats = threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("stat")).ok());
+    stats.any(|stat| stat.rsplit_once(") ").is_some_and(|(_, state)| state.starts_with(['R', 'D'])))
+}
+
 /// The last `lines` lines of a log, or nothing if it cannot be read.
 pub(crate) fn log_tail(path: &Path, lines: usize) -> String {
     const MOST_BYTES: u64 = 64 * 1024;

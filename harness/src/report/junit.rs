@@ -15,8 +15,11 @@ pub(super) fn of(report: &Report) -> quick_junit::Report {
         let mut suite = TestSuite::new(name);
         suite.set_time(duration(group.iter().map(|outcome| outcome.seconds).sum()));
         for outcome in group {
-            let mut case = TestCase::new(&outcome.name, status(outcome, report.counts(outcome)));
+            let mut case = TestCase::new(&outcome.name, status(outcome, report.bears_on_status(outcome)));
             case.set_classname(name).set_time(duration(outcome.seconds));
+            if let Some(note) = outcome.unexpected_pass() {
+                case.set_system_out(note);
+            }
             suite.add_test_case(case);
         }
         junit.add_test_suite(suite);

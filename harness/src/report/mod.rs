@@ -137,9 +137,14 @@ impl Report {
         self.scenarios.iter().filter(move |outcome| outcome.profile.as_deref() == Some(profile))
     }
 
-    /// Whether a scenario bears on its profile's result and on the exit code.
+    /// Whether a scenario bears on its profile's result.
     pub fn counts(&self, outcome: &Outcome) -> bool {
         !outcome.unclaimed_family && (self.strict || !outcome.extended)
+    }
+
+    /// Whether it bears on the exit code too.
+    pub fn bears_on_status(&self, outcome: &Outcome) -> bool {
+        self.counts(outcome) && !outcome.is_known_failure()
     }
 
     fn result_of(&self, profile: &str) -> ProfileResult {
@@ -159,7 +164,7 @@ impl Report {
     }
 
     pub fn status(&self) -> Status {
-        let counted = |verdict| self.scenarios.iter().any(|outcome| outcome.verdict == verdict && self.counts(outcome));
+        let counted = |verdict| self.scenarios.iter().any(|it| it.verdict == verdict && self.bears_on_status(it));
         if self.interrupted {
             Status::Interrupted
         } else if counted(Verdict::Failed) {

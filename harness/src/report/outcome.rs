@@ -36,6 +36,9 @@ pub struct Outcome {
 
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) unclaimed_family: bool,
+    /// The reason that a file of known failures gives for it, whether it failed or unexpectedly passed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) known_failure: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) description: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -86,6 +89,7 @@ impl Outcome {
             reason: judgement.reason,
             extended: scenario.is_extended(),
             unclaimed_family: target.lacks_family_of(scenario),
+            known_failure: None,
             description: scenario.description.clone(),
             sources: scenario.sources.clone(),
             digest: scenario.digest.clone(),
@@ -105,6 +109,11 @@ impl Outcome {
     #[track_caller]
     pub fn assert_passed(&self) {
         assert!(self.verdict == Verdict::Passed, "\n{self}");
+    }
+
+    /// Whether it failed as the file of known failures says that it does.
+    pub fn is_known_failure(&self) -> bool {
+        self.verdict == Verdict::Failed && self.known_failure.is_some()
     }
 
     pub(crate) fn overlap(&self) -> Option<&Violation> {

@@ -48,6 +48,9 @@ impl fmt::Display for Outcome {
                 writeln!(text, "  verifies {}: {}", requirement.id, requirement.text)?;
             }
         }
+        if let Some(reason) = self.known_failure.as_ref().filter(|_| self.is_known_failure()) {
+            writeln!(text, "  known failure: {reason}")?;
+        }
         if let Some(reason) = &self.reason {
             writeln!(text, "  {reason}")?;
         }
@@ -87,7 +90,14 @@ impl Outcome {
             _ => String::new(),
         };
         let extended = if self.extended && self.verdict == Verdict::Failed { " (extended)" } else { "" };
-        format!("{:>12} {:5.1} s  {}{note}{extended}", self.verdict.styled(), self.seconds, self.name)
+        let known = if self.is_known_failure() { " (known)" } else { "" };
+        format!("{:>12} {:5.1} s  {}{note}{extended}{known}", self.verdict.styled(), self.seconds, self.name)
+    }
+
+    /// What to tell the user if it passed though it is listed as a known failure.
+    pub(crate) fn unexpected_pass(&self) -> Option<String> {
+        let reason = self.known_failure.as_ref().filter(|_| self.verdict == Verdict::Passed)?;
+        Some(format!("unexpected pass: {} is listed as a known failure ({})", self.name, printable(reason.trim())))
     }
 }
 
@@ -114,6 +124,7 @@ impl Report {
         for (outcome, overlap) in self.scenarios.iter().filter_map(|it| it.overlap().map(|overlap| (it, overlap))) {
             lines.push(format!("  overlap in {}: {}", outcome.name, printable(&overlap.message)));
         }
+        lines.extend(self.scenarios.iter().filter_map(Outcome::unexpected_pass).map(|note| format!("  {note}")));
         lines.push(format!("{} in {:.1} s", self.tally(self.scenarios.iter()), self.seconds));
         lines.join("\n")
     }
@@ -123,10 +134,11 @@ impl Report {
         for outcome in outcomes {
             let is_excused =
                 matches!(outcome.verdict, Verdict::Failed | Verdict::Inconclusive) && !self.counts(outcome);
-            *counts.entry((outcome.verdict, is_excused)).or_insert(0) += 1;
+            let excuse = if is_excused { "extended " } else { "" };
+            let excuse = if outcome.is_known_failure() { "known " } else { excuse };
+            *counts.entry((outcome.verdict, excuse)).or_insert(0) += 1;
         }
-        let part =
-            |((verdict, is_excused), count)| format!("{count} {}{verdict}", if is_excused { "extended " } else { "" });
+        let part = |((verdict, excuse), count)| format!("{count} {excuse}{verdict}");
         counts.into_iter().map(part).collect::<Vec<_>>().join(", ")
     }
 }

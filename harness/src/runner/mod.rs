@@ -3,6 +3,7 @@
 pub(crate) mod api;
 mod fleet;
 mod install;
+mod instance;
 mod observer;
 mod replicas;
 mod rig;

@@ -1,8 +1,7 @@
-//! The target's processes: starts them, signals them, and notes how they end.
+//! The target's replicas: starts them, signals them, and notes how they end.
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,12 +12,13 @@ use tokio::sync::watch::Sender;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use super::instance::{Home, Instance, Signal};
 use super::{Rig, Site};
 use crate::cidr::Cidr;
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::history::{Event, Recorder, ReplicaChange};
 use crate::pool::Pool;
-use crate::process::{Child, Exit, Port, free_port};
+use crate::process::{Exit, Port, free_port, is_busy};
 use crate::proxy::Proxy;
 use crate::target::{Launch, Setting};
 
@@ -47,7 +47,7 @@ struct Replica {
 
 #[derive(Clone, Default)]
 struct Status {
-    process: Option<Arc<Child>>,
+    process: Option<Arc<dyn Instance>>,
     launch: Option<Launch>,
     ready: bool,
     paused: bool,
@@ -121,11 +121,11 @@ impl Replicas {
     }
 
     pub fn any_busy(&self) -> bool {
-        !self.those(|status| status.process.as_ref().is_some_and(|process| process.is_busy())).is_empty()
+        !self.those(|status| status.process.as_ref().and_then(|process| process.pid()).is_some_and(is_busy)).is_empty()
     }
 
     pub fn process_ids(&self) -> Vec<u32> {
-        self.all.iter().filter_map(|replica| Some(replica.status.borrow().process.as_ref()?.id())).collect()
+        self.all.iter().filter_map(|replica| replica.status.borrow().process.as_ref()?.pid()).collect()
     }
 
     pub fn paused(&self) -> Vec<usize> {
@@ -177,12 +177,12 @@ impl Replicas {
         futures::future::join_all(numbers.iter().map(|&number| self.all[number].stop(kill))).await;
     }
 
-    pub(super) fn set_paused(&self, number: usize, paused: bool) {
+    pub(super) async fn set_paused(&self, number: usize, paused: bool) -> Result<()> {
         let replica = &self.all[number];
-        let Some(process) = replica.status.borrow().process.clone() else { return };
+        let Some(process) = replica.status.borrow().process.clone() else { return Ok(()) };
         replica.note(if paused { ReplicaChange::Paused } else { ReplicaChange::Resumed });
         replica.status.send_modify(|status| status.paused = paused);
-        if paused { process.pause() } else { process.resume() }
+        process.signal(if paused { Signal::Pause } else { Signal::Resume }).await
     }
 }
 
@@ -199,22 +199,15 @@ impl Replica {
         })
     }
 
-    async fn spawn(&self, launch: &Launch, may_refuse: bool) -> Result<Arc<Child>> {
+    async fn spawn(&self, launch: &Launch, may_refuse: bool) -> Result<Arc<dyn Instance>> {
         for (name, content) in &launch.files {
             fs::write(self.dir.join(name), content).cannot(format_args!("write the target's file {name}"))?;
         }
-        let mut words = launch.command.iter();
-        let mut command = Command::new(words.next().map_or("", String::as_str));
-        command.args(words).env("PATH", self.rig.search_path().await?).env("KUBECONFIG", &self.kubeconfig);
-        // The target must reach this cluster and no other, whatever the harness itself runs in or behind.
-        for name in ["KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "HTTPS_PROXY", "https_proxy"] {
-            command.env_remove(name);
-        }
-        command.envs(&launch.env);
-
+        let launcher = self.rig.launcher().await?;
         self.proxy.begin_life(self.number);
         self.note(ReplicaChange::Started);
-        let process = Arc::new(Child::spawn(command, &self.log)?);
+        let home = Home { dir: &self.dir, kubeconfig: &self.kubeconfig, log: &self.log };
+        let process = launcher.start(launch, home).await?;
         self.status.send_modify(|status| {
             let (process, launch) = (Some(process.clone()), Some(launch.clone()));
             *status = Status { process, launch, may_refuse, stopping: status.stopping, ..Status::default() };
@@ -222,7 +215,7 @@ impl Replica {
         Ok(process)
     }
 
-    async fn supervise(self: Arc<Self>, mut process: Arc<Child>, launch: Launch) {
+    async fn supervise(self: Arc<Self>, mut process: Arc<dyn Instance>, launch: Launch) {
         loop {
             let exit = tokio::select! {
                 biased;
@@ -233,16 +226,18 @@ impl Replica {
                     process.exited().await
                 }
             };
-            if !self.note_exit(exit) {
-                break;
+            match exit.map(|exit| self.note_exit(exit)) {
+                Ok(true) => {}
+                Ok(false) => break,
+                Err(error) => break self.note_broken(&error),
             }
             match self.spawn(&launch, false).await {
                 Ok(next) => process = next,
-                Err(error) => break self.recorder.record(Event::Broken { reason: error.to_string() }),
+                Err(error) => break self.note_broken(&error),
             }
             if self.status.borrow().stopping {
                 self.note(ReplicaChange::Stopping);
-                process.kill();
+                let _ = process.signal(Signal::Kill).await.inspect_err(|error| self.note_broken(error));
             }
         }
         self.status.send_replace(Status::default());
@@ -294,13 +289,22 @@ impl Replica {
         let Some(process) = process else { return };
         self.note(ReplicaChange::Stopping);
         let down = || self.until(|status| status.process.is_none());
-        if !kill {
-            process.terminate();
-            process.resume();
-            let _ = timeout(GRACE, down()).await;
+        let end = async {
+            if !kill {
+                process.signal(Signal::Terminate).await?;
+                process.signal(Signal::Resume).await?;
+                let _ = timeout(GRACE, down()).await;
+            }
+            process.signal(Signal::Kill).await
+        };
+        match end.await {
+            Ok(()) => down().await,
+            Err(error) => self.note_broken(&error),
         }
-        process.kill();
-        down().await;
+    }
+
+    fn note_broken(&self, error: &Error) {
+        self.recorder.record(Event::Broken { reason: error.to_string() });
     }
 
     fn note(&self, change: ReplicaChange) {

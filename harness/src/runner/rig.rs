@@ -1,17 +1,18 @@
 //! What all the scenarios of a run share.
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
+use super::instance::{Launcher, launcher};
 use super::vitals::Vitals;
-use crate::binaries::{Notify, Release, locate};
+use crate::binaries::{Notify, Release};
 use crate::catalogue::Judged;
 use crate::cluster::{Backend, ClusterSpec};
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
+use crate::known_failures::KnownFailures;
 use crate::scenario::{Need, Scenario};
 use crate::target::Target;
 
@@ -27,11 +28,12 @@ pub(crate) struct Rig {
     pub keep: bool,
     /// Let the target talk straight to the API server. Then no fault can hit it, and it is never seen to be ready.
     pub bypass_proxy: bool,
+    pub known_failures: KnownFailures,
     pub patience: Duration,
     pub interrupt: CancellationToken,
     pub vitals: Vitals,
     release: Release,
-    search_path: OnceCell<OsString>,
+    launcher: OnceCell<Box<dyn Launcher>>,
 }
 
 impl Rig {
@@ -55,10 +57,11 @@ impl Rig {
             out,
             keep: false,
             bypass_proxy: false,
+            known_failures: KnownFailures::default(),
             interrupt: CancellationToken::new(),
             vitals: Vitals::default(),
             release,
-            search_path: OnceCell::new(),
+            launcher: OnceCell::new(),
         })
     }
 
@@ -84,17 +87,8 @@ impl Rig {
         spec
     }
 
-    /// The target's `PATH`, with its tools in front. The first call fetches them.
-    pub async fn search_path(&self) -> Result<&OsString> {
-        let build = || async {
-            let mut folders = Vec::new();
-            for tool in &self.target.file.tools {
-                let program = locate(tool, &self.spec.kubernetes, &self.spec.sources, &self.notify).await?;
-                folders.extend(program.parent().map(PathBuf::from));
-            }
-            folders.extend(std::env::var_os("PATH").iter().flat_map(std::env::split_paths));
-            std::env::join_paths(folders).cannot("set the target's PATH")
-        };
-        self.search_path.get_or_try_init(build).await
+    /// What starts the target. The first call fetches its tools or its image.
+    pub(super) async fn launcher(&self) -> Result<&dyn Launcher> {
+        Ok(&**self.launcher.get_or_try_init(|| launcher(&self.target, &self.spec, &self.notify)).await?)
     }
 }

@@ -60,7 +60,7 @@ impl Stage {
     pub async fn open(rig: &Arc<Rig>, scenario: &Scenario) -> Result<Self> {
         let target = &rig.target;
         if scenario.judges() == Judged::Target {
-            rig.search_path().await?;
+            rig.launcher().await?;
         }
         let site = Site::lease(rig, rig.spec_for(scenario)).await?;
         let recorder = Recorder::new(Header {

@@ -24,6 +24,7 @@ impl Stage {
 
         let mut outcome = Outcome::judged(&self.scenario, &self.rig.target, judge(&history), seconds);
         outcome.cluster = Some((&self.site.cluster).into());
+        self.rig.known_failures.mark(&mut outcome);
         outcome.out = self.rig.out.clone();
         let folder = self.rig.out.join(outcome.folder.as_deref().unwrap_or_default());
         self.save(&history, &folder, &mut outcome)?;

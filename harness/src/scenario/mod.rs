@@ -18,7 +18,7 @@ use std::path::Path;
 pub(crate) use fault::{Fault, Injection};
 pub(crate) use names::check_name;
 pub(crate) use needs::{CLUSTER_CIDR, Need, OWN_FINALIZER};
-pub(crate) use read::{read_document, read_source, read_step};
+pub(crate) use read::{ScenarioFile, read_document, read_source, read_step};
 pub(crate) use roster::{Roster, glob};
 pub(crate) use services::{FillServices, NewService};
 pub(crate) use step::*;

@@ -33,9 +33,14 @@ pub(crate) struct TargetFile {
     /// Names for templates, with defaults that `--set` overrides. One that is `null` must be set.
     #[serde(default)]
     pub variables: BTreeMap<String, Option<String>>,
-    /// The program and its arguments, as templates.
+    /// A container image to run in place of a program of this machine.
+    pub image: Option<String>,
+    /// The program and its arguments, as templates. It replaces an image's entry point.
     #[serde(default)]
     pub command: Vec<String>,
+    /// More arguments, for `command` or for an image's entry point.
+    #[serde(default)]
+    pub args: Vec<String>,
     #[serde(default)]
     pub env: BTreeMap<String, String>,
     /// Config files, from name to template, written to `{{ dir }}`.

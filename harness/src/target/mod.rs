@@ -36,6 +36,7 @@ pub(crate) struct Target {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Launch {
     pub command: Vec<String>,
+    pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub files: BTreeMap<String, String>,
 }
@@ -51,15 +52,29 @@ impl Target {
         let render_values = |map: &BTreeMap<String, String>| {
             map.iter().map(|(key, text)| Ok((key.clone(), render(text)?))).collect::<Result<_>>()
         };
-        let mut command = self.file.command.iter().map(render).collect::<Result<Vec<_>>>()?;
-        command.retain(|argument| !argument.is_empty());
+        let render_words = |words: &[String]| {
+            words
+                .iter()
+                .map(render)
+                .filter(|word| !word.as_ref().is_ok_and(String::is_empty))
+                .collect::<Result<Vec<_>>>()
+        };
+        let (mut command, args) = (render_words(&self.file.command)?, render_words(&self.file.args)?);
         // A path from `--set` or another variable is the user's, and starts from where they stand.
         let is_literal = self.file.command.first() == command.first();
-        if let Some(program) = command.first_mut().filter(|program| program.contains('/')) {
+        if let Some(program) = command.first_mut().filter(|program| program.contains('/') && self.file.image.is_none())
+        {
             let base = self.folder.as_deref().filter(|_| is_literal).unwrap_or(Path::new(""));
             *program = std::path::absolute(base.join(&*program)).unwrap_or_default().display().to_string();
         }
-        Ok(Launch { command, env: render_values(&self.file.env)?, files: render_values(&self.file.files)? })
+        Ok(Launch { command, args, env: render_values(&self.file.env)?, files: render_values(&self.file.files)? })
+    }
+
+    /// The image that it runs in, if any.
+    pub fn image(&self) -> Result<Option<String>> {
+        let context = template::object_context(&self.variables, None, json!({}));
+        let render = |image| template::text(image, &context).map_err(|problem| self.blame(problem));
+        self.file.image.as_deref().map(render).transpose()
     }
 
     /// The object that stands for this pool, if the target takes its pools as objects.
@@ -91,7 +106,7 @@ impl Target {
     /// Fails early, and once, if the target's program is not there.
     pub fn check_program(&self) -> Result<()> {
         let launch = self.launch(&Setting::sample(&template::sample_pools(&self.file)))?;
-        let Some(program) = launch.command.first() else { return Ok(()) };
+        let Some(program) = launch.command.first().filter(|_| self.file.image.is_none()) else { return Ok(()) };
         let path = launch.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH")).unwrap_or_default();
         let found = self.file.tools.contains(program)
             || std::env::split_paths(&path).any(|folder| folder.join(program).is_file())

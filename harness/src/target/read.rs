@@ -104,7 +104,14 @@ fn check_fields(file: &TargetFile, document: &Node, problems: &mut Problems) {
             problems.push(document.field(field).problem(message).help(help));
         }
     };
-    require(!file.command.is_empty(), "command", "the target has no command", "list the program and its arguments");
+    let can_start = !file.command.is_empty() || file.image.is_some();
+    require(
+        can_start,
+        "command",
+        "the target has no command",
+        "list the program and its arguments, or give an `image`",
+    );
+    require(file.image.is_none() || file.tools.is_empty(), "tools", "an image cannot use `tools`", "put them in it");
     require(!file.families.is_empty(), "families", "the target claims no family", "list `ipv4`, `ipv6` or both");
     let account_is_whole = file.service_account.is_none() || file.account().is_some();
     require(account_is_whole, "serviceAccount", "the account has no namespace", "write it as NAMESPACE/NAME");
@@ -155,9 +162,9 @@ fn check_templates(file: &TargetFile, document: &Node, variables: &BTreeMap<Stri
     let launch = template::context(variables, &Setting::sample(&pools));
     let pool = template::object_context(variables, pools.first(), json!({}));
     let node = template::object_context(variables, None, json!({"node": "sample"}));
-    for (field, context) in
-        [("command", &launch), ("env", &launch), ("files", &launch), ("poolObject", &pool), ("node", &node)]
-    {
+    let bare = template::object_context(variables, None, json!({}));
+    let of_launch = ["command", "args", "env", "files"].map(|field| (field, &launch));
+    for (field, context) in of_launch.into_iter().chain([("image", &bare), ("poolObject", &pool), ("node", &node)]) {
         let Some(mut templates) = document.get(field).cloned() else { continue };
         templates.visit_scalars(&mut |scalar| {
             let rendered = template::text(scalar.text().unwrap_or_default(), context);

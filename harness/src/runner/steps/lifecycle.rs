@@ -79,7 +79,9 @@ impl Stage {
     }
 
     pub(super) async fn resume_replicas(&mut self) -> Played {
-        self.replicas.paused().into_iter().for_each(|replica| self.replicas.set_paused(replica, false));
+        for replica in self.replicas.paused() {
+            self.replicas.set_paused(replica, false).await?;
+        }
         self.settle().await;
         Ok(())
     }

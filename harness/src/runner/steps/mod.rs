@@ -56,7 +56,7 @@ impl Stage {
             }
             Step::StopReplica(replica) => self.stop_replicas(&[self.resolve(*replica).await?], false).await,
             Step::KillReplica(replica) => self.stop_replicas(&[self.resolve(*replica).await?], true).await,
-            Step::PauseReplica(replica) => self.resolve(*replica).await.map(|it| self.replicas.set_paused(it, true)),
+            Step::PauseReplica(replica) => Ok(self.replicas.set_paused(self.resolve(*replica).await?, true).await?),
             Step::ResumeReplicas => self.resume_replicas().await,
             Step::RestartApiServer => self.restart_api_server().await,
 

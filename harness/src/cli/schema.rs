@@ -1,0 +1,118 @@
+//! `ipamcheck schema`
+
+use clap::{Args, ValueEnum};
+use schemars::generate::SchemaSettings;
+use schemars::transform::transform_subschemas;
+use schemars::{JsonSchema, Schema};
+use serde_json::{Map, Value, json};
+
+use super::say;
+use crate::error::Result;
+use crate::known_failures::KnownFailuresFile;
+use crate::report::Status;
+use crate::scenario::ScenarioFile;
+use crate::target::TargetFile;
+
+#[derive(Args)]
+pub(super) struct PrintSchema {
+    /// The kind of file [default: any, told apart by its `kind`]
+    kind: Option<Kind>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Kind {
+    Scenario,
+    Target,
+    KnownFailures,
+}
+
+impl PrintSchema {
+    pub fn execute(self) -> Result<Status> {
+        say(format_args!("{:#}", self.kind.map_or_else(any_kind, Kind::schema)));
+        Ok(Status::Success)
+    }
+}
+
+impl Kind {
+    fn schema(self) -> Value {
+        let mut schema = match self {
+            Self::Scenario => scenario(),
+            Self::Target => derive::<TargetFile>(),
+            Self::KnownFailures => derive::<KnownFailuresFile>(),
+        };
+        schema.insert("title".into(), format!("ipamcheck {self:?}").into());
+        schema.into()
+    }
+}
+
+fn any_kind() -> Value {
+    let (mut kinds, mut branches, mut definitions, mut draft) = (Vec::new(), Vec::new(), Map::new(), None);
+    for mut schema in Kind::value_variants().iter().map(|kind| kind.schema()) {
+        let mut take = |key| schema.as_object_mut().and_then(|fields| fields.remove(key));
+        draft = take("$schema");
+        if let Some(Value::Object(more)) = take("definitions") {
+            definitions.extend(more);
+        }
+        let kind = schema["properties"]["kind"]["const"].clone();
+        branches.push(json!({"if": {"properties": {"kind": {"const": kind}}, "required": ["kind"]}, "then": schema}));
+        kinds.push(kind);
+    }
+    json!({
+        "$schema": draft, "title": "ipamcheck", "type": "object", "required": ["kind"],
+        "properties": {"kind": {"enum": kinds}}, "allOf": branches, "definitions": definitions,
+    })
+}
+
+/// Draft 7 is the one that every editor reads.
+fn derive<T: JsonSchema>() -> Schema {
+    SchemaSettings::draft07().with_transform(allow_any_spelling).into_generator().into_root_schema_for::<T>()
+}
+
+fn scenario() -> Schema {
+    let mut schema = derive::<ScenarioFile>();
+    if let Some(Value::Array(steps)) = schema.pointer_mut("/definitions/Step/oneOf") {
+        steps.push(json!({"const": "startTarget", "description": "Starts the replicas that are down."}));
+    }
+    allow_columns(&mut schema);
+    schema
+}
+
+/// The reader takes `1` for text and `"1"` for a number, where the field calls for it.
+fn allow_any_spelling(schema: &mut Schema) {
+    transform_subschemas(&mut allow_any_spelling, schema);
+    let mut types = match schema.get("type") {
+        Some(Value::Array(types)) => types.clone(),
+        other => other.into_iter().cloned().collect(),
+    };
+    let is = |name: &str| types.contains(&json!(name));
+    match (is("string"), is("integer")) {
+        (true, false) if schema.get("const").or(schema.get("enum")).is_none() => {
+            types.extend([json!("number"), json!("boolean")]);
+        }
+        (false, true) => {
+            types.push(json!("string"));
+            schema.insert("pattern".into(), json!("^-?[0-9]+$"));
+        }
+        _ => return,
+    }
+    schema.insert("type".into(), types.into());
+}
+
+/// Any value of a scenario may be a `$column` of its table.
+fn allow_columns(schema: &mut Schema) {
+    transform_subschemas(&mut allow_columns, schema);
+    for (keyword, held) in schema.as_object_mut().into_iter().flatten() {
+        let values: Vec<&mut Value> = match (keyword.as_str(), held) {
+            ("properties", Value::Object(fields)) => fields.values_mut().collect(),
+            ("items" | "additionalProperties", value) => vec![value],
+            _ => continue,
+        };
+        for value in values.into_iter().filter(|value| value.is_object() && value.get("const").is_none()) {
+            let description = value.as_object_mut().and_then(|fields| fields.remove("description"));
+            *value = json!({"anyOf": [value.take(), {"type": "string", "pattern": "^\\$"}]});
+            if let Some(description) = description {
+                value["description"] = description;
+            }
+        }
+    }
+}
