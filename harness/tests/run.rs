@@ -39,7 +39,7 @@ impl Workplace {
 
     /// Writes target.yaml for a shell script, which gets the kubeconfig as `$0`.
     fn script_target(&self, script: &str) {
-        let head = "apiVersion: ipamcheck/v1\nkind: Target\nname: script\nprofiles: [core]\nstartup: 2s";
+        let head = "apiVersion: ipamcheck/v1\nkind: Target\nname: script\nprofiles: [core]\nstartup: 2s\nvariables: {apiKey: unset}";
         self.write("target.yaml", &format!("{head}\ncommand: [sh, -c, {script:?}, '{{{{ kubeconfig }}}}']\n"));
     }
 
@@ -126,6 +126,7 @@ fn the_first_examples_of_both_formats_stay_valid(place: Workplace) {
 #[case("validate bad.yaml", &["bad.yaml:10:5: unknown step `addNode`"])]
 #[case("run absent.yaml", &["absent.yaml: cannot read it"])]
 #[case("run --target acme.yaml", &["`/opt/acme/ipam`", "is missing", "build or install it"])]
+#[case("run acme.yaml", &["acme.yaml: there is no scenario here", "after --target"])]
 #[case("run --target refrence", &["did you mean `reference`?"])]
 #[case("run --target node-ipam-controller", &["--set binary=VALUE", "--set crd=VALUE"])]
 #[case("run --profile dualstack", &["did you mean `dual-stack`?"])]
@@ -177,11 +178,12 @@ fn stock_kubernetes_overlaps_after_a_mask_change_and_its_cluster_can_be_kept(pla
 
 #[rstest]
 fn a_target_that_crashes_fails_with_its_log_and_without_its_credentials(place: Workplace) {
-    place.script_target("grep token \"$0\"; echo out of cheese >&2; exit 7");
-    let run = place.run("run --target target.yaml --scenario new-node --jobs 1", 1);
-    run.says(&["the target did not start", "7", "| out of cheese", "\"token\": \"[token]\""]);
+    place.script_target("grep token \"$0\"; echo {{ apiKey }}; echo out of cheese >&2; exit 7");
+    let run = place.run("run --target target.yaml --set apiKey=hunter2 --scenario new-node --jobs 1", 1);
+    run.says(&["the target did not start", "7", "| out of cheese", "| [apiKey]", "\"token\": \"[token]\""]);
     // Every service account token starts with these letters.
-    let search = Command::new("grep").args(["-rl", "eyJhbGci"]).arg(place.path("ipamcheck-out")).output().unwrap();
+    let search =
+        Command::new("grep").args(["-rlE", "eyJhbGci|hunter2"]).arg(place.path("ipamcheck-out")).output().unwrap();
     assert_eq!((search.status.code(), &*search.stdout), (Some(1), &b""[..]));
     place.await_processes(str::is_empty);
 }

@@ -16,6 +16,7 @@ use crate::known_failures::KnownFailures;
 use crate::process::quoted;
 use crate::report::{Outcome, REPORT_FILE, Report, Shard, Status};
 use crate::runner::{Happening, run_suite};
+use crate::target::is_secret;
 
 #[derive(Args)]
 pub(super) struct Run {
@@ -136,6 +137,11 @@ impl Run {
     }
 }
 
+/// A command to paste into a shell, and to publish: it holds no credential that `--set` gave.
 pub(super) fn command_line(words: impl Iterator<Item = String>) -> String {
-    words.fold("ipamcheck".into(), |line, word| format!("{line} {}", quoted(word)))
+    let public = words.map(|word| match word.strip_prefix("--set=").unwrap_or(&word).split_once('=') {
+        Some((name, value)) if is_secret(name) => format!("{}[{name}]", &word[..word.len() - value.len()]),
+        _ => word,
+    });
+    public.fold("ipamcheck".into(), |line, word| format!("{line} {}", quoted(word)))
 }

@@ -1,6 +1,7 @@
 //! What the proxy has seen, and the faults that are in force.
 
 use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
 use super::Collection;
 use super::call::Call;
@@ -115,6 +116,15 @@ impl State {
 
     pub fn hits(&self, name: &str) -> usize {
         self.named(name).map_or(0, |fault| fault.hits)
+    }
+
+    /// How late a watch event that is on its way may come.
+    pub fn watch_delay(&self) -> Duration {
+        let delays = self.faults.iter().filter(|fault| !fault.healed).filter_map(|fault| match fault.rule.fault {
+            Fault::DelayWatch(delay) => Some(delay.0),
+            _ => None,
+        });
+        delays.max().unwrap_or_default()
     }
 
     /// Whether any fault is in force.

@@ -39,7 +39,9 @@ pub(crate) enum Stop {
     /// The step could not prove what it is for.
     Doubt(String),
     Broken(Error),
-    /// The history already says all that there is to say.
+    /// A replica exited before the target was ready. The history has its exit.
+    Exited,
+    /// The history already holds the failure, or the scenario allows a refusal and got one.
     Decided,
 }
 

@@ -175,6 +175,7 @@ impl Stage {
             (_, Stop::Doubt(reason)) => Event::Doubt { reason },
             (Err(error), _) | (_, Stop::Broken(error)) => Event::Broken { reason: error.to_string() },
             (_, Stop::Unmet(message)) => Event::Unmet { message },
+            (_, Stop::Exited) => Event::Doubt { reason: "the target exited before it was ready".into() },
             (_, Stop::Decided) => return,
         };
         recorder.record(event);
@@ -191,6 +192,7 @@ impl Stage {
     pub(super) async fn stay_quiet(&self) {
         let scaled = (self.slowest_service * QUIET_LATENCIES).min(self.rig.patience / 2);
         let quiet = scaled.max(self.rig.target.file.quiet());
+        sleep(self.proxy.read(|state| state.watch_delay())).await;
         let (began, mut idle) = (Instant::now(), Duration::ZERO);
         while idle < quiet && began.elapsed() < quiet * MOST_QUIET_STRETCH {
             sleep(POLL).await;

@@ -50,7 +50,7 @@ impl Stage {
         for log in self.replicas.logs().filter(|log| log.exists()) {
             let copy = folder.join(log.file_name().unwrap_or_default());
             let bytes = fs::read(log).cannot("read the target's log")?;
-            let text = String::from_utf8_lossy(&bytes).replace(self.site.token(), "[token]");
+            let text = self.rig.target.redact(&String::from_utf8_lossy(&bytes).replace(self.site.token(), "[token]"));
             write_atomically(&copy, |file| file.write_all(text.as_bytes()))?;
             tails.push(log_tail(&copy, LOG_LINES_SHOWN));
         }

@@ -51,7 +51,10 @@ pub(crate) fn read_source(source: &Source) -> Result<Vec<Scenario>> {
         let problem = Problem::new("there is no scenario in this file").at(Position { line: 1, column: 1 });
         problems.push(problem.help("write one, starting with `apiVersion: ipamcheck/v1` and `kind: Scenario`"));
     }
-    let scenarios = documents.into_iter().flat_map(|each| read_document(each, source.name(), &mut problems)).collect();
+    // A file or a folder may keep a target, and its known failures, beside its scenarios.
+    let is_companion = |document: &Node| matches!(document.field("kind").text(), Some("Target" | "KnownFailures"));
+    let documents = documents.into_iter().filter(|document| !is_companion(document));
+    let scenarios = documents.flat_map(|each| read_document(each, source.name(), &mut problems)).collect();
     problems.check(source).map(|()| scenarios)
 }
 

@@ -29,7 +29,18 @@ pub(super) fn built_in() -> &'static [Scenario] {
 }
 
 pub(crate) fn load(paths: &[PathBuf]) -> Result<Vec<Scenario>> {
-    read_all(files_under(paths)?.iter().map(|file| Source::read(file)))
+    let scenarios = read_all(files_under(paths)?.iter().map(|file| Source::read(file)))?;
+    let is_used = |path: &Path| scenarios.iter().any(|scenario| is_within(Path::new(&scenario.file), path));
+    match paths.iter().find(|path| !is_used(path)) {
+        Some(path) => Err(Error::usage(format!("{}: there is no scenario here", path.display()))
+            .help("a target file goes after --target")),
+        None => Ok(scenarios),
+    }
+}
+
+fn is_within(file: &Path, path: &Path) -> bool {
+    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    file.starts_with(path) || real(file).starts_with(real(path))
 }
 
 /// The files named, and the YAML and JSON files under the folders named, each once.

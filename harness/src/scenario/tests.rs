@@ -57,6 +57,8 @@ fn complaint(yaml: &str) -> String {
 #[case(with_steps(&["addNodes: $cout"]) + "table: {few: {count: 1}}\n", "6:13: unknown column `cout`", "`count`")]
 #[case(with_steps(&["addNodes: 1"]) + "name: again\n", "7:1: duplicate key `name`", "also on line 3")]
 #[case(format!("{HEAD}steps:\n\t- addNodes: 1\n"), "5:1: this line is indented with a tab", "spaces")]
+#[case(with_steps(&["addNodes: 1"]).replace("kind: ", "kind:\u{a0}"), "2:6: this is a no-break", "ordinary space")]
+#[case(format!("```yaml\n{HEAD}```\n"), "1:1: this is a Markdown fence", "remove it")]
 #[case(format!("{HEAD}{POOL}"), "the scenario has no steps", "list some")]
 #[case(with_steps(&["addNodes: 1"]).replace("/v1", "/v2"), "1:13: `apiVersion` is `ipamcheck/v2`", "ipamcheck/v1")]
 #[case("# nothing\n".into(), "no scenario in this file", "write one")]

@@ -99,6 +99,12 @@ impl Target {
         template::object(object, &context).map_err(|problem| self.blame(problem))
     }
 
+    /// Text without the values of those variables whose names say that they are credentials.
+    pub fn redact(&self, text: &str) -> String {
+        let secrets = self.variables.iter().filter(|(name, value)| is_secret(name) && !value.is_empty());
+        secrets.fold(text.into(), |text, (name, value)| text.replace(value, &format!("[{name}]")))
+    }
+
     fn blame(&self, problem: Problem) -> Error {
         self.source.error([problem])
     }
@@ -117,4 +123,10 @@ impl Target {
         let message = format!("{}: the program `{program}` of target `{}` is missing", self.source.name(), self.name());
         Err(Error::usage(message).help("build or install it, or correct its path in `command` or with --set"))
     }
+}
+
+/// Whether a variable's name says that it holds a credential.
+pub(crate) fn is_secret(variable: &str) -> bool {
+    let name = variable.to_lowercase();
+    ["token", "secret", "password", "key"].iter().any(|ending| name.ends_with(ending))
 }

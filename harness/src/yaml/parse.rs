@@ -127,16 +127,26 @@ fn position(marker: &Marker) -> Position {
 
 fn syntax_problem(text: &str, error: &ScanError) -> Problem {
     let at = position(error.marker());
-    // The parser may notice a tab one line before or after it.
+    // The parser may notice such a slip one line before or after it.
     let mut nearby = text.lines().zip(1..).skip(at.line.saturating_sub(2)).take(3);
-    let tab = nearby.find_map(|(line, number)| {
-        let indent = &line[..line.len() - line.trim_start().len()];
-        indent.find('\t').map(|column| Position { line: number, column: column + 1 })
-    });
-    match tab {
-        Some(tab) => Problem::new("this line is indented with a tab").help("YAML needs spaces").at(tab),
-        None => Problem::new(format!("not valid YAML: {}", error.info()))
+    nearby.find_map(|(line, number)| invisible_slip(line, number)).unwrap_or_else(|| {
+        Problem::new(format!("not valid YAML: {}", error.info()))
             .help("check the indentation, brackets and quotes here and just before")
-            .at(at),
-    }
+            .at(at)
+    })
+}
+
+/// What editors, and copying from a page, leave in a line.
+fn invisible_slip(line: &str, number: usize) -> Option<Problem> {
+    let indent = &line[..line.len() - line.trim_start().len()];
+    let (offset, message, help) = if let Some(tab) = indent.find('\t') {
+        (tab, "this line is indented with a tab", "YAML needs spaces")
+    } else if let Some(odd) = line.find(|c: char| c.is_whitespace() && !c.is_ascii()) {
+        (odd, "this is a no-break or wide space", "type an ordinary space in its place")
+    } else if line.starts_with("```") {
+        (0, "this is a Markdown fence", "remove it")
+    } else {
+        return None;
+    };
+    Some(Problem::new(message).help(help).at(Position { line: number, column: line[..offset].chars().count() + 1 }))
 }

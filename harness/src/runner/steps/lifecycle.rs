@@ -31,7 +31,6 @@ impl Stage {
         Ok(())
     }
 
-    /// A replica that exits instead has had its say in the history, so that ends the scenario.
     async fn await_first_list(&self) -> Played {
         let everyone = 0..self.replicas.count();
         let knows_nodes = |state: &State| {
@@ -42,11 +41,11 @@ impl Stage {
         };
         let mut ready = std::pin::pin!(async {
             if !self.replicas.come_up().await {
-                return Err(Stop::Decided);
+                return Err(Stop::Exited);
             }
             tokio::select! {
                 () = self.proxy.until(knows_nodes) => Ok(()),
-                () = self.replicas.any_down() => Err(Stop::Decided),
+                () = self.replicas.any_down() => Err(Stop::Exited),
             }
         });
         let mut waited = self.rig.target.file.startup();

@@ -127,7 +127,10 @@ impl Stage {
         self.settle().await;
         if restart {
             self.launch(may_refuse).await?;
-            self.await_ready().await?;
+            match self.await_ready().await {
+                Err(Stop::Exited) if may_refuse => return Err(Stop::Decided),
+                ready => ready?,
+            }
             self.replicas.insist();
         }
         Ok(())
