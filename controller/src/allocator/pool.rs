@@ -28,6 +28,8 @@ pub(super) struct Range {
 /// Why a stored ClusterCIDR cannot be used.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub(crate) enum InvalidPool {
+    #[error("its spec cannot be read: {0}")]
+    Unreadable(String),
     #[error("it has neither an ipv4 nor an ipv6 range")]
     NoRange,
     #[error("{text:?} is not an {family} CIDR")]

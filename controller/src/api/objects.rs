@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use ipnet::IpNet;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::value::RawValue;
 
-use crate::allocator::{NodeView, Uid, parse_cidr};
+use crate::allocator::{InvalidPool, NodeView, Uid, parse_cidr};
 use crate::crd::{ClusterCidrSpec, ClusterCidrStatus, FINALIZER};
 
 /// On a node: the UID of the pool that served it.
@@ -84,11 +85,17 @@ impl From<Node> for NodeView {
 #[serde(default)]
 pub(crate) struct ClusterCidr {
     pub(crate) metadata: Metadata,
-    pub(crate) spec: ClusterCidrSpec,
+    /// Parsed apart, so that one pool that cannot be read does not fail the list of all.
+    spec: Option<Box<RawValue>>,
     pub(crate) status: ClusterCidrStatus,
 }
 
 impl ClusterCidr {
+    pub(crate) fn spec(&self) -> Result<ClusterCidrSpec, InvalidPool> {
+        let spec = self.spec.as_ref().ok_or(InvalidPool::NoRange)?;
+        serde_json::from_str(spec.get()).map_err(|error| InvalidPool::Unreadable(error.to_string()))
+    }
+
     pub(crate) fn is_terminating(&self) -> bool {
         self.metadata.deletion_timestamp.is_some()
     }

@@ -96,7 +96,10 @@ fn next_step<'p>(wanted: Option<&ClusterCidrSpec>, pools: impl Iterator<Item = &
     let mut own: Vec<_> = pools.filter(|pool| pool.metadata.name.starts_with(NAME_PREFIX)).collect();
     own.sort_unstable_by_key(|pool| &pool.metadata.name);
     let mut live = own.iter().filter(|pool| !pool.is_terminating());
-    let kept = live.clone().find(|pool| Some(&pool.spec) == wanted).map(|pool| &pool.metadata.uid);
+    let kept = live
+        .clone()
+        .find(|pool| wanted.is_some_and(|wanted| pool.spec().as_ref() == Ok(wanted)))
+        .map(|pool| &pool.metadata.uid);
     if let Some(stale) = live.find(|pool| Some(&pool.metadata.uid) != kept) {
         return Some(Step::Delete { name: stale.metadata.name.clone(), uid: stale.metadata.uid.clone() });
     }

@@ -95,7 +95,9 @@ impl PoolKeeper {
             (false, true) => Phase::Protected,
             (false, false) => Phase::Unprotected,
         };
-        let problem = Pool::new(&object.metadata.name, &object.spec)
+        let problem = object
+            .spec()
+            .and_then(|spec| Pool::new(&object.metadata.name, &spec))
             .map(|pool| allocator.observe_pool(uid.clone(), pool, phase))
             .inspect_err(|_| allocator.forget_pool(&uid))
             .err();
