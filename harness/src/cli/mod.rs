@@ -5,8 +5,10 @@ mod doctor;
 mod fetch;
 mod init;
 mod list;
+mod merge;
 mod options;
 mod progress;
+mod replay;
 mod run;
 mod schema;
 mod selection;
@@ -52,6 +54,10 @@ enum Command {
     Validate(validate::Validate),
     /// Measure allocators: throughput, latency, CPU time, memory and requests
     Bench(bench::Bench),
+    /// Judge stored histories again, with no cluster
+    Replay(replay::Replay),
+    /// Join the shards of a run, or set several runs side by side
+    Merge(merge::Merge),
     /// Check that this machine can run clusters, and fetch what they need
     Doctor(doctor::Doctor),
     /// Remove kept clusters, and what killed runs left
@@ -87,6 +93,8 @@ impl Command {
             Self::Bench(bench) => block_on(|| bench.execute()),
             Self::List(list) => list.execute(),
             Self::Validate(validate) => validate.execute(),
+            Self::Replay(replay) => replay.execute(),
+            Self::Merge(merge) => merge.execute(),
             Self::Doctor(doctor) => block_on(|| doctor.execute()),
             Self::Clean => doctor::clean(),
             Self::Fetch(fetch) => block_on(|| fetch.execute()),

@@ -11,10 +11,10 @@ use super::progress::Progress;
 use super::say;
 use super::selection::Filters;
 use crate::checker::Verdict;
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 use crate::known_failures::KnownFailures;
 use crate::process::quoted;
-use crate::report::{Outcome, REPORT_FILE, Report, Shard, Status};
+use crate::report::{IN_ANOTHER_SHARD, Outcome, REPORT_FILE, Report, Shard, Status, prepare_out};
 use crate::runner::{Happening, run_suite};
 use crate::target::is_secret;
 
@@ -69,7 +69,7 @@ impl Run {
                     to_run.push(scenario.clone());
                     continue;
                 }
-                (true, false) => "in another shard",
+                (true, false) => IN_ANOTHER_SHARD,
                 (false, _) => "not selected",
             };
             outcomes.push(Outcome::not_run(scenario, &target, Verdict::Skipped, reason.into()));
@@ -83,7 +83,7 @@ impl Run {
         rig.keep = self.keep;
         rig.known_failures = known_failures;
         let rig = Arc::new(rig);
-        self.prepare_out()?;
+        prepare_out(&self.out)?;
         let command = command_line(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()));
         let mut report = Report::begin(&rig, command, self.strict, self.shard);
 
@@ -117,16 +117,6 @@ impl Run {
                 Ok(status)
             }
         }
-    }
-
-    /// Fails now if the results could not be kept, and makes sure that an older report cannot pass for this run's.
-    fn prepare_out(&self) -> Result<()> {
-        let made = std::fs::create_dir_all(&self.out).cannot(format_args!("make {}", self.out.display()));
-        made.map_err(|error| Error::usage(error.to_string()).help("give --out a folder that you can write to"))?;
-        for name in [REPORT_FILE, "junit.xml", "report.html"] {
-            let _ = std::fs::remove_file(self.out.join(name));
-        }
-        Ok(())
     }
 
     fn repeat(&self, file: &str, outcome: &Outcome) -> String {

@@ -1,7 +1,13 @@
 //! The results of a run, and the forms in which they are written.
 
+mod comparison;
+mod html;
 mod junit;
 mod outcome;
+mod render;
+mod shards;
+mod standing;
+mod stored;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -9,9 +15,12 @@ mod text;
 use std::collections::HashSet;
 use std::path::Path;
 
+pub(crate) use comparison::compare;
 pub use outcome::Outcome;
 pub(crate) use outcome::{ClusterFacts, HISTORY_FILE};
 use serde::{Deserialize, Serialize};
+pub(crate) use shards::{IN_ANOTHER_SHARD, join};
+pub(crate) use stored::{Stored, prepare_out};
 pub(crate) use text::printable;
 
 use crate::catalogue::{CATALOGUE, Judged};
@@ -182,12 +191,16 @@ impl Report {
         }
     }
 
-    /// Writes every form of the report into a folder.
+    /// Writes every form of the report into the folder that holds its histories.
     pub fn write(&self, out: &Path) -> Result<()> {
         write_atomically(&out.join(REPORT_FILE), |file| {
             serde_json::to_writer_pretty(&mut *file, self)?;
             writeln!(file)
         })?;
-        write_atomically(&out.join("junit.xml"), |file| junit::of(self).serialize(file).map_err(std::io::Error::other))
+        write_atomically(&out.join("junit.xml"), |file| {
+            junit::of(self).serialize(file).map_err(std::io::Error::other)
+        })?;
+        let page = html::page(self, out)?;
+        write_atomically(&out.join("report.html"), |file| file.write_all(page.as_bytes()))
     }
 }

@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::checker::{Judgement, OVERLAP, Verdict, Violation};
+use crate::checker::{Judgement, OVERLAP, Verdict, Violation, judge};
 use crate::cluster::Cluster;
-use crate::scenario::Scenario;
+use crate::history::History;
+use crate::scenario::{Scenario, is_extended};
 use crate::target::Target;
 
 pub(crate) const HISTORY_FILE: &str = "history.jsonl";
@@ -99,6 +100,35 @@ impl Outcome {
             out: Default::default(),
             cluster: None,
         }
+    }
+
+    /// What a history says without its scenario and its run.
+    pub(crate) fn of_history(history: &History) -> Self {
+        let (header, Judgement { verdict, violations, reason }) = (&history.header, judge(history));
+        Self {
+            name: header.scenario.clone(),
+            profile: header.profile.clone(),
+            verifies: header.verifies.clone(),
+            verdict,
+            seconds: history.records.last().map_or(0.0, |record| record.micros as f64 / 1e6),
+            violations,
+            reason,
+            extended: is_extended(&header.verifies),
+            unclaimed_family: false,
+            description: None,
+            sources: Vec::new(),
+            digest: String::new(),
+            folder: None,
+            log_tail: None,
+            repeat: None,
+            known_failure: None,
+            out: Default::default(),
+            cluster: None,
+        }
+    }
+
+    pub(crate) fn set_judgement(&mut self, judgement: Judgement) {
+        Judgement { verdict: self.verdict, violations: self.violations, reason: self.reason } = judgement;
     }
 
     /// Fails the calling test unless the scenario passed.

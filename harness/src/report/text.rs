@@ -129,7 +129,7 @@ impl Report {
         lines.join("\n")
     }
 
-    fn tally<'a>(&self, outcomes: impl Iterator<Item = &'a Outcome>) -> String {
+    pub(super) fn tally<'a>(&self, outcomes: impl Iterator<Item = &'a Outcome>) -> String {
         let mut counts = std::collections::BTreeMap::new();
         for outcome in outcomes {
             let is_excused =

@@ -1,0 +1,55 @@
+//! `ipamcheck merge`
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::say;
+use crate::error::{Error, Result};
+use crate::report::{REPORT_FILE, Status, Stored, compare, join, prepare_out};
+
+#[derive(Args)]
+pub(super) struct Merge {
+    /// The --out folders of all the shards of one run, or of whole runs to set side by side
+    #[arg(value_name = "DIR", required = true)]
+    runs: Vec<PathBuf>,
+    /// Where the result goes
+    #[arg(long, value_name = "DIR", default_value = "ipamcheck-merged")]
+    out: PathBuf,
+}
+
+impl Merge {
+    pub fn execute(self) -> Result<Status> {
+        let runs = self.runs.iter().map(|path| Stored::read(path)).collect::<Result<Vec<_>>>()?;
+        runs.iter().try_for_each(|run| run.check_apart_from(&self.out))?;
+        let mut report = match runs.as_slice() {
+            _ if runs.iter().any(|run| run.report.shard.is_some()) => join(&runs)?,
+            [whole] => whole.report.clone(),
+            _ => return self.side_by_side(&runs),
+        };
+        prepare_out(&self.out)?;
+        runs.iter().try_for_each(|run| run.copy_evidence(&self.out))?;
+        report.scenarios.iter_mut().for_each(|outcome| outcome.out.clone_from(&self.out));
+        say(report.summary());
+        report.write(&self.out)?;
+        say(format_args!("report: {}", self.out.join(REPORT_FILE).display()));
+        Ok(report.status())
+    }
+
+    fn side_by_side(&self, runs: &[Stored]) -> Result<Status> {
+        for (index, run) in runs.iter().enumerate() {
+            let is_twin =
+                |it: &&Stored| it.report.started == run.report.started && it.report.target == run.report.target;
+            if let Some(twin) = runs[..index].iter().find(is_twin) {
+                let (twin, run) = (twin.folder.display(), run.folder.display());
+                return Err(Error::usage(format!("one run is given twice: {twin} and {run}")).help("give it once"));
+            }
+        }
+        prepare_out(&self.out)?;
+        say(compare(runs, &self.out)?);
+        eprintln!("report: {}", self.out.join("report.html").display());
+        let worst_first = [Status::Failed, Status::Interrupted, Status::Undecided, Status::Usage];
+        let worst = worst_first.into_iter().find(|&status| runs.iter().any(|run| run.report.status() == status));
+        Ok(worst.unwrap_or(Status::Success))
+    }
+}

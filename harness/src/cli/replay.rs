@@ -1,0 +1,125 @@
+//! `ipamcheck replay`
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use super::say;
+use crate::checker::{Verdict, judge};
+use crate::error::{Error, Result};
+use crate::history::History;
+use crate::report::{HISTORY_FILE, Outcome, REPORT_FILE, Status, Stored, prepare_out, printable};
+
+#[derive(Args)]
+pub(super) struct Replay {
+    /// The --out folder of a run, or history.jsonl files and folders that hold them
+    #[arg(value_name = "FILE|DIR", required = true)]
+    paths: Vec<PathBuf>,
+    /// Count extended scenarios, even if the run did not
+    #[arg(long)]
+    strict: bool,
+    /// Write a run's reports again, with the new verdicts, into this folder
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+impl Replay {
+    pub fn execute(self) -> Result<Status> {
+        match self.paths.as_slice() {
+            [path] if path.join(REPORT_FILE).is_file() || path.ends_with(REPORT_FILE) => self.run(&Stored::read(path)?),
+            _ if self.out.is_some() => Err(Error::usage("--out needs the folder of one run, with its report.json")
+                .help("give that folder alone, or leave --out off")),
+            _ => self.histories(),
+        }
+    }
+
+    fn run(&self, run: &Stored) -> Result<Status> {
+        let mut report = run.report.clone();
+        let (mut outcomes, mut unreadable) = (std::mem::take(&mut report.scenarios), Vec::new());
+        for outcome in &mut outcomes {
+            let Some(folder) = &outcome.folder else { continue };
+            let (path, stored) = (run.folder.join(folder).join(HISTORY_FILE), outcome.verdict);
+            match History::read(&path).and_then(|history| check_belongs(history, outcome, &path)) {
+                Ok(history) => outcome.set_judgement(judge(&history)),
+                Err(error) => {
+                    unreadable.push(error);
+                    continue;
+                }
+            }
+            let change =
+                if outcome.verdict == stored { String::new() } else { format!("  (the report said {stored})") };
+            say(format_args!("{}{change}", printable(&outcome.headline())));
+        }
+        all_read(unreadable)?;
+        report.strict |= self.strict;
+        report.conclude(outcomes);
+        say(report.summary());
+        if let Some(out) = &self.out {
+            run.check_apart_from(out)?;
+            prepare_out(out)?;
+            run.copy_evidence(out)?;
+            report.write(out)?;
+            say(format_args!("report: {}", out.join(REPORT_FILE).display()));
+        }
+        Ok(report.status())
+    }
+
+    fn histories(&self) -> Result<Status> {
+        let (mut verdicts, mut unreadable) = (Vec::new(), Vec::new());
+        for path in &self.paths {
+            let files = if path.is_dir() { histories_under(path) } else { vec![path.clone()] };
+            if files.is_empty() {
+                let error = Error::usage(format!("{}: there is no {HISTORY_FILE} in it", path.display()));
+                unreadable.push(error.help("give a folder that `ipamcheck run --out` wrote"));
+            }
+            for file in files {
+                match History::read(&file) {
+                    Ok(history) => {
+                        let outcome = Outcome::of_history(&history);
+                        say(&outcome);
+                        verdicts.extend((self.strict || !outcome.extended).then_some(outcome.verdict));
+                    }
+                    Err(error) => unreadable.push(error),
+                }
+            }
+        }
+        all_read(unreadable)?;
+        Ok(if verdicts.contains(&Verdict::Failed) {
+            Status::Failed
+        } else if verdicts.contains(&Verdict::Inconclusive) {
+            Status::Undecided
+        } else {
+            Status::Success
+        })
+    }
+}
+
+fn check_belongs(history: History, outcome: &Outcome, path: &Path) -> Result<History> {
+    let (found, wanted) = (&history.header.scenario, &outcome.name);
+    if found != wanted {
+        return Err(Error::usage(format!("{}: this is the history of {found}, not of {wanted}", path.display()))
+            .help("replay the file alone"));
+    }
+    Ok(history)
+}
+
+fn all_read(unreadable: Vec<Error>) -> Result<()> {
+    if unreadable.is_empty() {
+        return Ok(());
+    }
+    Err(Error::usage(unreadable.iter().map(Error::to_string).collect::<Vec<_>>().join("\n")))
+}
+
+/// Also finds those of a run that was killed before it wrote its report.
+fn histories_under(folder: &Path) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            found.extend(histories_under(&entry.path()));
+        } else if entry.file_name() == HISTORY_FILE {
+            found.push(entry.path());
+        }
+    }
+    found.sort();
+    found
+}

@@ -1,0 +1,276 @@
+//! Lays a history out as address space against time. The template only turns these shapes into SVG.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::axes::{AddressAxis, TimeAxis};
+use super::timeline::{Lane, Place, Span, Timeline};
+use crate::checker::{OVERLAP, Violation};
+use crate::cidr::{Cidr, Family};
+use crate::history::{Event, History, Record};
+
+const WIDTH: f64 = 1000.0;
+/// What outlasts the history runs on for this far, so that even what began last has room for its name.
+const TAIL: f64 = 130.0;
+const STEPS_HEIGHT: f64 = 24.0;
+const ROW_HEIGHT: f64 = 20.0;
+const MOST_ROWS_A_LANE: usize = 8;
+/// The room that a character of the picture's monospaced font takes.
+const LETTER: (f64, f64) = (6.7, 13.0);
+
+#[derive(Default, Serialize)]
+pub(super) struct Picture {
+    pub width: f64,
+    pub height: f64,
+    /// In the order in which they are painted.
+    pub bars: Vec<Bar>,
+    pub lines: Vec<Line>,
+    pub labels: Vec<Label>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Bar {
+    pub class: &'static str,
+    pub x: f64,
+    pub y: f64,
+    pub width: f64,
+    pub height: f64,
+    pub title: String,
+}
+
+/// A vertical line.
+#[derive(Serialize)]
+pub(super) struct Line {
+    pub class: &'static str,
+    pub x: f64,
+    pub top: f64,
+    pub bottom: f64,
+    pub title: String,
+}
+
+#[derive(Serialize)]
+pub(super) struct Label {
+    pub class: &'static str,
+    pub x: f64,
+    pub y: f64,
+    pub text: String,
+}
+
+impl Picture {
+    pub fn of(history: &History, violations: &[Violation]) -> Self {
+        let records = &history.records;
+        let violations: Vec<_> = violations.iter().filter(|violation| violation.record < records.len()).collect();
+        let mut timeline = Timeline::of(history);
+        accuse(&mut timeline, &violations);
+
+        let ends = timeline.spans.iter().flat_map(|span| [Some(span.from), span.to]).flatten();
+        let marks = timeline.marks.iter().map(|mark| mark.at).chain(violations.iter().map(|it| it.record));
+        let moments = ends.chain(marks).chain(records.len().checked_sub(1)).collect();
+        let longest = timeline.spans.iter().filter_map(range_of).map(|range| address(range).len()).max();
+        let left = (longest.unwrap_or_default().max(9) + 2) as f64 * LETTER.0;
+        let time = TimeAxis::new(records, &moments, left, WIDTH - TAIL);
+        let mut painter = Painter { records, timeline: &timeline, time, left, picture: Self::default() };
+
+        painter.picture.height = STEPS_HEIGHT;
+        painter.lanes();
+        painter.addresses(Family::Ipv4);
+        painter.addresses(Family::Ipv6);
+        painter.steps();
+        for violation in violations {
+            painter.line("violation", violation.record, (STEPS_HEIGHT, painter.picture.height), &violation.message);
+        }
+        painter.times();
+        Self { width: WIDTH, ..painter.picture }
+    }
+}
+
+/// Marks what the checker found. Clashes that the scenario planted are no violation, and stay unmarked.
+fn accuse(timeline: &mut Timeline, violations: &[&Violation]) {
+    for violation in violations {
+        match violation.nodes.as_slice() {
+            [one, other] if violation.requirement == OVERLAP => {
+                let shared = timeline.shared(one, other);
+                let new: Vec<_> = shared.into_iter().filter(|span| !timeline.spans.contains(span)).collect();
+                timeline.spans.extend(new);
+            }
+            _ => {
+                let is_culprit = |span: &&mut Span| {
+                    span.from == violation.record
+                        && matches!(&span.place, Place::Block { uid, .. } if violation.nodes.contains(uid))
+                };
+                timeline.spans.iter_mut().filter(is_culprit).for_each(|span| span.class = "wrong");
+            }
+        }
+    }
+}
+
+struct Painter<'a> {
+    records: &'a [Record],
+    timeline: &'a Timeline,
+    time: TimeAxis,
+    left: f64,
+    /// Its height is how far down the painting has come.
+    picture: Picture,
+}
+
+impl Painter<'_> {
+    fn lanes(&mut self) {
+        let Timeline { spans, marks, .. } = self.timeline;
+        let lane_of = |span: &Span| if let Place::Lane(lane) = span.place { Some(lane) } else { None };
+        let lanes: BTreeSet<Lane> =
+            spans.iter().filter_map(lane_of).chain(marks.iter().filter_map(|it| it.lane)).collect();
+        let is_alone = lanes.iter().filter(|lane| matches!(lane, Lane::Replica(_))).count() == 1;
+        for lane in lanes {
+            let top = self.picture.height;
+            let name = match lane {
+                Lane::Pools => "pools".into(),
+                Lane::Replica(_) if is_alone => "target".into(),
+                Lane::Replica(replica) => format!("replica {replica}"),
+                Lane::Faults => "faults".into(),
+                Lane::Waiting => "waiting".into(),
+            };
+            self.label("axis", self.left - 8.0, top + LETTER.1, name);
+            // When each row is free again.
+            let mut rows = vec![0];
+            for span in spans.iter().filter(|span| lane_of(span) == Some(lane)) {
+                let free = rows.iter().position(|&until| until <= span.from);
+                let row = free.unwrap_or(rows.len()).min(MOST_ROWS_A_LANE - 1);
+                rows.resize(rows.len().max(row + 1), 0);
+                rows[row] = span.to.unwrap_or(usize::MAX);
+                let y = top + row as f64 * ROW_HEIGHT;
+                self.bar(span, (y, y + ROW_HEIGHT - 2.0));
+            }
+            self.picture.height += rows.len() as f64 * ROW_HEIGHT;
+            for mark in marks.iter().filter(|mark| mark.lane == Some(lane)) {
+                self.line(mark.class, mark.at, (top, self.picture.height - 2.0), &self.records[mark.at].event);
+            }
+        }
+    }
+
+    fn addresses(&mut self, family: Family) {
+        let placed = self.timeline.spans.iter().filter_map(|span| Some((span, range_of(span)?)));
+        let (services, mut spans): (Vec<_>, Vec<_>) =
+            placed.filter(|(_, range)| range.family() == family).partition(|(span, _)| span.class == "services");
+        let sizes = spans.iter().filter_map(|(span, range)| match span.place {
+            Place::Range { host_bits, .. } => host_bits,
+            _ => Some(range.host_bits()),
+        });
+        let Some(smallest) = sizes.min() else { return };
+        let matters = |service: Cidr| spans.iter().any(|(_, range)| range.overlaps(service));
+        let services: Vec<_> = services.into_iter().filter(|(_, range)| matters(*range)).collect();
+        spans.extend(services);
+        // Backgrounds first, and wide blocks under the narrow ones that they may cover.
+        spans.sort_by_key(|(span, range)| {
+            (span.class != "range", span.class != "services", span.class == "overlap", range.prefix())
+        });
+
+        let ranges: Vec<Cidr> = spans.iter().map(|(_, range)| *range).collect();
+        let axis = AddressAxis::new(&ranges, smallest, self.picture.height + 10.0);
+        for (span, range) in spans {
+            self.bar(span, axis.extent(range));
+        }
+        for (first, y) in spaced(axis.ticks(), LETTER.1 + 4.0) {
+            self.label(
+                "axis",
+                self.left - 8.0,
+                y + LETTER.1 - 3.0,
+                address(Cidr::around(family, first, family.bits())),
+            );
+        }
+        self.picture.height = axis.bottom;
+    }
+
+    fn steps(&mut self) {
+        let mut numbers = Vec::new();
+        for mark in self.timeline.marks.iter().filter(|mark| mark.lane.is_none()) {
+            let event = &self.records[mark.at].event;
+            self.line(mark.class, mark.at, (STEPS_HEIGHT - 6.0, self.picture.height), event);
+            if let Event::Step { number, .. } = event {
+                numbers.push((number, self.time.x(mark.at)));
+            }
+        }
+        self.label("axis", self.left - 8.0, LETTER.1, "steps".into());
+        for (number, x) in spaced(numbers.into_iter(), 2.0 * LETTER.0) {
+            self.label("number", x, LETTER.1, number.to_string());
+        }
+    }
+
+    fn times(&mut self) {
+        let top = self.picture.height;
+        let ticks: Vec<_> = spaced(self.time.ticks(), 12.0 * LETTER.0).collect();
+        for (moment, x) in ticks {
+            self.line("tick", moment, (top + 2.0, top + 7.0), &self.records[moment].event);
+            self.label("time", x, top + 7.0 + LETTER.1, self.clock(moment));
+        }
+        self.picture.height = (top + STEPS_HEIGHT + 2.0).ceil();
+    }
+
+    fn bar(&mut self, span: &Span, (top, bottom): (f64, f64)) {
+        let is_accused = matches!(span.class, "overlap" | "wrong");
+        let x = self.time.x(span.from);
+        let width = (span.to.map_or(WIDTH - 1.0, |to| self.time.x(to)) - x).max(if is_accused { 4.0 } else { 1.0 });
+        let height = (bottom - top).max(if is_accused { 4.0 } else { 0.5 });
+        // Blocks that have the room are set apart.
+        let inset =
+            if height > 6.0 && !matches!(span.place, Place::Lane(_)) && span.class != "range" { 1.0 } else { 0.0 };
+        let name = range_of(span).map_or(span.label.clone(), |range| format!("{} {range}", span.label));
+        let title =
+            format!("{name}, {} to {}", self.clock(span.from), span.to.map_or("the end".into(), |to| self.clock(to)));
+
+        let room = ((width - 8.0) / LETTER.0) as usize;
+        let text = match span.class {
+            "overlap" => "overlap".into(),
+            _ if name.chars().count() <= room => name,
+            _ => span.label.clone(),
+        };
+        if span.class != "range" && height >= LETTER.1 && room >= text.chars().count().min(8) {
+            let text = console::truncate_str(&text, room, "…").into_owned();
+            // An overlap lies on two blocks. Its name goes where theirs are least likely to be.
+            match span.class {
+                "overlap" => self.label("alarm", x + width - 5.0, top + height / 2.0 + 4.0, text),
+                _ => self.label("name", x + 5.0, top + height.min(26.0) / 2.0 + 4.0, text),
+            }
+        }
+        let (x, y, width, height) = (round(x), round(top + inset), round(width), round(height - 2.0 * inset));
+        self.picture.bars.push(Bar { class: span.class, x, y, width, height, title });
+    }
+
+    fn line(&mut self, class: &'static str, moment: usize, (top, bottom): (f64, f64), about: &impl std::fmt::Display) {
+        let (x, title) = (round(self.time.x(moment)), format!("{}: {about}", self.clock(moment)));
+        self.picture.lines.push(Line { class, x, top: round(top), bottom: round(bottom), title });
+    }
+
+    fn label(&mut self, class: &'static str, x: f64, y: f64, text: String) {
+        self.picture.labels.push(Label { class, x: round(x), y: round(y), text });
+    }
+
+    fn clock(&self, moment: usize) -> String {
+        format!("{:.3} s", self.records[moment].micros as f64 / 1e6)
+    }
+}
+
+fn range_of(span: &Span) -> Option<Cidr> {
+    match span.place {
+        Place::Block { range, .. } | Place::Range { range, .. } => Some(range),
+        Place::Lane(_) => None,
+    }
+}
+
+fn address(range: Cidr) -> String {
+    range.to_string().split('/').take(1).collect()
+}
+
+/// Leaves out what would come too close to the one before.
+fn spaced<T>(ticks: impl Iterator<Item = (T, f64)>, least: f64) -> impl Iterator<Item = (T, f64)> {
+    let mut last = f64::NEG_INFINITY;
+    ticks.filter(move |&(_, at)| {
+        let fits = at - last >= least;
+        last = if fits { at } else { last };
+        fits
+    })
+}
+
+fn round(pixels: f64) -> f64 {
+    (pixels * 10.0).round() / 10.0
+}

@@ -1,0 +1,202 @@
+//! What a history shows, as things that last from one record to another.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use crate::cidr::Cidr;
+use crate::history::{Event, History, NodeState, ReplicaChange};
+
+/// Something that lasted, between two indexes of records.
+#[derive(Debug, PartialEq)]
+pub(super) struct Span {
+    pub from: usize,
+    /// Nothing if it outlasted the history.
+    pub to: Option<usize>,
+    /// Its class in the style sheet.
+    pub class: &'static str,
+    pub label: String,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Place {
+    Lane(Lane),
+    /// Addresses that a node held.
+    Block {
+        range: Cidr,
+        uid: String,
+    },
+    /// A pool's or a Service range's addresses, and the size of the pool's blocks.
+    Range {
+        range: Cidr,
+        host_bits: Option<u8>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Lane {
+    Pools,
+    Replica(usize),
+    Faults,
+    Waiting,
+}
+
+/// Something that took no time.
+pub(super) struct Mark {
+    pub at: usize,
+    pub class: &'static str,
+    /// Nothing if it crosses the whole picture.
+    pub lane: Option<Lane>,
+}
+
+#[derive(Default)]
+pub(super) struct Timeline {
+    pub spans: Vec<Span>,
+    pub marks: Vec<Mark>,
+    /// The index of the record being read.
+    now: usize,
+    /// The spans that have not ended, by what they belong to.
+    open: HashMap<Owner, Vec<usize>>,
+    blocks: HashMap<String, Vec<String>>,
+    waiting: HashSet<String>,
+    /// How each replica was before it was paused.
+    unpaused: BTreeMap<usize, (&'static str, &'static str)>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Owner {
+    Node(String),
+    Pool(String),
+    Services(String),
+    Fault(String),
+    Replica(usize),
+    Waiting,
+}
+
+impl Timeline {
+    pub fn of(history: &History) -> Self {
+        let mut timeline = Self::default();
+        for (index, record) in history.records.iter().enumerate() {
+            timeline.now = index;
+            timeline.observe(&record.event);
+        }
+        timeline
+    }
+
+    fn observe(&mut self, event: &Event) {
+        match event {
+            Event::Step { .. } => self.mark("step", None),
+            Event::ApiServerRestarting => self.mark("restart", Some(Lane::Faults)),
+            Event::PoolAdded(pool) => {
+                let owner = || Owner::Pool(pool.name.clone());
+                self.begin(owner(), "pool", pool.to_string(), Place::Lane(Lane::Pools));
+                for range in pool.ranges() {
+                    let place = Place::Range { range, host_bits: Some(pool.host_bits_in(range.family())) };
+                    self.begin(owner(), "range", format!("pool {}", pool.name), place);
+                }
+            }
+            Event::PoolRemoved { name } => self.end(&Owner::Pool(name.clone())),
+            Event::ServiceRangeAdded { name, range } => {
+                let place = Place::Range { range: *range, host_bits: None };
+                self.begin(Owner::Services(name.clone()), "services", "Services".into(), place);
+            }
+            Event::ServiceRangeRemoved { name } => self.end(&Owner::Services(name.clone())),
+            Event::Node(node) => self.node(node),
+            Event::NodeGone { uid, .. } => {
+                self.end(&Owner::Node(uid.clone()));
+                self.set_waiting(uid, false);
+            }
+            Event::FaultInjected { name, effect } => {
+                let label = format!("{name}: {effect}");
+                self.begin(Owner::Fault(name.clone()), "fault", label, Place::Lane(Lane::Faults));
+            }
+            Event::FaultHit { .. } => self.mark("hit", Some(Lane::Faults)),
+            Event::FaultHealed { name } => self.end(&Owner::Fault(name.clone())),
+            Event::Replica { replica, change } => self.replica(*replica, *change),
+            Event::Exited { replica, .. } => {
+                self.end(&Owner::Replica(*replica));
+                self.mark("exit", Some(Lane::Replica(*replica)));
+            }
+            _ => {}
+        }
+    }
+
+    fn node(&mut self, node: &NodeState) {
+        self.set_waiting(&node.uid, node.blocks.is_empty());
+        let owner = || Owner::Node(node.uid.clone());
+        let class = if node.terminating { "terminating" } else { "block" };
+        let had = self.blocks.insert(node.uid.clone(), node.blocks.clone());
+        let was = self.open.get(&owner()).and_then(|spans| spans.first()).map(|&span| self.spans[span].class);
+        if had.as_ref() == Some(&node.blocks) && was == Some(class) {
+            return;
+        }
+        self.end(&owner());
+        for block in node.blocks.iter().filter_map(|text| Cidr::lenient(text)) {
+            self.begin(owner(), class, node.name.clone(), Place::Block { range: block.cidr, uid: node.uid.clone() });
+        }
+    }
+
+    fn set_waiting(&mut self, uid: &str, waits: bool) {
+        if waits && self.waiting.is_empty() {
+            self.begin(Owner::Waiting, "waiting", "a node has no block".into(), Place::Lane(Lane::Waiting));
+        }
+        if waits {
+            self.waiting.insert(uid.into());
+        } else if self.waiting.remove(uid) && self.waiting.is_empty() {
+            self.end(&Owner::Waiting);
+        }
+    }
+
+    fn replica(&mut self, replica: usize, change: ReplicaChange) {
+        let (class, label) = match change {
+            ReplicaChange::Started => *self.unpaused.entry(replica).insert_entry(("idle", "starting")).get(),
+            ReplicaChange::Ready => *self.unpaused.entry(replica).insert_entry(("running", "running")).get(),
+            ReplicaChange::Resumed => self.unpaused.get(&replica).copied().unwrap_or(("running", "running")),
+            ReplicaChange::Stopping => ("idle", "stopping"),
+            ReplicaChange::Paused => ("fault", "paused"),
+            // The fault that cuts it off has a span of its own.
+            ReplicaChange::Partitioned => return self.mark("hit", Some(Lane::Replica(replica))),
+        };
+        self.end(&Owner::Replica(replica));
+        self.begin(Owner::Replica(replica), class, label.into(), Place::Lane(Lane::Replica(replica)));
+    }
+
+    fn begin(&mut self, owner: Owner, class: &'static str, label: String, place: Place) {
+        self.open.entry(owner).or_default().push(self.spans.len());
+        self.spans.push(Span { from: self.now, to: None, class, label, place });
+    }
+
+    fn end(&mut self, owner: &Owner) {
+        for span in self.open.remove(owner).unwrap_or_default() {
+            self.spans[span].to = Some(self.now);
+        }
+    }
+
+    fn mark(&mut self, class: &'static str, lane: Option<Lane>) {
+        self.marks.push(Mark { at: self.now, class, lane });
+    }
+
+    /// The spans in which a node held addresses.
+    pub fn held_by<'a>(&'a self, node: &'a str) -> impl Iterator<Item = (&'a Span, Cidr)> {
+        self.spans.iter().filter_map(move |span| match &span.place {
+            Place::Block { range, uid } if uid == node => Some((span, *range)),
+            _ => None,
+        })
+    }
+
+    /// The addresses that two nodes shared, and when.
+    pub fn shared(&self, one: &str, other: &str) -> Vec<Span> {
+        let mut shared = Vec::new();
+        for (ours, our_range) in self.held_by(one) {
+            for (theirs, their_range) in self.held_by(other).filter(|(_, range)| range.overlaps(our_range)) {
+                let (from, to) = (ours.from.max(theirs.from), ours.to.into_iter().chain(theirs.to).min());
+                if to.is_none_or(|to| from < to) {
+                    // Of two ranges that overlap, the inner sorts last.
+                    let place = Place::Range { range: our_range.max(their_range), host_bits: None };
+                    let label = format!("{} overlaps {}", ours.label, theirs.label);
+                    shared.push(Span { from, to, class: "overlap", label, place });
+                }
+            }
+        }
+        shared
+    }
+}

@@ -1,0 +1,131 @@
+//! Joins the parts of a run that was spread with `--shard`.
+
+use std::collections::BTreeMap;
+
+use super::{Outcome, Report, Shard, Stored};
+use crate::checker::Verdict;
+use crate::error::{Error, Result};
+use crate::process::quoted;
+
+/// Why a shard skips a scenario that another is to run.
+pub(crate) const IN_ANOTHER_SHARD: &str = "in another shard";
+
+/// The report that one run would have given.
+pub(crate) fn join(parts: &[Stored]) -> Result<Report> {
+    let parts = in_order(parts)?;
+    parts.iter().try_for_each(|part| check_alike(parts[0], part))?;
+    let with_cluster: Vec<_> = parts.iter().filter_map(|part| Some((part, part.report.cluster.as_ref()?))).collect();
+    if let Some(pair) = with_cluster.windows(2).find(|pair| pair[0].1 != pair[1].1) {
+        return Err(mismatch(pair[0].0, pair[1].0, "the versions of Kubernetes and etcd"));
+    }
+
+    let first = &parts[0].report;
+    let outcomes = (0..first.scenarios.len()).map(|index| outcome_at(&parts, index)).collect::<Result<_>>()?;
+    let reports = || parts.iter().map(|part| &part.report);
+    let mut whole = Report {
+        cluster: reports().find_map(|report| report.cluster.clone()),
+        command: without_shard(&first.command),
+        shard: None,
+        started: reports().map(|report| report.started).min().unwrap_or(first.started),
+        seconds: (reports().map(|report| report.seconds).sum::<f64>() * 1000.0).round() / 1000.0,
+        interrupted: reports().any(|report| report.interrupted),
+        error: reports().find_map(|report| report.error.clone()),
+        ..first.clone()
+    };
+    whole.conclude(outcomes);
+    Ok(whole)
+}
+
+/// Each of the shards from 1 to N, and so at least one.
+fn in_order(parts: &[Stored]) -> Result<Vec<&Stored>> {
+    let (mut by_index, mut count) = (BTreeMap::<usize, &Stored>::new(), None);
+    for part in parts {
+        let Some(Shard { index, of }) = part.report.shard.filter(|it| (1..=it.of).contains(&it.index)) else {
+            return Err(Error::usage(format!("{} is not a shard, but other inputs are", part.folder.display()))
+                .help("merge the shards of each run first, and then set the whole runs side by side"));
+        };
+        let &mut (first, expected) = count.get_or_insert((part, of));
+        if of != expected {
+            return Err(mismatch(first, part, "the number of shards"));
+        }
+        if let Some(twin) = by_index.insert(index, part) {
+            let (twin, part) = (twin.folder.display(), part.folder.display());
+            return Err(Error::usage(format!("shard {index}/{of} is given twice: {twin} and {part}"))
+                .help("give each shard of one run once"));
+        }
+    }
+    let of = count.map_or(1, |(_, of)| of);
+    let missing: Vec<_> =
+        (1..=of).filter(|it| !by_index.contains_key(it)).take(20).map(|it| format!("{it}/{of}")).collect();
+    if !missing.is_empty() {
+        return Err(Error::usage(format!("missing shards: {}", missing.join(", ")))
+            .help("run them, and give the folders of all shards"));
+    }
+    Ok(by_index.into_values().collect())
+}
+
+fn check_alike(first: &Stored, other: &Stored) -> Result<()> {
+    let (a, b) = (&first.report, &other.report);
+    // Profile results are worked out against the built-in suite.
+    if b.ipamcheck != env!("CARGO_PKG_VERSION") {
+        let (folder, version) = (other.folder.display(), &b.ipamcheck);
+        return Err(Error::usage(format!("{folder} was written by ipamcheck {version}"))
+            .help("merge shards with the version that ran them"));
+    }
+    let scenarios = |report: &Report| report.scenarios.iter().map(|it| (it.name.clone(), it.digest.clone())).collect();
+    let (ours, theirs): (Vec<_>, Vec<_>) = (scenarios(a), scenarios(b));
+    let differences = [
+        (a.target != b.target, "the target"),
+        (a.backend != b.backend, "the back end"),
+        (a.strict != b.strict, "--strict"),
+        (ours != theirs, "their scenarios"),
+        (settings(&a.command) != settings(&b.command), "the values of --set"),
+    ];
+    differences.into_iter().find(|(differs, _)| *differs).map_or(Ok(()), |(_, what)| Err(mismatch(first, other, what)))
+}
+
+/// What came of a scenario in the one shard that it was dealt to.
+fn outcome_at(parts: &[&Stored], index: usize) -> Result<Outcome> {
+    let outcomes = parts.iter().map(|part| &part.report.scenarios[index]);
+    let owned: Vec<_> = outcomes.filter(|outcome| outcome.reason.as_deref() != Some(IN_ANOTHER_SHARD)).collect();
+    let is_left_out = |outcome: &&Outcome| outcome.verdict == Verdict::Skipped;
+    let left_out = owned.iter().copied().filter(is_left_out).count();
+    match owned.as_slice() {
+        [only] if left_out == 0 => Ok((*only).clone()),
+        [first, ..] if left_out == parts.len() => Ok((*first).clone()),
+        _ => {
+            let name = &parts[0].report.scenarios[index].name;
+            Err(Error::usage(format!("the shards do not match: they disagree on which of them runs {name}"))
+                .help("run every shard with the same --profile and --scenario"))
+        }
+    }
+}
+
+fn mismatch(one: &Stored, other: &Stored, what: &str) -> Error {
+    let (one, other) = (one.folder.display(), other.folder.display());
+    Error::usage(format!("the shards do not match: {one} and {other} differ in {what}"))
+        .help("run every shard with the same command, apart from --shard and --out")
+}
+
+/// The words of a command without a flag, and the values that the flag had.
+fn take_flag(command: &str, flag: &str) -> (Vec<String>, Vec<String>) {
+    let (mut rest, mut values) = (Vec::new(), Vec::new());
+    let mut words = shlex::split(command).unwrap_or_default().into_iter();
+    while let Some(word) = words.next() {
+        match word.strip_prefix(flag) {
+            Some("") => values.extend(words.next()),
+            Some(value) if value.starts_with('=') => values.push(value[1..].to_owned()),
+            _ => rest.push(word),
+        }
+    }
+    (rest, values)
+}
+
+fn settings(command: &str) -> BTreeMap<String, String> {
+    let values = take_flag(command, "--set").1;
+    values.iter().filter_map(|it| it.split_once('=')).map(|(key, value)| (key.into(), value.into())).collect()
+}
+
+fn without_shard(command: &str) -> String {
+    take_flag(command, "--shard").0.into_iter().map(quoted).collect::<Vec<_>>().join(" ")
+}
