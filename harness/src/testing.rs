@@ -76,3 +76,49 @@ impl Harness {
         assert!(faults.is_empty(), "\n{}", explanations.join("\n\n"));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    /// kube-controller-manager has no pool objects.
+    fn harness_and_unsupported() -> (Harness, Vec<Scenario>) {
+        (Harness::builder("kube-controller-manager").build().unwrap(), Scenario::built_in("deleted-pool-goes").unwrap())
+    }
+
+    #[rstest]
+    #[case::plain(Arguments::default(), (1, 0))]
+    #[case::included(Arguments { include_ignored: true, ..Arguments::default() }, (0, 1))]
+    #[case::alone(Arguments { ignored: true, ..Arguments::default() }, (0, 1))]
+    fn an_unsupported_scenario_never_passes(#[case] mut arguments: Arguments, #[case] ignored_and_failed: (u64, u64)) {
+        let (harness, rows) = harness_and_unsupported();
+        let log = tempfile::NamedTempFile::new().unwrap();
+        arguments.logfile = Some(log.path().display().to_string());
+        let counts = libtest_mimic::run(&arguments, vec![harness.trial(&rows[0], &arguments)]);
+        assert_eq!((counts.num_ignored, counts.num_failed), ignored_and_failed);
+        assert!(std::fs::read_to_string(log).unwrap().contains("the target has no `poolObject`"));
+    }
+
+    #[test]
+    fn nextest_is_told_what_to_leave_out() {
+        let (harness, unsupported) = harness_and_unsupported();
+        let strict = Harness { strict: true, ..harness.clone() };
+        let extended = harness.claimed().find(|it| it.is_extended() && harness.rig.why_unsupported(it).is_none());
+        let mandatory = Scenario::built_in("new-node").unwrap();
+        let list = Arguments { list: true, ..Arguments::default() };
+        let ignored_by = |harness: &Harness| {
+            [&unsupported[0], extended.unwrap(), &mandatory[0]].map(|it| harness.trial(it, &list).has_ignored_flag())
+        };
+        assert_eq!(ignored_by(&harness), [true, true, false]);
+        assert_eq!(ignored_by(&strict), [true, false, false]);
+    }
+
+    #[test]
+    #[should_panic(expected = "deleted-pool-goes: unsupported")]
+    fn an_unsupported_scenario_fails_an_ordinary_test() {
+        let (harness, rows) = harness_and_unsupported();
+        harness.assert_passes(&rows);
+    }
+}

@@ -10,7 +10,7 @@ use rstest::rstest;
 
 static REFERENCE: LazyLock<Harness> = LazyLock::new(|| common::reference().build().expect("the target is valid"));
 
-// The `kind` profile cannot run on every back end, which an attribute cannot say.
+// The `kind` profile cannot run on every back end, which an attribute cannot say: see kind_profile.rs.
 #[rstest]
 fn reference_passes(
     #[base_dir = "../scenarios"]

@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# Runs the suite as the action's inputs say, writes the job summary, and exits as ipamcheck did.
+set -euo pipefail
+
+report=$(mktemp -d -p "${RUNNER_TEMP:-/tmp}" ipamcheck-report.XXXXXX)
+echo "report=$report" >>"${GITHUB_OUTPUT:-/dev/stdout}"
+
+arguments=(--target="${INPUT_TARGET:?give the action a target}" --out="$report")
+[[ -z ${INPUT_KNOWN_FAILURES-} ]] || arguments+=(--known-failures="$INPUT_KNOWN_FAILURES")
+# xargs honours quotes and, unlike a shell, runs and expands nothing.
+words=$(xargs --no-run-if-empty printf '%s\n' <<<"${INPUT_ARGS-}")
+[[ -z $words ]] || mapfile -t -O "${#arguments[@]}" arguments <<<"$words"
+
+status=0
+"${INPUT_BINARY:-ipamcheck}" run "${arguments[@]}" || status=$?
+
+if [[ -f $report/report.json ]]; then
+    jq --raw-output --from-file "$(dirname "$0")/summary.jq" "$report/report.json"
+else
+    echo "ipamcheck ended with exit code $status before it could write a report. The step's log says why."
+fi >>"${GITHUB_STEP_SUMMARY:-/dev/stdout}"
+exit "$status"

@@ -1,0 +1,13 @@
+//! Makes a test of each scenario that a target claims. In your crate, this is a `[[test]]` with `harness = false`.
+//!
+//! It takes the arguments of any test binary: `cargo run --example whole_suite -- new-node`.
+
+use std::process::ExitCode;
+
+use ipamcheck::Harness;
+
+fn main() -> ipamcheck::Result<ExitCode> {
+    // For your own: `Harness::builder("target.yaml").set("binary", env!("CARGO_BIN_EXE_acme"))`.
+    let harness = Harness::builder("kube-controller-manager").build()?;
+    Ok(harness.test_main(harness.claimed()))
+}
