@@ -29,11 +29,14 @@ fn reference_as_image(folder: &Path) -> PathBuf {
     write_target(folder, &format!("{reference}\nimage: {IMAGE}\n"))
 }
 
-fn containers(arguments: &[&str]) -> usize {
-    let list = Command::new("podman").args(["ps", "--quiet", "--filter=label=ipamcheck.run"]).args(arguments).output();
-    let list = list.expect("podman is installed");
-    assert!(list.status.success(), "{list:?}");
-    String::from_utf8_lossy(&list.stdout).lines().count()
+fn podman(arguments: &[&str]) -> String {
+    let output = Command::new("podman").args(arguments).output().expect("podman is installed");
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+fn containers(filters: &[&str]) -> usize {
+    podman(&[&["ps", "--quiet", "--filter=label=ipamcheck.run"], filters].concat()).lines().count()
 }
 
 fn wait_until(what: &str, condition: impl Fn() -> bool) {
@@ -70,17 +73,24 @@ fn a_container_reads_its_files_and_its_exit_and_log_are_reported() {
     let target = r#"
 apiVersion: ipamcheck/v1
 kind: Target
-name: quitter
+name: idler
 profiles: [core]
-args: [validate, "{{ dir }}/config.yaml"]
-files: {config.yaml: "kind: {{ pool.ipv4 }}"}
-image: "#;
-    let target = write_target(folder.path(), &format!("{target}{IMAGE}"));
-    let harness = Harness::builder(target).out(folder.path()).build().unwrap();
-    let outcome = harness.run(&Scenario::built_in("new-node/ipv4").unwrap()[0]).unwrap();
-    assert_eq!(outcome.verdict, Verdict::Failed);
+image: localhost/bash:test
+args: [-c, 'trap "exit 7" HUP; echo "$GREETING $(<{{ dir }}/range)"; coproc read; wait']
+env: {GREETING: serving}
+files: {range: "{{ pool.ipv4 }}"}
+"#;
+    let harness = Harness::builder(write_target(folder.path(), target)).out(folder.path()).build().unwrap();
+    let mut session = harness.session("idler").unwrap();
+    session.steps("[{setPools: [{name: p, ipv4: 10.60.0.0/22, hostBits: 8}]}, {startTarget: {wait: false}}]").unwrap();
+    wait_until("the container has spoken", || podman(&["logs", "--latest"]).contains("serving"));
+    podman(&["kill", "--latest", "--signal=HUP"]);
+    session.steps("[{addNodes: [a]}, {expect: {nodes: [a]}}]").unwrap();
+
+    let outcome = session.finish().unwrap();
     let told = outcome.to_string();
-    assert!(told.contains("exit code 2") && told.contains("unknown kind `10.60.0.0/22`"), "{told}");
+    assert_eq!(outcome.verdict, Verdict::Failed, "{told}");
+    assert!(told.contains("exit code 7") && told.contains("| serving 10.60.0.0/22"), "{told}");
 }
 
 #[test]

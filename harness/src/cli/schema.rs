@@ -13,6 +13,8 @@ use crate::report::Status;
 use crate::scenario::ScenarioFile;
 use crate::target::TargetFile;
 
+const COLUMN: &str = r"^\$";
+
 #[derive(Args)]
 pub(super) struct PrintSchema {
     /// The kind of file [default: any, told apart by its `kind`]
@@ -72,6 +74,8 @@ fn scenario() -> Schema {
     let mut schema = derive::<ScenarioFile>();
     if let Some(Value::Array(steps)) = schema.pointer_mut("/definitions/Step/oneOf") {
         steps.push(json!({"const": "startTarget", "description": "Starts the replicas that are down."}));
+        // A column may name the step.
+        steps.push(json!({"type": "object", "minProperties": 1, "propertyNames": {"pattern": COLUMN}}));
     }
     allow_columns(&mut schema);
     schema
@@ -109,7 +113,7 @@ fn allow_columns(schema: &mut Schema) {
         };
         for value in values.into_iter().filter(|value| value.is_object() && value.get("const").is_none()) {
             let description = value.as_object_mut().and_then(|fields| fields.remove("description"));
-            *value = json!({"anyOf": [value.take(), {"type": "string", "pattern": "^\\$"}]});
+            *value = json!({"anyOf": [value.take(), {"type": "string", "pattern": COLUMN}]});
             if let Some(description) = description {
                 value["description"] = description;
             }

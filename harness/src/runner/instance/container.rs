@@ -5,6 +5,8 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt};
@@ -12,10 +14,11 @@ use testcontainers::bollard::Docker;
 use testcontainers::bollard::errors::Error as EngineError;
 use testcontainers::bollard::query_parameters::{KillContainerOptionsBuilder, LogsOptionsBuilder};
 use testcontainers::core::Mount;
-use testcontainers::core::client::docker_client_instance;
+use testcontainers::core::client::{ClientError, docker_client_instance};
 use testcontainers::runners::AsyncRunner;
-use testcontainers::{ContainerRequest, GenericImage, ImageExt};
+use testcontainers::{ContainerRequest, GenericImage, ImageExt, TestcontainersError};
 use tokio::sync::{OnceCell, oneshot};
+use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{Home, Instance, Launcher, Signal};
@@ -26,6 +29,7 @@ use crate::process::{Cleanup, Exit};
 use crate::target::Launch;
 
 const LABEL: &str = "ipamcheck.run";
+const EXIT_IS_SEEN_WITHIN: Duration = Duration::from_secs(30);
 const NO_ENGINE: &str = "start Docker, or `podman system service` with DOCKER_HOST set to its socket";
 
 /// Twice, since the engine may still be making a container that the harness asked for just before it died.
@@ -99,15 +103,7 @@ impl Engine {
             Signal::Pause => self.api.pause_container(id).await,
             Signal::Resume => self.api.unpause_container(id).await,
         };
-        let Err(error) = sent else { return Ok(()) };
-        // Engines refuse, each in its own way, to signal what has ended or to resume what is not paused.
-        let is_moot = match self.api.inspect_container(id, None).await {
-            Ok(found) => found.state.is_some_and(|state| {
-                state.paused != Some(true) && (signal == Signal::Resume || state.running != Some(true))
-            }),
-            Err(error) => matches!(error, EngineError::DockerResponseServerError { status_code: 404, .. }),
-        };
-        if is_moot { Ok(()) } else { Err(error).cannot("signal the target's container") }
+        sent.cannot("signal the target's container")
     }
 }
 
@@ -164,7 +160,7 @@ impl Launcher for Containers {
             let (announce, announced) = oneshot::channel();
             // A task owns the container, since it can be removed only inside the runtime, and its start not undone.
             let life = tokio::spawn(async move {
-                let container = request.start().await.cannot("start the target's container")?;
+                let container = request.start().await.map_err(start_failure)?;
                 let id = container.id().to_owned();
                 let _ = announce.send(id.clone());
                 let exit = dropped.run_until_cancelled(engine.wait_for_exit(&id)).await.transpose()?;
@@ -178,7 +174,7 @@ impl Launcher for Containers {
                 Err(silence) => return life.await.and(Err(silence).cannot("start the target's container")),
             };
             let pid = engine.pid(&id).await;
-            Ok(Arc::new(Container { engine, id, pid, life, _kill_on_drop: kill_on_drop }) as _)
+            Ok(Arc::new(Container { engine, id, pid, is_paused: false.into(), life, _kill_on_drop: kill_on_drop }) as _)
         })
     }
 }
@@ -187,6 +183,7 @@ struct Container {
     engine: &'static Engine,
     id: String,
     pid: Option<u32>,
+    is_paused: AtomicBool,
     life: Shared<BoxFuture<'static, Result<Exit>>>,
     _kill_on_drop: DropGuard,
 }
@@ -198,14 +195,34 @@ impl Instance for Container {
 
     fn signal(&self, signal: Signal) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
-            self.engine.signal(&self.id, signal).await?;
-            // A frozen process does not die until it is thawed.
-            if signal == Signal::Kill { self.engine.signal(&self.id, Signal::Resume).await } else { Ok(()) }
+            let was_paused = self.is_paused.swap(signal == Signal::Pause, Ordering::Relaxed);
+            let sent = match (signal, was_paused) {
+                (Signal::Pause, true) | (Signal::Resume, false) => Ok(()),
+                _ => self.engine.signal(&self.id, signal).await,
+            };
+            if was_paused && matches!(signal, Signal::Terminate | Signal::Kill) {
+                // A frozen process cannot die. Docker has thawed it already, and refuses to again.
+                let _ = self.engine.signal(&self.id, Signal::Resume).await;
+            }
+            let Err(refusal) = sent else { return Ok(()) };
+            // Engines refuse, each in its own way, to signal what has just ended.
+            timeout(EXIT_IS_SEEN_WITHIN, self.exited()).await.map(drop).or(Err(refusal))
         })
     }
 
     fn exited(&self) -> BoxFuture<'_, Result<Exit>> {
         self.life.clone().boxed()
+    }
+}
+
+fn start_failure(error: TestcontainersError) -> Error {
+    match error {
+        // For a moment after an exit, podman reports a state that Docker's API lacks. testcontainers then removes it.
+        TestcontainersError::Client(ClientError::InspectContainer(EngineError::JsonDataError { .. })) => {
+            Error::environment("the target's container ended at once, and its exit code and log were lost")
+                .help("run its command with `podman run` to see why")
+        }
+        other => Error::environment(format!("cannot start the target's container: {other}")),
     }
 }
 
