@@ -1,3 +1,89 @@
-//! The command.
+//! A small node CIDR allocator with faults that can be switched on, to prove that the suite can fail.
+//!
+//! It is for tests alone. docs/mutants.md tells how it is used.
 
-fn main() {}
+mod allocator;
+mod api;
+mod cidr;
+mod feed;
+mod flag_pool;
+mod lease;
+mod ledger;
+mod node;
+mod pool;
+mod selector;
+mod store;
+mod switches;
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum};
+use ipnet::IpNet;
+
+use crate::allocator::Allocator;
+use crate::api::{Cluster, Result};
+use crate::pool::PoolKind;
+use crate::store::Store;
+use crate::switches::{Fault, Oddity};
+
+/// A node CIDR allocator that can be made wrong, for testing ipamcheck. It serves the cluster in $KUBECONFIG.
+#[derive(Parser)]
+struct Options {
+    /// Print the name of every fault, and exit.
+    #[arg(long)]
+    list_faults: bool,
+    /// The one thing to get wrong.
+    #[arg(long)]
+    fault: Option<Fault>,
+    /// A lawful habit to take up.
+    #[arg(long)]
+    oddity: Option<Oddity>,
+
+    /// The kind of object that pools are.
+    #[arg(long, default_value = "cluster-cidr")]
+    pool_kind: PoolKind,
+    /// A JSON file that maps names to AddressPool specs, to use in place of objects.
+    #[arg(long)]
+    pool_file: Option<PathBuf>,
+    /// Ranges to make a ClusterCIDR of.
+    #[arg(long, value_delimiter = ',')]
+    cluster_cidr: Vec<IpNet>,
+    /// The host bits of that ClusterCIDR.
+    #[arg(long, default_value_t = 8)]
+    host_bits: u8,
+    /// Ranges to keep out of, beside those of ServiceCIDR objects.
+    #[arg(long, value_delimiter = ',')]
+    service_ranges: Vec<IpNet>,
+
+    /// Where to keep a node's blocks.
+    #[arg(long, default_value = "spec")]
+    store: Store,
+    /// Serve only nodes whose providerID is this, followed by their name.
+    #[arg(long)]
+    provider: Option<String>,
+    /// Serve only while holding a Lease.
+    #[arg(long)]
+    leader_elect: bool,
+    /// A folder that outlasts a restart.
+    #[arg(long)]
+    state_dir: Option<PathBuf>,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result {
+    let options = Options::parse();
+    if options.list_faults {
+        let faults = Fault::value_variants().iter().filter_map(Fault::to_possible_value);
+        faults.for_each(|fault| println!("{}", fault.get_name()));
+        return Ok(());
+    }
+    switches::set(options.fault, options.oddity);
+
+    let cluster = Cluster::connect().await?;
+    let elects = options.leader_elect && !Fault::SkipsElection.is_on();
+    let term = if elects { Some(lease::win(&cluster).await) } else { None };
+    if !options.cluster_cidr.is_empty() {
+        flag_pool::establish(&cluster, &options.cluster_cidr, options.host_bits).await?;
+    }
+    Allocator::new(cluster, options, term).run().await
+}

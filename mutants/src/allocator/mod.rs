@@ -1,0 +1,122 @@
+//! The loop: learn of one change, then do whatever is due, one request at a time.
+
+mod nodes;
+mod pools;
+mod serve;
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
+
+use ipnet::IpNet;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use tokio::sync::mpsc::unbounded_channel;
+use tokio::time::timeout;
+
+use crate::api::{Cluster, Result};
+use crate::feed::{Change, Feed, Subject};
+use crate::lease::Term;
+use crate::ledger::Ledger;
+use crate::pool::{self, Pool};
+use crate::switches::Fault;
+use crate::{Options, cidr};
+
+/// How often it looks for retries that have come due.
+const TICK: Duration = Duration::from_millis(50);
+
+pub struct Allocator {
+    cluster: Cluster,
+    options: Options,
+    term: Option<Term>,
+    ledger: Ledger,
+    // All by name.
+    nodes: BTreeMap<String, nodes::Tracked>,
+    pools: BTreeMap<String, Pool>,
+    service_cidrs: BTreeMap<String, Vec<IpNet>>,
+    deleted_names: HashSet<String>,
+    listed: Vec<Subject>,
+}
+
+impl Allocator {
+    pub fn new(cluster: Cluster, options: Options, term: Option<Term>) -> Self {
+        Self {
+            ledger: Ledger::new(options.state_dir.clone()),
+            cluster,
+            options,
+            term,
+            nodes: BTreeMap::new(),
+            pools: BTreeMap::new(),
+            service_cidrs: BTreeMap::new(),
+            deleted_names: HashSet::new(),
+            listed: Vec::new(),
+        }
+    }
+
+    pub async fn run(mut self) -> Result {
+        let (sender, mut changes) = unbounded_channel();
+        let follow = |subject, objects| tokio::spawn(Feed { subject, objects, changes: sender.clone() }.run());
+
+        // The rules come first, so that no node is ever looked at without them.
+        let mut rules = Vec::new();
+        follow(Subject::ServiceCidrs, self.cluster.all("networking.k8s.io", "ServiceCIDR"));
+        if !Fault::ServesBeforeServiceCidrs.is_on() {
+            rules.push(Subject::ServiceCidrs);
+        }
+        if let Some(file) = &self.options.pool_file {
+            self.pools.extend(pool::read_file(file)?.into_iter().map(|pool| (pool.name.clone(), pool)));
+        } else {
+            follow(Subject::Pools, self.options.pool_kind.objects(&self.cluster));
+            rules.push(Subject::Pools);
+        }
+        while !rules.iter().all(|subject| self.listed.contains(subject))
+            && let Some((subject, change)) = changes.recv().await
+        {
+            self.learn(subject, change).await;
+        }
+        if Fault::ReleasesPoolsAtStart.is_on() {
+            self.release_pools().await;
+        }
+
+        follow(Subject::Nodes, self.cluster.nodes());
+        loop {
+            let next = timeout(TICK, changes.recv()).await.ok().flatten();
+            let is_about_pools = matches!(next, Some((Subject::Pools, _)));
+            if let Some((subject, change)) = next {
+                self.learn(subject, change).await;
+            }
+            self.serve_nodes().await;
+            if self.listed.contains(&Subject::Nodes) && (is_about_pools || !Fault::ReleasesOnlyOnPoolEvents.is_on()) {
+                self.release_pools().await;
+            }
+        }
+    }
+
+    async fn learn(&mut self, subject: Subject, change: Change) {
+        let is_first_list = matches!(change, Change::Listed(_)) && !self.listed.contains(&subject);
+        match subject {
+            Subject::Nodes => self.learn_of_nodes(change, is_first_list).await,
+            Subject::Pools => self.learn_of_pools(change),
+            Subject::ServiceCidrs => self.learn_of_service_cidrs(change),
+        }
+        self.listed.extend(is_first_list.then_some(subject));
+    }
+
+    fn learn_of_service_cidrs(&mut self, change: Change) {
+        let entry = |object: DynamicObject| (object.name_any(), cidr::parse_list(&object.data["spec"]["cidrs"]));
+        match change {
+            Change::Listed(objects) => self.service_cidrs = objects.into_iter().map(entry).collect(),
+            _ if Fault::IgnoresNewServiceCidrs.is_on() => {}
+            Change::Added(object) | Change::Modified(object) => self.service_cidrs.extend([entry(object)]),
+            Change::Deleted(object) => drop(self.service_cidrs.remove(&object.name_any())),
+        }
+    }
+
+    fn service_ranges(&self) -> Vec<IpNet> {
+        let configured = self.options.service_ranges.iter().filter(|_| !Fault::IgnoresServiceRanges.is_on());
+        configured.chain(self.service_cidrs.values().flatten()).copied().collect()
+    }
+
+    fn may_write(&self) -> bool {
+        self.term.as_ref().is_none_or(Term::is_valid)
+    }
+}

@@ -1,0 +1,194 @@
+//! Keeps the ledger in step with the nodes.
+
+use std::time::{Duration, Instant};
+
+use ipnet::IpNet;
+use kube::ResourceExt;
+
+use super::Allocator;
+use crate::cidr::is_ipv4;
+use crate::feed::Change;
+use crate::ledger::Claim;
+use crate::node::Node;
+use crate::pool::{self, Pool};
+use crate::store::NODE_FINALIZER;
+use crate::switches::{Fault, Oddity};
+
+const SLOW_START: Duration = Duration::from_millis(600);
+
+pub struct Tracked {
+    pub node: Node,
+    /// The blocks that were chosen for it. Every attempt writes the same, since a failed one may have landed.
+    pub plan: Option<Claim>,
+    /// When to try to serve it, if at all.
+    pub due: Option<Instant>,
+    pub failures: u32,
+    pub found_no_room: bool,
+}
+
+/// How a node came to be known.
+#[derive(Clone, Copy, PartialEq)]
+enum Via {
+    FirstList,
+    Relist,
+    Addition,
+    Update,
+}
+
+impl Allocator {
+    pub(super) async fn learn_of_nodes(&mut self, change: Change, is_first_list: bool) {
+        let store = self.options.store;
+        let read = |object| Node::read(object, store);
+        match change {
+            Change::Listed(objects) if is_first_list => self.start_from(objects.into_iter().map(read).collect()).await,
+            Change::Listed(objects) => self.relist(objects.into_iter().map(read).collect()).await,
+            Change::Added(object) => self.see(read(object), Via::Addition),
+            Change::Modified(object) => self.see(read(object), Via::Update),
+            Change::Deleted(object) => self.forget(&object.name_any()).await,
+        }
+    }
+
+    async fn start_from(&mut self, nodes: Vec<Node>) {
+        let mut kept_elsewhere = self.options.store.recover(&self.cluster, &nodes).await;
+        for mut node in nodes {
+            node.blocks.extend(kept_elsewhere.remove(&node.uid).unwrap_or_default());
+            self.see(node, Via::FirstList);
+        }
+    }
+
+    async fn relist(&mut self, nodes: Vec<Node>) {
+        let is_listed = |known: &Node| nodes.iter().any(|node| node.uid == known.uid);
+        let missing: Vec<_> = self.nodes.values().map(|it| &it.node).filter(|it| !is_listed(it)).cloned().collect();
+        for gone in missing {
+            Fault::CrashesOnMissedDeletion.crash_if(true);
+            let has_namesake = nodes.iter().any(|node| node.name == gone.name);
+            let goes_unnoticed = if has_namesake { Fault::RelistMatchesNames } else { Fault::RelistMissesDeletions };
+            if !goes_unnoticed.is_on() {
+                self.forget(&gone.name).await;
+            }
+        }
+        nodes.into_iter().for_each(|node| self.see(node, Via::Relist));
+    }
+
+    fn see(&mut self, mut node: Node, via: Via) {
+        let mut tracked = match self.nodes.remove(&node.name) {
+            Some(known) => {
+                if Fault::IgnoresRelabelling.is_on() {
+                    node.labels = known.node.labels.clone();
+                }
+                if known.node.blocks.is_empty() {
+                    self.update_waiting(known, node, via)
+                } else {
+                    self.update_served(known, node)
+                }
+            }
+            None => {
+                let due = self.first_attempt(&node, via);
+                let tracked = Tracked { node, plan: None, due, failures: 0, found_no_room: false };
+                self.count_blocks(&tracked, via);
+                tracked
+            }
+        };
+        let Node { uid, name, terminating, finalizers, blocks, .. } = &tracked.node;
+        let is_held_by_us_alone = finalizers == &[NODE_FINALIZER];
+        if *terminating && (is_held_by_us_alone || Fault::FreesTerminatingNodes.is_on()) {
+            self.ledger.free(uid);
+        }
+        tracked.due.take_if(|_| !blocks.is_empty());
+        self.nodes.insert(name.clone(), tracked);
+    }
+
+    fn first_attempt(&self, node: &Node, via: Via) -> Option<Instant> {
+        let provider = self.options.provider.as_ref();
+        let is_passed_over = provider.is_some_and(|prefix| node.provider_id != Some(format!("{prefix}{}", node.name)))
+            || (Fault::WaitsForAnUpdate.is_on() && via == Via::Addition)
+            || (Fault::SkipsListedNodes.is_on() && via == Via::FirstList)
+            || (Fault::RemembersNames.is_on() && self.deleted_names.contains(&node.name));
+        (!is_passed_over).then(|| Instant::now() + if Oddity::Slow.is_on() { SLOW_START } else { Duration::ZERO })
+    }
+
+    fn update_waiting(&mut self, mut tracked: Tracked, node: Node, via: Via) -> Tracked {
+        if tracked.node.version == node.version {
+            return tracked;
+        }
+        if Fault::ReservesOnStaleEvents.is_on() && node.blocks.is_empty() {
+            self.ledger.leak(tracked.plan.take().into_iter().flat_map(|plan| plan.blocks));
+        }
+        tracked.due = self.first_attempt(&node, via);
+        tracked.node = node;
+        self.count_blocks(&tracked, via);
+        tracked
+    }
+
+    fn update_served(&mut self, mut tracked: Tracked, node: Node) -> Tracked {
+        if Fault::ReservesOnEveryUpdate.is_on()
+            && let Some(another) = self.choose(&node)
+        {
+            self.ledger.leak(another.blocks);
+        }
+        tracked.node = Node { blocks: tracked.node.blocks, ..node };
+        tracked
+    }
+
+    /// Enters the blocks that a node is first seen with, in place of any that were planned.
+    fn count_blocks(&mut self, Tracked { node, plan, .. }: &Tracked, via: Via) {
+        if node.blocks.is_empty() {
+            return;
+        }
+        let (own, spare): (Vec<_>, Vec<_>) =
+            plan.iter().partition(|plan| plan.blocks.iter().all(|block| node.blocks.contains(block)));
+        if Fault::LeaksSpareBlock.is_on() {
+            self.ledger.leak(spare.iter().flat_map(|plan| plan.blocks.clone()));
+        }
+
+        let live = || self.pools.values().filter(|pool| !pool.terminating);
+        let is_home = |pool: &Pool| node.blocks.iter().any(|&block| pool.contains(block));
+        let is_stray = !live().any(is_home);
+        Fault::CrashesOnStrayBlock.crash_if(is_stray);
+        Fault::CrashesOnExtraFamily.crash_if(live().any(|it| is_home(it) && it.ranges.len() < node.blocks.len()));
+
+        let took_over = self.term.as_ref().is_some_and(|term| term.has_predecessor);
+        let is_overlooked = (Fault::StartsEmpty.is_on() && via == Via::FirstList)
+            || (Fault::TakesOverWithOldView.is_on() && via == Via::FirstList && took_over)
+            || (Fault::IgnoresForeignBlocks.is_on() && via != Via::FirstList && own.is_empty())
+            || (Fault::FreesButKeepsWriting.is_on() && !own.is_empty())
+            || (Fault::IgnoresBlocksBeforePool.is_on() && is_stray)
+            || (Fault::IgnoresUnmatchedHolders.is_on() && self.has_no_pool(node));
+        if is_overlooked {
+            return;
+        }
+        let mut blocks = node.blocks.clone();
+        if Fault::RelearnsOneFamily.is_on() && via == Via::FirstList {
+            blocks.truncate(1);
+        }
+        self.ledger.claim(&node.uid, Claim { blocks, pool: own.first().and_then(|plan| plan.pool.clone()) });
+    }
+
+    async fn forget(&mut self, name: &str) {
+        let Some(Tracked { node, plan, .. }) = self.nodes.remove(name) else { return };
+        Fault::CrashesOnIpv6First.crash_if(matches!(node.blocks[..], [first, _] if !is_ipv4(first)));
+        self.options.store.discard(&self.cluster, name).await;
+        self.deleted_names.insert(name.into());
+        let blocks = self.ledger.free(&node.uid);
+
+        let is_leaked = Fault::NeverFrees.is_on()
+            || (Fault::LeaksOnDeletionMidWrite.is_on() && node.blocks.is_empty())
+            || (Fault::PinsInheritedBlocks.is_on() && plan.is_none())
+            || (Fault::LeaksRelabelledNodes.is_on() && self.has_no_pool(&node));
+        if is_leaked {
+            self.ledger.leak(blocks);
+        } else if Fault::FreesOneFamily.is_on() {
+            self.ledger.leak(blocks.into_iter().skip(1));
+        } else if Fault::FreesSharedBlocks.is_on() {
+            self.ledger.wipe(blocks);
+        } else if Fault::FreesWholeWideBlock.is_on() {
+            let ranges = || self.pools.values().filter(|pool| !pool.terminating).flat_map(|pool| &pool.ranges);
+            let around = |block: IpNet| ranges().filter_map(move |range| range.block_around(block));
+            self.ledger.wipe(blocks.into_iter().flat_map(around));
+        }
+    }
+
+    fn has_no_pool(&self, node: &Node) -> bool {
+        pool::ranked(self.pools.values(), node).is_empty()
+    }
+}

@@ -1,0 +1,80 @@
+//! Follows pool objects, and keeps them while their blocks are in use.
+
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::Allocator;
+use crate::api;
+use crate::feed::Change;
+use crate::pool::{FINALIZER, Pool};
+use crate::switches::Fault;
+
+impl Allocator {
+    pub(super) fn learn_of_pools(&mut self, change: Change) {
+        let kind = self.options.pool_kind;
+        match change {
+            Change::Listed(objects) => {
+                self.pools.clear();
+                objects.into_iter().for_each(|object| self.see_pool(kind.read(object)));
+            }
+            Change::Added(object) => {
+                let pool = kind.read(object);
+                if Fault::NewPoolWakesNobody.is_on() {
+                    self.nodes.values_mut().for_each(|tracked| tracked.due = None);
+                }
+                if !(Fault::SkipsFinalizedPools.is_on() && pool.is_protected()) {
+                    self.see_pool(pool);
+                }
+            }
+            Change::Modified(object) => self.see_pool(kind.read(object)),
+            Change::Deleted(object) => {
+                let gone = self.pools.remove(&object.name_any());
+                if Fault::ForgetsRemovedPools.is_on() {
+                    self.ledger.wipe(gone.iter().flat_map(|pool| &pool.ranges).map(|range| range.whole));
+                }
+            }
+        }
+    }
+
+    fn see_pool(&mut self, pool: Pool) {
+        if Fault::KeepsOnePoolPerSelector.is_on() {
+            self.pools.retain(|_, other| other.selector != pool.selector);
+        }
+        if Fault::ForgetsReplacedPools.is_on() && pool.terminating {
+            self.ledger.wipe(pool.ranges.iter().map(|range| range.whole));
+        }
+        self.pools.insert(pool.name.clone(), pool);
+    }
+
+    /// To be done before a node is served from this pool.
+    pub(super) async fn protect(&mut self, name: &str) -> kube::Result<()> {
+        let needs_it = |pool: &&Pool| !pool.is_protected() && !pool.terminating && self.options.pool_file.is_none();
+        match self.pools.get(name).filter(needs_it).cloned() {
+            Some(mut pool) if !Fault::NeverProtectsPools.is_on() => {
+                pool.finalizers.push(FINALIZER.into());
+                self.write_finalizers(pool).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Lets go of the terminating pools whose blocks are all free.
+    pub(super) async fn release_pools(&mut self) {
+        let is_done = |pool: &&Pool| pool.terminating && pool.is_protected() && !self.ledger.is_in_use(pool);
+        for mut pool in self.pools.values().filter(is_done).cloned().collect::<Vec<_>>() {
+            pool.finalizers.retain(|finalizer| finalizer != FINALIZER && !Fault::WipesPoolFinalizers.is_on());
+            if self.may_write()
+                && let Err(error) = self.write_finalizers(pool).await
+            {
+                eprintln!("cannot release a pool: {error}");
+            }
+        }
+    }
+
+    async fn write_finalizers(&mut self, pool: Pool) -> kube::Result<()> {
+        let patch = json!({"metadata": {"resourceVersion": pool.version, "finalizers": pool.finalizers}});
+        let written = api::merge(&self.options.pool_kind.objects(&self.cluster), &pool.name, patch).await?;
+        self.pools.insert(pool.name.clone(), Pool { version: written.resource_version().unwrap_or_default(), ..pool });
+        Ok(())
+    }
+}

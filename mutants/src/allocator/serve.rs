@@ -1,0 +1,141 @@
+//! Gives blocks to the nodes that wait.
+
+use std::time::{Duration, Instant};
+
+use kube::ResourceExt;
+use kube::api::DeleteParams;
+use serde_json::json;
+
+use super::Allocator;
+use super::nodes::Tracked;
+use crate::api::{self, GROUP, RETRY_PAUSE};
+use crate::cidr::is_ipv4;
+use crate::ledger::Claim;
+use crate::node::Node;
+use crate::pool;
+use crate::store::NODE_FINALIZER;
+use crate::switches::{Fault, Oddity};
+
+const SLOW_RETRY_PAUSE: Duration = Duration::from_secs(2);
+
+impl Allocator {
+    pub(super) async fn serve_nodes(&mut self) {
+        let is_due = |tracked: &&Tracked| tracked.due.is_some_and(|due| due <= Instant::now());
+        let names: Vec<_> = self.nodes.values().filter(is_due).map(|tracked| tracked.node.name.clone()).collect();
+        for name in names {
+            if self.may_write()
+                && let Some(mut tracked) = self.nodes.remove(&name)
+            {
+                self.serve(&mut tracked).await;
+                self.nodes.insert(name, tracked);
+            }
+        }
+        if Fault::OverlapsForAMoment.is_on() {
+            self.let_nodes_go().await;
+        }
+    }
+
+    async fn serve(&mut self, tracked: &mut Tracked) {
+        if tracked.plan.is_none() {
+            tracked.plan = self.choose(&tracked.node);
+            if let Some(plan) = tracked.plan.clone().filter(|_| !Fault::ReservesNothing.is_on()) {
+                self.ledger.claim(&tracked.node.uid, plan);
+            }
+        }
+        let Some(plan) = tracked.plan.clone() else { return self.turn_away(tracked).await };
+        let mut written = self.write(&mut tracked.node, &plan).await;
+        while Fault::NeverBacksOff.is_on() && written.as_ref().is_err_and(|error| api::status(error) >= Some(500)) {
+            written = self.write(&mut tracked.node, &plan).await;
+        }
+        match written {
+            Ok(()) => {
+                eprintln!("gave {} {:?}", tracked.node.name, plan.blocks);
+                tracked.due = None;
+            }
+            Err(error) => {
+                eprintln!("cannot give {} {:?}: {error}", tracked.node.name, plan.blocks);
+                self.put_off(tracked, &error);
+            }
+        }
+    }
+
+    pub(super) fn choose(&mut self, node: &Node) -> Option<Claim> {
+        let mut pools = pool::ranked(self.pools.values(), node);
+        Fault::CrashesWithoutPool.crash_if(pools.is_empty());
+        if Fault::StopsAtFullPool.is_on() {
+            pools.truncate(1);
+        }
+        let off_limits = self.service_ranges();
+        let mut offers = pools.iter().filter_map(|pool| Some((pool, self.ledger.choose(pool, &off_limits)?)));
+        let (pool, mut blocks) = offers.next()?;
+        if Fault::MixesPools.is_on()
+            && let [only] = blocks[..]
+        {
+            blocks.extend(offers.flat_map(|(_, more)| more).find(|&other| is_ipv4(other) != is_ipv4(only)));
+        }
+        Some(Claim { blocks, pool: Some(pool.name.clone()) })
+    }
+
+    async fn write(&mut self, node: &mut Node, plan: &Claim) -> kube::Result<()> {
+        self.protect(plan.pool.as_deref().unwrap_or_default()).await?;
+        if Oddity::MarksNodes.is_on() {
+            self.mark(node).await?;
+        }
+        self.options.store.write(&self.cluster, node, &plan.blocks).await.map(drop)
+    }
+
+    async fn mark(&self, node: &mut Node) -> kube::Result<()> {
+        let key = format!("{GROUP}/managed");
+        if !node.labels.contains_key(&key) {
+            let taints = [&node.taints[..], &[json!({"key": key, "effect": "PreferNoSchedule"})]].concat();
+            let metadata = json!({"resourceVersion": node.version, "labels": {&key: ""}, "annotations": {&key: ""}});
+            let patch = json!({"metadata": metadata, "spec": {"taints": taints}});
+            let marked = api::merge(&self.cluster.nodes(), &node.name, patch).await?;
+            (node.version, node.labels) = (marked.resource_version().unwrap_or_default(), marked.labels().clone());
+        }
+        Ok(())
+    }
+
+    fn put_off(&mut self, tracked: &mut Tracked, error: &kube::Error) {
+        tracked.failures += 1;
+        let pause = if Oddity::Slow.is_on() { SLOW_RETRY_PAUSE } else { RETRY_PAUSE };
+        tracked.due = Some(Instant::now() + pause).filter(|_| !Fault::NeverRetries.is_on());
+
+        if Fault::LeaksOnRefusal.is_on() {
+            self.ledger.leak(tracked.plan.take().into_iter().flat_map(|plan| plan.blocks));
+        } else if Fault::FreesButKeepsWriting.is_on() && tracked.failures == 3 {
+            self.ledger.free(&tracked.node.uid);
+        } else if Fault::FreesOnLostReply.is_on() && api::status(error).is_none() {
+            self.ledger.free(&tracked.node.uid);
+            tracked.plan = None;
+        }
+    }
+
+    async fn turn_away(&self, tracked: &mut Tracked) {
+        let Node { name, uid, .. } = &tracked.node;
+        Fault::CrashesWhenFull.crash_if(true);
+        tracked.due.take_if(|_| Fault::ForgetsWaitingNodes.is_on());
+        if std::mem::replace(&mut tracked.found_no_room, true) {
+            return;
+        }
+        eprintln!("no room for {name}");
+        let event = json!({
+            "metadata": {"generateName": format!("{name}.")},
+            "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid},
+            "type": "Warning", "reason": "NoRoom", "message": "No pool has a block for this node.",
+        });
+        if let Err(error) = api::create(&self.cluster.namespaced("", "Event"), event).await {
+            eprintln!("cannot record an Event: {error}");
+        }
+        if Fault::DeletesWaitingNodes.is_on() {
+            let _ = self.cluster.nodes().delete(name, &DeleteParams::default()).await;
+        }
+    }
+
+    async fn let_nodes_go(&self) {
+        let nodes = self.nodes.values().map(|tracked| &tracked.node);
+        for node in nodes.filter(|node| node.terminating && node.finalizers == [NODE_FINALIZER]) {
+            let _ = api::merge(&self.cluster.nodes(), &node.name, json!({"metadata": {"finalizers": null}})).await;
+        }
+    }
+}

@@ -1,0 +1,251 @@
+//! What can be switched on. The rest of the code is a correct allocator, except where it asks `is_on`.
+
+use std::sync::OnceLock;
+
+use clap::ValueEnum;
+
+/// A way to be wrong.
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Fault {
+    /// Keeps nodes by a finalizer, and passes a block on one request before it lets the old holder go.
+    OverlapsForAMoment,
+    /// Writes a block with a host bit set.
+    MisalignsBlocks,
+    /// Writes half of the block that it chose.
+    HalvesBlocks,
+    /// Exits when every pool is full.
+    CrashesWhenFull,
+    /// Deletes a node for which it has no room.
+    DeletesWaitingNodes,
+    /// Wipes the labels of a node that it serves.
+    WipesLabels,
+    /// Wipes the finalizers of a node that it serves.
+    WipesFinalizers,
+
+    /// Serves a new node only once it is updated.
+    WaitsForAnUpdate,
+    /// Does not serve the nodes of its first list.
+    SkipsListedNodes,
+    /// Never uses a range's first block.
+    SkipsFirstBlock,
+    /// Never uses a range's last block.
+    SkipsLastBlock,
+    /// Uses one block beyond the range.
+    RunsPastTheEnd,
+    /// Does not look at a waiting node again until it is updated.
+    ForgetsWaitingNodes,
+    /// Never frees a block.
+    NeverFrees,
+    /// Frees a block as soon as its node is terminating.
+    FreesTerminatingNodes,
+    /// Does not count blocks that others set while it runs.
+    IgnoresForeignBlocks,
+    /// Does not count the blocks in its first list.
+    StartsEmpty,
+    /// Serves each node of its first list before it reads the next.
+    ServesWhileListing,
+    /// Restores its ledger from disk, with the nodes that have gone since.
+    TrustsItsCheckpoint,
+    /// Serves each name once.
+    RemembersNames,
+    /// Takes the lowest block that its watch does not show as held.
+    ReservesNothing,
+    /// Goes through a range once.
+    NeverWrapsAround,
+    /// Takes another block whenever a served node is updated.
+    ReservesOnEveryUpdate,
+    /// Does not keep out of `--service-ranges`.
+    IgnoresServiceRanges,
+    /// Finds no block in a range of exactly one.
+    NeedsTwoBlocks,
+    /// Frees a block that two nodes hold when the first goes.
+    FreesSharedBlocks,
+
+    /// Writes only the first block of a dual-stack pool.
+    WritesOneFamily,
+    /// Loses the block of one family when the other is full.
+    LeaksSpareFamily,
+    /// Frees only a node's first block.
+    FreesOneFamily,
+    /// Counts only the first block of each node in its first list.
+    RelearnsOneFamily,
+    /// Does not count a single-stack node against a dual-stack pool.
+    OverlooksSingleStackNodes,
+    /// Exits when a dual-stack node has a block in a single-stack pool.
+    CrashesOnExtraFamily,
+    /// Exits when a node whose IPv6 block comes first is deleted.
+    CrashesOnIpv6First,
+
+    /// Frees the whole of a wide block when one narrow block in it goes (kubernetes#90922).
+    FreesWholeWideBlock,
+    /// Takes blocks to overlap only if they start at the same address.
+    ComparesFirstAddresses,
+    /// Forgets a pool's blocks as soon as it is terminating.
+    ForgetsReplacedPools,
+    /// Exits on a block outside its pools.
+    CrashesOnStrayBlock,
+    /// Silently finds nothing in a range of more than 2^16 blocks.
+    EmptiesHugePools,
+
+    /// Does not repeat a failed write.
+    NeverRetries,
+    /// Takes a new block after each failed write, and loses the old one.
+    LeaksOnRefusal,
+    /// Frees a block after three failed writes, yet goes on writing it.
+    FreesButKeepsWriting,
+    /// Frees a block when its write gets no reply.
+    FreesOnLostReply,
+    /// Loses the block of a node that is deleted during its write.
+    LeaksOnDeletionMidWrite,
+    /// Writes with no precondition, and so to a node's namesake too.
+    WritesByName,
+    /// Loses the block that it chose when someone else sets another.
+    LeaksSpareBlock,
+    /// Does not free the blocks of nodes that a relist lacks.
+    RelistMissesDeletions,
+    /// Takes a node in a relist for its deleted namesake.
+    RelistMatchesNames,
+    /// Exits when a relist lacks a node.
+    CrashesOnMissedDeletion,
+    /// Takes another block on each event that does not show its write yet.
+    ReservesOnStaleEvents,
+    /// Serves new nodes while its first list is pending.
+    ServesBeforeFirstList,
+    /// Gives up a watch that it once fails to open.
+    NeverReconnects,
+    /// Repeats a failed write at once.
+    NeverBacksOff,
+
+    /// Serves in every replica.
+    SkipsElection,
+    /// Takes over knowing none of the blocks that were given while it stood by.
+    TakesOverWithOldView,
+    /// Goes on serving after it has lost its lease.
+    OutstaysItsLease,
+    /// Takes over without making its predecessor's writes fail.
+    SkipsFence,
+
+    /// Its CRD is namespaced.
+    CrdIsNamespaced,
+    /// Its CRD accepts a pool with no range.
+    CrdAcceptsNoRange,
+    /// Its CRD accepts a block that is larger than its range.
+    CrdAcceptsOversizeBlocks,
+    /// Its CRD lets a field be added to a pool.
+    CrdAcceptsAddedFields,
+
+    /// Does not look at waiting nodes when a pool arrives.
+    NewPoolWakesNobody,
+    /// Keeps one pool for each selector.
+    KeepsOnePoolPerSelector,
+    /// Counts a block only against the pool that it came from.
+    KeepsLedgerPerPool,
+    /// Does not count a block that was in no pool when it appeared.
+    IgnoresBlocksBeforePool,
+    /// Makes up a family that a pool lacks from another pool.
+    MixesPools,
+    /// Exits when no pool matches a node.
+    CrashesWithoutPool,
+    /// Ignores a new pool that has its finalizer already.
+    SkipsFinalizedPools,
+
+    /// Serves any node from any pool.
+    IgnoresSelectors,
+    /// Requires every term of a selector.
+    NeedsEveryTerm,
+    /// Is content with one requirement of a term.
+    NeedsOneRequirement,
+    /// Looks for the keys of `matchFields` among the labels.
+    TreatsFieldsAsLabels,
+    /// Compares as text for `Gt` and `Lt`.
+    ComparesNumbersAsText,
+    /// Goes by the labels that a node had first.
+    IgnoresRelabelling,
+    /// Does not count the blocks of a node that no pool matches.
+    IgnoresUnmatchedHolders,
+    /// Does not free the blocks of a node that no pool matches.
+    LeaksRelabelledNodes,
+    /// Tries only the best pool.
+    StopsAtFullPool,
+
+    /// Puts no finalizer on pools.
+    NeverProtectsPools,
+    /// Lets terminating pools go before it has listed nodes.
+    ReleasesPoolsAtStart,
+    /// Lets a pool go only on an event about that pool.
+    ReleasesOnlyOnPoolEvents,
+    /// Serves from terminating pools.
+    ServesFromTerminatingPools,
+    /// Forgets the blocks of a pool that is gone.
+    ForgetsRemovedPools,
+    /// Removes every finalizer from a pool, not only its own.
+    WipesPoolFinalizers,
+
+    /// Ranks a pool without a selector first.
+    PrefersOpenPools,
+    /// Ranks by the requirements of all matching terms together.
+    SumsTerms,
+    /// Ranks by addresses, not blocks.
+    RanksByAddresses,
+    /// Ranks larger blocks first.
+    PrefersLargeBlocks,
+    /// Ranks pools without a selector by name.
+    RanksOpenPoolsByName,
+
+    /// Gives the pool from its flags 8 host bits, whatever they say.
+    IgnoresMaskFlag,
+    /// Leaves the pool of its earlier flags live.
+    KeepsOldFlagPool,
+    /// Replaces the pool from its flags at each start.
+    RecreatesFlagPool,
+    /// Cannot start while an old pool has the name that its flags hash to.
+    ReusesFlagPoolName,
+    /// Never frees a block that it did not give.
+    PinsInheritedBlocks,
+
+    /// Knows only the ServiceCIDRs that it started with.
+    IgnoresNewServiceCidrs,
+    /// Serves before it has listed ServiceCIDRs.
+    ServesBeforeServiceCidrs,
+}
+
+/// A way to be unusual, for which no allocator may be failed.
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Oddity {
+    /// Lets each node wait, and is slow to retry.
+    Slow,
+    /// Lists again and again, and never watches.
+    Polls,
+    /// Picks any free block.
+    RandomBlocks,
+    /// Writes the IPv6 block first.
+    Ipv6First,
+    /// Gives each node a label, an annotation and a taint, in a write of their own.
+    MarksNodes,
+}
+
+static SWITCHES: OnceLock<(Option<Fault>, Option<Oddity>)> = OnceLock::new();
+
+pub fn set(fault: Option<Fault>, oddity: Option<Oddity>) {
+    SWITCHES.get_or_init(|| (fault, oddity));
+}
+
+impl Fault {
+    pub fn is_on(self) -> bool {
+        SWITCHES.get().is_some_and(|(fault, _)| *fault == Some(self))
+    }
+
+    /// Ends the process if this fault is on and has met its occasion.
+    pub fn crash_if(self, occasion: bool) {
+        if self.is_on() && occasion {
+            eprintln!("crashing: {self:?}");
+            std::process::exit(2);
+        }
+    }
+}
+
+impl Oddity {
+    pub fn is_on(self) -> bool {
+        SWITCHES.get().is_some_and(|(_, oddity)| *oddity == Some(self))
+    }
+}
