@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use tokio::runtime::Runtime;
 
@@ -38,6 +39,7 @@ pub struct Builder {
     backend: Option<Backend>,
     kubernetes: Option<String>,
     out: Option<PathBuf>,
+    patience: Option<Duration>,
     strict: bool,
     known_failures: Option<PathBuf>,
 }
@@ -52,6 +54,7 @@ impl Harness {
             backend: None,
             kubernetes: None,
             out: None,
+            patience: None,
             strict: false,
             known_failures: None,
         }
@@ -101,6 +104,12 @@ impl Builder {
         self
     }
 
+    /// How long an expectation waits, in place of the target's own `patience`.
+    pub fn patience(mut self, patience: Duration) -> Self {
+        self.patience = Some(patience);
+        self
+    }
+
     /// Makes [`Harness::test_main`] run extended scenarios too, which verify only SHOULD requirements.
     pub fn strict(mut self) -> Self {
         self.strict = true;
@@ -135,6 +144,7 @@ impl Builder {
         let out = self.out.unwrap_or_else(|| root().join(target.name()));
         let mut rig = Rig::new(target, spec, out, Arc::new(|line| eprintln!("{line}")))?;
         rig.known_failures = KnownFailures::load(self.known_failures.as_deref())?;
+        rig.patience = self.patience.unwrap_or(rig.patience);
         Ok(Harness { rig: Arc::new(rig), strict: self.strict })
     }
 }

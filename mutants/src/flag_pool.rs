@@ -43,7 +43,8 @@ pub async fn establish(cluster: &Cluster, ranges: &[IpNet], host_bits: u8) -> Re
         earlier.iter().for_each(|pool| pool.metadata.uid.hash(&mut hasher));
     }
     let metadata = json!({"name": format!("{PREFIX}{:x}", hasher.finish())});
-    let pool = json!({"apiVersion": "networking.x-k8s.io/v1", "kind": "ClusterCIDR", "metadata": metadata, "spec": spec});
+    let pool =
+        json!({"apiVersion": "networking.x-k8s.io/v1", "kind": "ClusterCIDR", "metadata": metadata, "spec": spec});
     api::create(&pools, pool).await?;
     Ok(())
 }

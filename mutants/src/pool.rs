@@ -82,7 +82,8 @@ pub fn read_file(path: &Path) -> Result<Vec<Pool>> {
 
 /// The pools that may serve this node, best first. Ties keep their order.
 pub fn ranked<'a>(pools: impl Iterator<Item = &'a Pool>, node: &Node) -> Vec<Pool> {
-    let is_open = |pool: &&Pool| !pool.ranges.is_empty() && (!pool.terminating || Fault::ServesFromTerminatingPools.is_on());
+    let is_open =
+        |pool: &&Pool| !pool.ranges.is_empty() && (!pool.terminating || Fault::ServesFromTerminatingPools.is_on());
     let mut ranked: Vec<_> = pools.filter(is_open).filter_map(|pool| Some((pool.rank(node)?, pool))).collect();
     ranked.sort_by_key(|(rank, _)| *rank);
     ranked.into_iter().map(|(_, pool)| pool.clone()).collect()

@@ -19,7 +19,8 @@ pub fn requirements_met(selector: &NodeSelector, node: &Node) -> Option<usize> {
 
 fn term_met(term: &NodeSelectorTerm, node: &Node) -> Option<usize> {
     let label = |wanted: &NodeSelectorRequirement| meets(node.labels.get(&wanted.key), wanted);
-    let field = |wanted| if Fault::TreatsFieldsAsLabels.is_on() { label(wanted) } else { meets(Some(&node.name), wanted) };
+    let field =
+        |wanted| if Fault::TreatsFieldsAsLabels.is_on() { label(wanted) } else { meets(Some(&node.name), wanted) };
     let (labels, fields) = (term.match_expressions.iter().flatten(), term.match_fields.iter().flatten());
     let answers: Vec<bool> = labels.map(label).chain(fields.map(field)).collect();
     let is_met = answers.contains(&true) && (!answers.contains(&false) || Fault::NeedsOneRequirement.is_on());

@@ -71,7 +71,9 @@ impl Store {
             Self::Object => {
                 let spec = json!({"nodeUID": node.uid, "cidrs": cidrs});
                 let allotment = json!({"apiVersion": format!("{GROUP}/v1"), "kind": "Allotment", "spec": spec});
-                return allotments(cluster).patch(&node.name, &PatchParams::apply(GROUP), &Patch::Apply(allotment)).await;
+                return allotments(cluster)
+                    .patch(&node.name, &PatchParams::apply(GROUP), &Patch::Apply(allotment))
+                    .await;
             }
         };
         if !Fault::WritesByName.is_on() {
