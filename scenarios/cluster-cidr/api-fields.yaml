@@ -1,7 +1,7 @@
 apiVersion: ipamcheck/v1
 kind: Scenario
 name: api-fields
-description: A ClusterCIDR needs no namespace, and keeps every field that it is given.
+description: A ClusterCIDR has no namespace, and keeps every field that it is given.
 profile: cluster-cidr
 verifies: [API-01]
 sources: [KEP-2593]
@@ -19,4 +19,4 @@ steps:
             nodeSelectorTerms:
               - matchExpressions: [{key: zone, operator: In, values: [east]}]
                 matchFields: [{key: metadata.name, operator: NotIn, values: [a]}]
-  - expectObjects: {kind: ClusterCIDR, name: complete, match: {spec: *spec}, live: 1}
+  - expectObjects: {kind: ClusterCIDR, name: complete, match: {metadata: {namespace: null}, spec: *spec}, live: 1}

@@ -14,6 +14,8 @@ steps:
   - awaitFault: {name: outage}
   - deleteNodes: [a]
   - addNodes: [c]
+  # The outage must last until the target's attempts to reconnect have failed too.
+  - expect: {nodes: [b], is: unchanged, for: 1s}
   - heal: [outage]
   - expect: {nodes: [c], from: main}
   - fill: {served: 2}

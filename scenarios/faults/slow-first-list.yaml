@@ -11,10 +11,11 @@ steps:
   - addNodes: 6
   - expect: {from: main}
   - stopTarget
-  - inject: {name: slow, fault: {delayList: 1s}}
+  - inject: {name: slow, fault: {delayList: 30s}}
   - startTarget: {wait: false}
   - awaitFault: {name: slow}
   - addNodes: [a, b]
-  - expect: {nodes: [a, b], from: main}
+  - expect: {nodes: ["node-*"], is: unchanged, for: 1s}
   - heal: [slow]
+  - expect: {nodes: [a, b], from: main}
   - fill: {served: 0}

@@ -12,7 +12,7 @@ steps:
       - {name: wide, ranges: [10.60.0.0/23]}
       - {name: narrow, ranges: [10.60.3.64/28]}
   - addNodes: [a]
-  - inject: {name: slow, fault: {delayList: 500ms}, resource: servicecidrs}
+  - inject: {name: slow, fault: {delayList: 2s}, resource: servicecidrs}
   - startTarget
   - expect: {nodes: [a], from: main}
   - heal: [slow]
