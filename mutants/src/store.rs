@@ -69,8 +69,10 @@ impl Store {
             Self::Spec => json!({"spec": {"podCIDR": cidrs.first(), "podCIDRs": cidrs}}),
             Self::Annotation => json!({"metadata": {"annotations": {ANNOTATION: cidrs.join(",")}}}),
             Self::Object => {
-                let spec = json!({"nodeUID": node.uid, "cidrs": cidrs});
-                let allotment = json!({"apiVersion": format!("{GROUP}/v1"), "kind": "Allotment", "spec": spec});
+                let allotment = json!({
+                    "apiVersion": format!("{GROUP}/v1"), "kind": "Allotment", "metadata": {"name": node.name},
+                    "spec": {"nodeUID": node.uid, "cidrs": cidrs},
+                });
                 return allotments(cluster)
                     .patch(&node.name, &PatchParams::apply(GROUP), &Patch::Apply(allotment))
                     .await;

@@ -44,7 +44,7 @@ impl Allocator {
         }
         let Some(plan) = tracked.plan.clone() else { return self.turn_away(tracked).await };
         let mut written = self.write(&mut tracked.node, &plan).await;
-        while Fault::NeverBacksOff.is_on() && written.as_ref().is_err_and(|error| api::status(error) >= Some(500)) {
+        while Fault::RetriesForEver.is_on() && written.as_ref().is_err_and(|error| api::status(error) == Some(404)) {
             written = self.write(&mut tracked.node, &plan).await;
         }
         match written {

@@ -10,7 +10,7 @@ use crate::{assert_all_pass, assert_fails_for, scenario, target};
 
 #[rstest]
 #[case::annotation("annotation", &["both-families", "preset-while-running/ipv4", "mask-shrinks/ipv6"])]
-#[case::own_kinds("own-kinds", &["recreated-node/ipv4", "changes-while-down/ipv6", "family-added"])]
+#[case::own_kinds("own-kinds", &["recreated-node/ipv4", "changes-while-down/ipv6", "family-added", "lost-reply"])]
 fn a_sound_allocator_passes(#[case] form: &str, #[case] scenarios: &[&str]) -> Result<()> {
     assert_all_pass(&target(form, "plain").build()?, scenarios.iter().map(|name| scenario(name)).collect(), 1);
     Ok(())
@@ -20,7 +20,7 @@ fn a_sound_allocator_passes(#[case] form: &str, #[case] scenarios: &[&str]) -> R
 fn an_overlap_is_caught(#[values("annotation", "own-kinds")] form: &str) -> Result<()> {
     let fault = "frees-terminating-nodes";
     let harness = target(form, fault).set("fault", fault).build()?;
-    assert_fails_for("INV-01", &harness.run(scenario("terminating-node/ipv4"))?);
+    assert_fails_for(&["INV-01"], &harness.run(scenario("terminating-node/ipv4"))?);
     Ok(())
 }
 

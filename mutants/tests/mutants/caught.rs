@@ -8,10 +8,12 @@ use rstest::rstest;
 use serde_yaml::Value;
 
 use self::Sign::*;
-use crate::{ALLOCATOR, assert_fails_for, scenario, target};
+use crate::{ALLOCATOR, assert_fails_for, in_parallel, scenario, target};
 
-/// For mutants that are caught by running out of it. All other runs keep the default, so load cannot fail them.
+/// For mutants that stall, since each costs its whole patience. On a busy machine it may run out at an earlier step,
+/// which leaves the verdict the same, but proves nothing.
 const SHORT_PATIENCE: Duration = Duration::from_secs(3);
+const FULL_PATIENCE: Duration = Duration::from_secs(60);
 
 /// How a fault shows.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,6 +24,8 @@ enum Sign {
     Wrong,
     /// A step waits in vain.
     Stalls,
+    /// It exits as it starts. That is a refusal just before the harness has seen it ready, and a crash just after.
+    DiesAtStart,
 }
 
 const OVERLAP: Sign = Breaks("INV-01");
@@ -42,17 +46,17 @@ impl Mutant {
         self.name.replace('_', "-")
     }
 
-    fn assert_caught(&self) -> ipamcheck::Result<()> {
+    fn assert_caught(&self, patience: Duration) -> ipamcheck::Result<()> {
         let (scenario, fault) = (scenario(self.scenario), self.fault());
-        let charged = if let Breaks(invariant) = self.sign { invariant } else { self.requirement };
-        let is_about_it = self.requirement == charged || scenario.verifies().iter().any(|id| id == self.requirement);
+        let is_about_it = self.sign == Breaks(self.requirement) || scenario.verifies().contains(&self.requirement.into());
         assert!(is_about_it, "{} does not verify {}", self.scenario, self.requirement);
 
-        let mut builder = target("mutant", &fault).set("fault", &fault);
-        if self.sign == Stalls {
-            builder = builder.patience(SHORT_PATIENCE);
+        let outcome = target("mutant", &fault).set("fault", &fault).patience(patience).build()?.run(scenario)?;
+        match self.sign {
+            Breaks(invariant) => assert_fails_for(&[invariant], &outcome),
+            Wrong | Stalls => assert_fails_for(&[self.requirement], &outcome),
+            DiesAtStart => assert_fails_for(&[self.requirement, "INV-04"], &outcome),
         }
-        assert_fails_for(charged, &builder.build()?.run(scenario)?);
         Ok(())
     }
 }
@@ -66,7 +70,8 @@ macro_rules! mutants {
         #[rstest]
         $(#[case::$name(stringify!($name))])*
         fn mutant(#[case] name: &str) -> ipamcheck::Result<()> {
-            MUTANTS.iter().find(|mutant| mutant.name == name).unwrap().assert_caught()
+            let mutant = MUTANTS.iter().find(|mutant| mutant.name == name).unwrap();
+            mutant.assert_caught(if mutant.sign == Stalls { SHORT_PATIENCE } else { FULL_PATIENCE })
         }
     };
 }
@@ -105,13 +110,13 @@ mutants! {
     frees_one_family:              "DUAL-03",   "deleted-dual-stack-node",               Stalls;
     relearns_one_family:           "DUAL-04",   "dual-stack-restart/ipv6-scarce",        OVERLAP;
     overlooks_single_stack_nodes:  "DUAL-05",   "family-added",                          OVERLAP;
-    crashes_on_extra_family:       "POOL-05",   "dual-stack-node-in-single-stack-pools", EXIT;
+    crashes_on_extra_family:       "POOL-05",   "dual-stack-node-in-single-stack-pools", DiesAtStart;
     crashes_on_ipv6_first:         "DUAL-07",   "preset-family-order/ipv6-first",        EXIT;
 
     frees_whole_wide_block:        "RECONF-01", "mask-grows",                            OVERLAP;
     compares_first_addresses:      "RECONF-02", "mask-shrinks/ipv4",                     OVERLAP;
     forgets_replaced_pools:        "RECONF-03", "range-grows/ipv4",                      OVERLAP;
-    crashes_on_stray_block:        "RECONF-04", "stray-block",                           EXIT;
+    crashes_on_stray_block:        "RECONF-04", "stray-block",                           DiesAtStart;
     empties_huge_pools:            "RECONF-06", "huge-ipv6-pool",                        Stalls;
 
     never_retries:                 "FAULT-01",  "refused-write/server-error",            Stalls;
@@ -127,7 +132,7 @@ mutants! {
     reserves_on_stale_events:      "FAULT-06",  "late-echo",                             Stalls;
     serves_before_first_list:      "FAULT-07",  "slow-first-list",                       OVERLAP;
     never_reconnects:              "FAULT-08",  "partition",                             Stalls;
-    never_backs_off:               "FAULT-09",  "backs-off",                             Wrong;
+    retries_for_ever:              "FAULT-09",  "quiet-when-idle",                       Wrong;
 
     skips_election:                "HA-01",     "replica-joins-during-write",            OVERLAP;
     takes_over_with_old_view:      "HA-02",     "take-over/killed",                      OVERLAP;
@@ -178,6 +183,13 @@ mutants! {
 
     ignores_new_service_cidrs:     "SVC-01",    "service-cidr-added/ipv4",               IN_SERVICE_RANGE;
     serves_before_service_cidrs:   "SVC-01",    "service-cidr-before-start",             IN_SERVICE_RANGE;
+}
+
+#[test]
+#[ignore = "waits out the full patience for each mutant that stalls"]
+fn stalls_are_no_effect_of_a_short_patience() -> ipamcheck::Result<()> {
+    let stalling = MUTANTS.iter().filter(|mutant| mutant.sign == Stalls).collect();
+    in_parallel(stalling, 8, |mutant| mutant.assert_caught(FULL_PATIENCE)).into_iter().collect()
 }
 
 #[test]
