@@ -36,6 +36,8 @@ pub(crate) struct View {
     adrift: bool,
     /// Blocks that are kept in other objects, by the node's name.
     external: HashMap<String, Vec<String>>,
+    /// The version of the latest of those objects.
+    pub external_version: u64,
     /// Nodes that are recorded as gone ahead of their own event.
     released: HashSet<String>,
 }
@@ -209,6 +211,7 @@ impl Shared {
                 let whole = serde_json::json!({"metadata": {"annotations": metadata.annotations}});
                 let blocks = data.pointer(path).or(whole.pointer(path)).map(read_blocks).unwrap_or_default();
                 view.external.insert(name.clone(), blocks.clone());
+                view.external_version = view.external_version.max(version);
                 if let Some(state) = view.nodes.get(&name).map(|seen| NodeState { blocks, ..seen.state.clone() }) {
                     self.show(view, state);
                 }

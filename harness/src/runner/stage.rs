@@ -78,9 +78,6 @@ impl Stage {
         }
         let mut observer = Observer::new(recorder.clone(), target.file.blocks.clone());
         observer.follow(Subject::Nodes, nodes).await?;
-        if let Some(BlockSource::Object { api_version, kind, .. }) = &target.file.blocks {
-            observer.follow(Subject::BlockObjects, site.kinds.of(api_version, kind, None).await?).await?;
-        }
 
         let count = scenario.replicas.or(target.file.replicas).unwrap_or(1);
         let scratch = tempfile::tempdir_in(site.cluster.dir()).cannot("make a folder for the target")?;
@@ -106,6 +103,9 @@ impl Stage {
             steps_played: 0,
             over: false,
         };
+        if let Some(objects) = stage.block_objects().await? {
+            stage.observer.follow(Subject::BlockObjects, objects).await?;
+        }
         stage.follow_pools().await?;
         Ok(stage)
     }
@@ -242,6 +242,16 @@ impl Stage {
     pub(super) async fn catch_up(&self) -> Played {
         self.writes_land().await;
         let nodes = self.site.kinds.nodes().list(&ListParams::default()).await.api("list the nodes")?;
-        self.watch_reaches(nodes.iter().map(version_of).max().unwrap_or_default()).await
+        self.watch_reaches(nodes.iter().map(version_of).max().unwrap_or_default()).await?;
+        let Some(objects) = self.block_objects().await? else { return Ok(()) };
+        let objects = objects.list(&ListParams::default()).await.api("list the objects that hold blocks")?;
+        let version = objects.iter().map(version_of).max().unwrap_or_default();
+        self.cluster_does("report a node's blocks", self.observer.until(|view| view.external_version >= version)).await
+    }
+
+    /// Where the target keeps blocks, if not on the nodes.
+    pub(super) async fn block_objects(&self) -> Result<Option<Objects>> {
+        let Some(BlockSource::Object { api_version, kind, .. }) = &self.rig.target.file.blocks else { return Ok(None) };
+        self.site.kinds.of(api_version, kind, None).await.map(Some)
     }
 }

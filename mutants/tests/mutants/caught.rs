@@ -48,7 +48,8 @@ impl Mutant {
 
     fn assert_caught(&self, patience: Duration) -> ipamcheck::Result<()> {
         let (scenario, fault) = (scenario(self.scenario), self.fault());
-        let is_about_it = self.sign == Breaks(self.requirement) || scenario.verifies().contains(&self.requirement.into());
+        let is_about_it =
+            self.sign == Breaks(self.requirement) || scenario.verifies().contains(&self.requirement.into());
         assert!(is_about_it, "{} does not verify {}", self.scenario, self.requirement);
 
         let outcome = target("mutant", &fault).set("fault", &fault).patience(patience).build()?.run(scenario)?;

@@ -4,7 +4,7 @@ use tokio::time::timeout;
 
 use crate::duration::Period;
 use crate::proxy::Rule;
-use crate::runner::{Played, Stage, Stop};
+use crate::runner::{Played, Stage, Stop, api};
 use crate::scenario::{AwaitFault, Fault, Injection};
 
 impl Stage {
@@ -12,6 +12,11 @@ impl Stage {
         let Injection { name, fault, resource, node, replica, times } = injection.clone();
         let resource = match resource.as_deref() {
             Some("pools") => self.offers.resource().unwrap_or_default(),
+            None if fault.acts_on_writes()
+                && let Some(objects) = self.block_objects().await? =>
+            {
+                api::resource_of(&objects)
+            }
             _ => resource.unwrap_or_else(|| "nodes".into()),
         };
         let replica = match replica {
