@@ -259,6 +259,22 @@ profiles:
       - id: CP-07
         text: The API server's repair loop, which runs at start-up and every few minutes, recreates a lost IPAddress.
 
+  - name: kind
+    title: Real nodes and pods
+    backend: kind
+    notes: >-
+      Needs `--backend kind`, and a target with a chart or manifests. Each scenario boots an ordinary cluster of its own,
+      with kube-proxy and a CNI, in which no node has a block.
+    requirements:
+      - id: KIND-01
+        text: The target's pods start although no node is Ready. Every node is then served, and becomes Ready.
+      - id: KIND-02
+        text: A pod gets one address from each of its node's blocks, and reaches pods on other nodes.
+      - id: KIND-03
+        text: Pods reach each other, in both families, when their nodes were served from different pools.
+      - id: KIND-04
+        text: After the leader's pod is deleted, new nodes are served, with no overlap and no lost block.
+
 tolerated:
   - Its choice among the free blocks.
   - Its choice among matching pools, except in `order`, and there its choice between pools that tie.

@@ -19,6 +19,11 @@ add_program() {
     add_libraries "$1" "$2"
 }
 
+json_string() {
+    local text=${1//\\/\\\\}
+    echo "\"${text//\"/\\\"}\""
+}
+
 # write_image ROOT NAME ARCHIVE [CONFIG]: writes what `docker load` reads. CONFIG is more JSON fields of the image.
 write_image() {
     local root=$1 name=$2 archive=$3 config=${4-} parts layer arch
@@ -31,7 +36,7 @@ write_image() {
  "rootfs": {"type": "layers", "diff_ids": ["sha256:${layer%% *}"]},
  "config": {"Env": ["PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"]${config:+, $config}}}
 JSON
-    echo "[{\"Config\": \"config.json\", \"RepoTags\": [\"$name\"], \"Layers\": [\"layer.tar\"]}]" >"$parts/manifest.json"
+    echo "[{\"Config\": \"config.json\", \"RepoTags\": [$(json_string "$name")], \"Layers\": [\"layer.tar\"]}]" >"$parts/manifest.json"
     tar -C "$parts" -cf "$archive.partial" manifest.json config.json layer.tar
     mv "$archive.partial" "$archive"
     rm -r "$parts"

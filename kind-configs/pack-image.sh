@@ -4,13 +4,21 @@ set -euo pipefail
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/image-lib.sh"
 
-if (($# != 3)); then
-    echo "usage: $0 PROGRAM IMAGE_NAME ARCHIVE" >&2
+if (($# < 3)); then
+    echo "usage: $0 PROGRAM IMAGE_NAME ARCHIVE [FIRST_ARGUMENT]..." >&2
+    exit 2
+fi
+if ! program=$(type -P -- "$1"); then
+    echo "$0: $1 is not a program" >&2
     exit 2
 fi
 
+entrypoint=''
+for word in "/usr/local/bin/${program##*/}" "${@:4}"; do
+    entrypoint+=${entrypoint:+, }$(json_string "$word")
+done
 root=$(mktemp -d)
 trap 'rm -rf "$root"' EXIT
 chmod 755 "$root"
-add_program "$root" "$1"
-write_image "$root" "$2" "$3" "\"User\": \"65532:65532\", \"Entrypoint\": [\"/usr/local/bin/${1##*/}\"]"
+add_program "$root" "$program"
+write_image "$root" "$2" "$3" "\"User\": \"65532:65532\", \"Entrypoint\": [$entrypoint]"

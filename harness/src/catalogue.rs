@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
+use crate::cluster::Backend;
 use crate::yaml::Source;
 
 #[derive(Debug, Deserialize)]
@@ -18,6 +19,8 @@ pub(crate) struct Profile {
     pub title: String,
     #[serde(default)]
     pub judges: Judged,
+    /// The only back end on which it can run.
+    pub backend: Option<Backend>,
     pub requirements: Vec<Requirement>,
 }
 

@@ -2,7 +2,7 @@ apiVersion: ipamcheck/v1
 kind: Target
 name: reference
 description: This project's ClusterCIDR controller, under the service account and RBAC rules of its Helm chart.
-profiles: [core, dual-stack, reconfigure, faults, ha, cluster-cidr, order, flags, service-cidr]
+profiles: [core, dual-stack, reconfigure, faults, ha, cluster-cidr, order, flags, service-cidr, kind]
 families: [ipv4, ipv6]
 features: [multiplePools, selectors, splitHostBits, serviceRanges, serviceCIDRs, flagPool, replicas]
 
@@ -29,6 +29,16 @@ command:
 objects:
   - {file: manifests/clustercidr-controller.yaml, except: [Deployment]}
 serviceAccount: kube-system/clustercidr-controller
+
+# For the kind profile.
+chart:
+  path: chart
+  values:
+    image: {repository: localhost/clustercidr-controller, tag: under-test, pullPolicy: Never}
+localImages:
+  - pack:
+      name: localhost/clustercidr-controller:under-test
+      entrypoint: ["{{ binary }}", "{{ subcommand }}"]
 
 poolObject:
   apiVersion: networking.x-k8s.io/v1

@@ -75,7 +75,8 @@ impl Wanted {
             // The first with --unsafe-no-fsync.
             Program::Etcd => Some(Version(3, 4, 10)),
             Program::Kind => Some(Version(0, 20, 0)),
-            Program::Helm => Some(Version(3, 8, 0)),
+            // The first with --take-ownership.
+            Program::Helm => Some(Version(3, 17, 0)),
         }
     }
 

@@ -58,7 +58,7 @@ impl Run {
         let began = Instant::now();
         let target = self.options.load_target()?;
         let known_failures = KnownFailures::load(self.known_failures.as_deref())?;
-        let choices = self.filters.choose(&self.paths, Some(&target.file.profiles))?;
+        let choices = self.filters.choose(&self.paths, Some(&target.claims_on(self.options.cluster.backend)))?;
 
         let (mut to_run, mut outcomes, mut dealt) = (Vec::new(), Vec::new(), 0);
         for (scenario, chosen) in &choices {

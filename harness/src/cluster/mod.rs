@@ -16,10 +16,11 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use self::access::Access;
-pub(crate) use self::kind::{Kind, KindOptions, RealNodes, Runtime, Sharing};
+pub(crate) use self::kind::{Kind, KindOptions, REAL_NODE, RealNodes, Runtime, Sharing, mentions_parking};
 use self::local::Local;
 use self::run_dir::RunDir;
 use crate::binaries::{Notify, Sources};
+use crate::cidr::Family;
 use crate::error::{Context, Error, Result};
 use crate::process::quoted;
 
@@ -80,6 +81,11 @@ impl ClusterSpec {
         }
     }
 
+    /// Whether the nodes of its kind cluster have addresses of this family.
+    pub fn kind_has(&self, family: Family) -> bool {
+        kind::Config::for_spec(self).is_ok_and(|config| config.has(family))
+    }
+
     /// Finds bad usage before anything starts.
     pub fn check(&self) -> Result<()> {
         match self.backend {
@@ -113,7 +119,6 @@ pub(crate) struct Cluster {
 /// A cluster that was left running.
 pub(crate) struct Kept {
     pub kubeconfig: PathBuf,
-    pub dir: PathBuf,
     pub stop_command: String,
 }
 
@@ -215,10 +220,6 @@ impl Cluster {
             local.keep();
         }
         self.dir.keep();
-        Kept {
-            kubeconfig: self.kubeconfig().to_owned(),
-            dir: self.dir().to_owned(),
-            stop_command: format!("rm -r {}", quoted(self.dir())),
-        }
+        Kept { kubeconfig: self.kubeconfig().to_owned(), stop_command: format!("rm -r {}", quoted(self.dir())) }
     }
 }

@@ -68,6 +68,11 @@ pub(crate) fn name_of(object: &Value) -> &str {
     object["metadata"]["name"].as_str().unwrap_or_default()
 }
 
+/// Whether other objects may need this one to exist first.
+pub(crate) fn is_definition(object: &Value) -> bool {
+    matches!(object["kind"].as_str(), Some("Namespace" | "CustomResourceDefinition"))
+}
+
 /// The plural name of these objects' resource.
 pub(crate) fn resource_of(objects: &Objects) -> String {
     objects.resource_url().rsplit('/').next().unwrap_or_default().to_owned()

@@ -3,14 +3,16 @@
 use std::sync::{Mutex, PoisonError};
 
 use futures::{StreamExt, TryStreamExt, stream};
+use kube::ResourceExt;
 use kube::api::{DeleteParams, DynamicObject, ListParams};
 use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::api::{self, ApiContext, Kinds, Objects};
 use super::install::{Installation, install, watching_for_other_allocators};
+use super::instance::Deployer;
 use super::{CONCURRENT_REQUESTS, Rig};
-use crate::cluster::{Backend, Cluster, ClusterSpec};
+use crate::cluster::{Backend, Cluster, ClusterSpec, REAL_NODE};
 use crate::error::Result;
 
 /// One for the process, so that the tests of a binary share clusters. Their janitors stop them when it exits.
@@ -24,6 +26,8 @@ pub(crate) struct Site {
     pub cluster: Cluster,
     pub kinds: Kinds,
     pub(super) installation: Installation,
+    /// What starts a target that runs in the cluster.
+    pub(super) deployer: Option<Deployer>,
     layout: Layout,
     turn: Option<SemaphorePermit<'static>>,
 }
@@ -34,12 +38,15 @@ struct Layout {
     spec: ClusterSpec,
     objects: Vec<Value>,
     account: Option<String>,
+    package: Option<String>,
 }
 
 impl Site {
     pub async fn lease(rig: &Rig, spec: ClusterSpec) -> Result<Self> {
-        let layout =
-            Layout { spec, objects: rig.target.objects.clone(), account: rig.target.file.service_account.clone() };
+        let target = &rig.target;
+        let (objects, account) = (target.objects.clone(), target.file.service_account.clone());
+        let package = target.file.runs_in_cluster().then(|| target.identity());
+        let layout = Layout { spec, objects, account, package };
         let turn = if layout.spec.backend == Backend::Kind { KIND_TURN.acquire().await.ok() } else { None };
         let idle = idle().extract_if(.., |site| site.layout == layout).next();
         if let Some(site) = idle {
@@ -47,8 +54,13 @@ impl Site {
         }
         let cluster = Cluster::start(&layout.spec, &rig.notify).await?;
         let kinds = Kinds::new(cluster.client());
-        let installation = watching_for_other_allocators(&kinds, install(&kinds, &rig.target)).await?;
-        Ok(Self { cluster, kinds, installation, layout, turn })
+        let deployer = Deployer::new(rig, &cluster, &kinds).await?;
+        let definitions = match &deployer {
+            Some(deployer) => deployer.definitions(&target.sample_package()?).await?,
+            None => Vec::new(),
+        };
+        let installation = watching_for_other_allocators(&kinds, install(&kinds, target, definitions)).await?;
+        Ok(Self { cluster, kinds, installation, deployer, layout, turn })
     }
 
     pub fn token(&self) -> &str {
@@ -81,8 +93,9 @@ impl Site {
 
     pub async fn clear_nodes(&self) -> Result<()> {
         let nodes = self.kinds.nodes();
-        nodes.delete_collection(&DeleteParams::default(), &ListParams::default()).await.api("delete the nodes")?;
-        self.clear(&nodes, |_| true).await
+        let bare = ListParams::default().labels(&format!("!{REAL_NODE}"));
+        nodes.delete_collection(&DeleteParams::default(), &bare).await.api("delete the nodes")?;
+        self.clear(&nodes, |node| !node.labels().contains_key(REAL_NODE)).await
     }
 }
 

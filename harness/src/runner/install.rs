@@ -29,13 +29,15 @@ pub(super) fn is_node(object: &Value) -> bool {
     object["kind"] == "Node"
 }
 
-pub(super) async fn install(kinds: &Kinds, target: &Target) -> Result<Installation> {
+/// `definitions` are those of its chart or manifests.
+pub(super) async fn install(kinds: &Kinds, target: &Target, definitions: Vec<Value>) -> Result<Installation> {
     let (namespace, account) = target.file.account().unwrap_or(DEFAULT_ACCOUNT);
     let mut objects: Vec<Value> = target.objects.iter().filter(|object| !is_node(object)).cloned().collect();
+    objects.extend(definitions);
     if target.file.account().is_none() {
         objects.extend(administrator(namespace, account));
     }
-    objects.sort_by_key(|object| !matches!(object["kind"].as_str(), Some("Namespace" | "CustomResourceDefinition")));
+    objects.sort_by_key(|object| !api::is_definition(object));
 
     let mut uids = HashSet::new();
     for object in &objects {

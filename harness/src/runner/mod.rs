@@ -62,6 +62,7 @@ pub(crate) async fn run_scenario(rig: &Arc<Rig>, scenario: &Scenario, on_step: i
     if let Some(reason) = rig.vitals.why_give_up() {
         return Ok(Outcome::not_run(scenario, &rig.target, Verdict::Inconclusive, reason));
     }
+    let rig = &rig.for_scenario(scenario)?;
     on_step("waiting for a cluster");
     let Some(stage) = rig.interrupt.run_until_cancelled(Stage::open(rig, scenario)).await else {
         return Ok(Outcome::not_run(scenario, &rig.target, Verdict::Inconclusive, "interrupted".into()));

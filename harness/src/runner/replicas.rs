@@ -12,7 +12,7 @@ use tokio::sync::watch::Sender;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::instance::{Home, Instance, Signal};
+use super::instance::{Deployer, Home, Instance, Signal};
 use super::{Rig, Site};
 use crate::cidr::Cidr;
 use crate::error::{Context, Error, Result};
@@ -36,6 +36,7 @@ struct Replica {
     number: usize,
     count: usize,
     rig: Arc<Rig>,
+    deployer: Option<Deployer>,
     proxy: Arc<Proxy>,
     recorder: Recorder,
     dir: PathBuf,
@@ -73,6 +74,12 @@ impl Replicas {
         scratch: &Path,
         site: &Site,
     ) -> Result<Self> {
+        let deployer = site.deployer.as_ref().filter(|_| rig.target.file.runs_in_cluster());
+        if rig.target.file.runs_in_cluster() && deployer.is_none() {
+            return Err(Error::usage(
+                "a chart or manifests cannot take over a cluster that was made for another target",
+            ));
+        }
         let mut all = Vec::new();
         for number in 0..count {
             let dir = scratch.join(format!("replica-{number}"));
@@ -95,6 +102,7 @@ impl Replicas {
                 number,
                 count,
                 rig: rig.clone(),
+                deployer: deployer.cloned(),
                 proxy: proxy.clone(),
                 recorder: recorder.clone(),
                 log: scratch.join(if count == 1 { "target.log".into() } else { format!("target-{number}.log") }),
@@ -203,7 +211,10 @@ impl Replica {
         for (name, content) in &launch.files {
             fs::write(self.dir.join(name), content).cannot(format_args!("write the target's file {name}"))?;
         }
-        let launcher = self.rig.launcher().await?;
+        let launcher = match &self.deployer {
+            Some(deployer) => deployer,
+            None => self.rig.launcher().await?,
+        };
         self.proxy.begin_life(self.number);
         self.note(ReplicaChange::Started);
         let home = Home { dir: &self.dir, kubeconfig: &self.kubeconfig, log: &self.log };
@@ -220,7 +231,7 @@ impl Replica {
             let exit = tokio::select! {
                 biased;
                 exit = process.exited() => exit,
-                () = self.seen_ready() => {
+                () = self.seen_ready(&*process) => {
                     self.note(ReplicaChange::Ready);
                     self.status.send_modify(|status| status.ready = true);
                     process.exited().await
@@ -257,7 +268,7 @@ impl Replica {
 
     /// A list is not enough where a watch follows: a node that is deleted between a target's start-up list and that
     /// of its informer is never reported to it.
-    async fn seen_ready(&self) {
+    async fn seen_ready(&self, process: &dyn Instance) {
         let (proxy, vitals, number) = (&self.proxy, &self.rig.vitals, self.number);
         let watching = || proxy.until(|state| state.reading(number, "nodes").has_watched);
         let reading = async {
@@ -275,6 +286,7 @@ impl Replica {
             biased;
             () = watching() => vitals.has_watched.set(),
             () = reading => {}
+            () = process.settled() => {}
             // A standby may do nothing but ask for the lease.
             () = proxy.until(|state| self.count > 1 && state.has_asked_for_lease(number)) => {}
         }

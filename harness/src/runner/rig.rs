@@ -1,6 +1,7 @@
 //! What all the scenarios of a run share.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::OnceCell;
@@ -10,7 +11,7 @@ use super::instance::{Launcher, launcher};
 use super::vitals::Vitals;
 use crate::binaries::{Notify, Release};
 use crate::catalogue::Judged;
-use crate::cluster::{Backend, ClusterSpec};
+use crate::cluster::{Backend, ClusterSpec, KindOptions, RealNodes};
 use crate::error::{Error, Result};
 use crate::known_failures::KnownFailures;
 use crate::scenario::{Need, Scenario};
@@ -47,7 +48,10 @@ impl Rig {
             let message = format!("target `{}` works only with Kubernetes {pinned}, not {release}", target.name());
             return Err(Error::usage(message).help("leave --kubernetes out"));
         }
-        spec.api_server_args.extend_from_slice(&target.file.api_server_args);
+        if target.file.runs_in_cluster() && spec.backend != Backend::Kind {
+            let message = format!("target `{}` is installed in the cluster, which takes real nodes", target.name());
+            return Err(Error::usage(message).help("pass --backend kind, or set IPAMCHECK_BACKEND=kind"));
+        }
         spec.check()?;
         Ok(Self {
             patience: target.file.patience(),
@@ -71,19 +75,52 @@ impl Rig {
             Need::ServiceCidrApi if self.release.minor < FIRST_WITH_SERVICE_CIDRS => {
                 Some(format!("Kubernetes {} has no ServiceCIDR API", self.release))
             }
+            Need::RealNodes if self.spec.backend != Backend::Kind => Some("only kind has real nodes".into()),
             _ if judged == Judged::Cluster => None,
             _ => self.target.lacks(need),
         }
     }
 
     pub fn why_unsupported(&self, scenario: &Scenario) -> Option<String> {
-        scenario.needs.iter().find_map(|&need| self.lacks(need, scenario.judges()))
+        let of_needs = scenario.needs.iter().find_map(|&need| self.lacks(need, scenario.judges()));
+        of_needs.or_else(|| scenario.has_real_nodes().then(|| self.why_no_real_nodes(scenario))?)
+    }
+
+    fn why_no_real_nodes(&self, scenario: &Scenario) -> Option<String> {
+        let (spec, packaged) = (self.spec_for(scenario), self.target.packaged_form());
+        if let Some(family) = scenario.families().find(|&family| !spec.kind_has(family)) {
+            return Some(format!("the kind configuration has no {family}"));
+        }
+        scenario.needs.iter().find_map(|&need| packaged.as_ref()?.lacks(need))
+    }
+
+    /// The rig itself, unless the scenario has real nodes and the target must be swapped for its chart or manifests.
+    pub(super) fn for_scenario(self: &Arc<Self>, scenario: &Scenario) -> Result<Arc<Self>> {
+        let Some(target) = self.target.packaged_form().filter(|_| scenario.has_real_nodes()) else {
+            return Ok(self.clone());
+        };
+        target.check_program()?;
+        Ok(Arc::new(Self {
+            keep: self.keep,
+            known_failures: self.known_failures.clone(),
+            patience: self.patience,
+            interrupt: self.interrupt.clone(),
+            ..Self::new(target, self.spec.clone(), self.out.clone(), self.notify.clone())?
+        }))
     }
 
     /// The cluster that a scenario runs on.
     pub fn spec_for(&self, scenario: &Scenario) -> ClusterSpec {
         let mut spec = self.spec.clone();
         spec.service_cidr_controller = spec.backend == Backend::Kind || scenario.judges() == Judged::Cluster;
+        spec.api_server_args.extend_from_slice(&self.target.file.api_server_args);
+        if scenario.has_real_nodes() {
+            spec.kind.real_nodes = RealNodes::Ordinary;
+            spec.kind.sharing = None;
+            spec.kind.config.get_or_insert_with(|| KindOptions::config_for(&Vec::from_iter(scenario.families())));
+        } else if self.target.file.runs_in_cluster() {
+            spec.kind.real_nodes = RealNodes::Parked;
+        }
         spec
     }
 

@@ -68,7 +68,9 @@ impl Stage {
             profile: scenario.profile.clone(),
             verifies: scenario.verifies.clone(),
             target: target.name().into(),
-            writes_visible: !rig.bypass_proxy && !matches!(target.file.blocks, Some(BlockSource::Object { .. })),
+            writes_visible: !target.file.runs_in_cluster()
+                && !rig.bypass_proxy
+                && !matches!(target.file.blocks, Some(BlockSource::Object { .. })),
         });
         let began = (Instant::now(), jiff::Timestamp::now());
 
@@ -99,7 +101,7 @@ impl Stage {
             epoch: 0,
             slowest_service: Duration::ZERO,
             began,
-            reusable: true,
+            reusable: !scenario.has_real_nodes(),
             steps_played: 0,
             over: false,
         };
@@ -148,7 +150,7 @@ impl Stage {
         self.attempt(async |stage| {
             stage.stop_replicas(&stage.replicas.running(), false).await?;
             stage.reconfigure(Vec::new(), Vec::new(), false).await?;
-            stage.site.installation = install(&stage.site.kinds, &rig.target).await?;
+            stage.site.installation = install(&stage.site.kinds, &rig.target, Vec::new()).await?;
             let (count, scratch) = (stage.replicas.count(), stage.scratch.path());
             stage.replicas = Replicas::new(rig, &stage.proxy, &stage.recorder, count, scratch, &stage.site)?;
             stage.rig = rig.clone();

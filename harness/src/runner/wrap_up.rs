@@ -5,6 +5,7 @@ use std::path::Path;
 
 use kube::api::DynamicObject;
 
+use super::instance::PARKING_REFUSED;
 use super::{Stage, api};
 use crate::checker::{Verdict, judge};
 use crate::error::{Context, Result};
@@ -12,6 +13,7 @@ use crate::files::write_atomically;
 use crate::history::History;
 use crate::process::{log_tail, quoted};
 use crate::report::{HISTORY_FILE, Outcome};
+use crate::target::BlockSource;
 
 const LOG_LINES_SHOWN: usize = 12;
 
@@ -24,6 +26,9 @@ impl Stage {
 
         let mut outcome = Outcome::judged(&self.scenario, &self.rig.target, judge(&history), seconds);
         outcome.cluster = Some((&self.site.cluster).into());
+        if outcome.reason.as_deref() == Some(PARKING_REFUSED) {
+            outcome.verdict = Verdict::Unsupported;
+        }
         self.rig.known_failures.mark(&mut outcome);
         outcome.out = self.rig.out.clone();
         let folder = self.rig.out.join(outcome.folder.as_deref().unwrap_or_default());
@@ -81,6 +86,22 @@ impl Stage {
             if collection.resource != "namespaces" && !collection.resource.ends_with("reviews") {
                 site.clear(&site.kinds.collection(&collection), is_new).await?;
             }
+        }
+        if site.deployer.is_some() {
+            self.clear_unseen_writes().await?;
+        }
+        Ok(())
+    }
+
+    /// With no proxy to tell what the target created, this clears the kinds that a later scenario would look at.
+    async fn clear_unseen_writes(&self) -> Result<()> {
+        let (site, file) = (&self.site, &self.rig.target.file);
+        site.clear(&site.kinds.of("v1", "Event", None).await?, |_| true).await?;
+        if let Some(template) = &file.pool_object {
+            site.clear(&site.kinds.home_of(template).await?, |_| true).await?;
+        }
+        if let Some(BlockSource::Object { api_version, kind, .. }) = &file.blocks {
+            site.clear(&site.kinds.of(api_version, kind, None).await?, |_| true).await?;
         }
         Ok(())
     }

@@ -25,7 +25,7 @@ pub(crate) use step::*;
 pub(crate) use validate::{Validator, check_replica_count};
 
 use crate::catalogue::{CATALOGUE, Judged, Level};
-use crate::cidr::Cidr;
+use crate::cidr::{Cidr, Family};
 use crate::error::{Error, Result};
 use crate::pool::Pool;
 use crate::yaml::{Source, did_you_mean};
@@ -128,6 +128,14 @@ impl Scenario {
 
     pub(crate) fn judges(&self) -> Judged {
         self.profile().and_then(|name| CATALOGUE.profile(name)).map_or(Judged::Target, |profile| profile.judges)
+    }
+
+    pub(crate) fn has_real_nodes(&self) -> bool {
+        self.needs.contains(&Need::RealNodes)
+    }
+
+    pub(crate) fn families(&self) -> impl Iterator<Item = Family> {
+        self.needs.iter().filter_map(|need| if let Need::Family(family) = need { Some(*family) } else { None })
     }
 
     /// Whether the target is started before the first step.

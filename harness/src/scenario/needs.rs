@@ -24,6 +24,8 @@ pub(crate) enum Need {
     ApiServerRestart,
     /// Kubernetes 1.33 or later.
     ServiceCidrApi,
+    /// A fresh, ordinary kind cluster, with the target installed in it.
+    RealNodes,
 }
 
 /// The word in a pool's `finalizers` for the target's own.
@@ -74,6 +76,9 @@ impl Needs {
             }
             Step::ExpectIpAddresses | Step::ExpectDefaultServiceCidr => self.add_if(true, Need::ServiceCidrApi),
             Step::RestartApiServer => self.add_if(true, Need::ApiServerRestart),
+            Step::ExpectRealNodes(_) | Step::ExpectPodAddresses | Step::ExpectPodsConnect | Step::DeleteLeaderPod => {
+                self.add_if(true, Need::RealNodes);
+            }
             Step::ExpectRequests(_) => self.add_if(true, Need::Proxy),
             Step::Inject(injection) => {
                 self.add_if(true, Need::Proxy);

@@ -104,6 +104,15 @@ pub(crate) enum Step {
     #[serde(rename = "expectDefaultServiceCIDR")]
     ExpectDefaultServiceCidr,
 
+    /// Waits until every real node of a kind cluster is served and Ready.
+    ExpectRealNodes(ExpectRealNodes),
+    /// Starts a pod on every real node, and checks its addresses against the node's blocks.
+    ExpectPodAddresses,
+    /// Has a pod on every real node connect to a pod on each of the others.
+    ExpectPodsConnect,
+    /// Deletes the target's pod that holds the Lease, and waits until it has gone.
+    DeleteLeaderPod,
+
     /// Creates any object.
     Apply(Apply),
     /// Sends a JSON merge patch to any object.
@@ -250,6 +259,12 @@ pub(crate) struct Fill {
     pub served: Option<usize>,
     pub from: PoolNames,
     pub labels: Labels,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct ExpectRealNodes {
+    pub from: PoolNames,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

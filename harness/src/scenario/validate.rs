@@ -117,7 +117,9 @@ impl Validator {
             Step::StopReplica(replica) | Step::KillReplica(replica) | Step::PauseReplica(replica) => {
                 self.must_be_running().and(self.replica(*replica))
             }
-            Step::ExpectRequests(_) => self.must_be_running(),
+            Step::ExpectRequests(_) | Step::DeleteLeaderPod => self.must_be_running(),
+            Step::ExpectRealNodes(expect) => known("pool", &expect.from.0, &self.pool_names, place),
+            Step::ExpectPodAddresses | Step::ExpectPodsConnect => Ok(()),
             Step::ResumeReplicas | Step::RestartApiServer => Ok(()),
             Step::Inject(injection) => self.inject(injection, place),
             Step::AwaitFault(wait) => known("fault", [&wait.name], &self.faults, place),

@@ -7,12 +7,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::package::{Chart, LocalImage};
 use crate::cidr::Family;
 use crate::duration::Period;
 use crate::yaml::API_VERSION;
 
 /// A target of ipamcheck: an allocator, and how to give it pools.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct TargetFile {
     #[serde(rename = "apiVersion")]
@@ -46,6 +47,14 @@ pub(crate) struct TargetFile {
     /// Config files, from name to template, written to `{{ dir }}`.
     #[serde(default)]
     pub files: BTreeMap<String, String>,
+    /// A Helm chart that installs it in a kind cluster.
+    pub chart: Option<Chart>,
+    /// Files that install it in a kind cluster, as templates.
+    #[serde(default)]
+    pub manifests: Vec<String>,
+    /// Images to put on the nodes, for the chart or the manifests.
+    #[serde(default)]
+    pub local_images: Vec<LocalImage>,
     /// What to install first.
     #[serde(default)]
     pub objects: Vec<Install>,
@@ -97,7 +106,7 @@ pub(crate) enum Feature {
 }
 
 /// Either `object`, or `file` with an optional `except`.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Install {
     pub object: Option<Value>,
@@ -122,7 +131,7 @@ fn ipv4_only() -> Vec<Family> {
 
 impl TargetFile {
     pub fn startup(&self) -> Duration {
-        self.startup.map_or(Duration::from_secs(20), |period| period.0)
+        self.startup.map_or(Duration::from_secs(if self.runs_in_cluster() { 120 } else { 20 }), |period| period.0)
     }
 
     pub fn patience(&self) -> Duration {
@@ -130,7 +139,28 @@ impl TargetFile {
     }
 
     pub fn quiet(&self) -> Duration {
-        self.quiet.map_or(Duration::from_secs(1), |period| period.0)
+        // In the cluster, nothing shows when the target has been told of a change.
+        let least = Duration::from_secs(if self.runs_in_cluster() { 2 } else { 0 });
+        self.quiet.map_or(Duration::from_secs(1), |period| period.0).max(least)
+    }
+
+    pub fn has_package(&self) -> bool {
+        self.chart.is_some() || !self.manifests.is_empty()
+    }
+
+    pub fn can_run_outside(&self) -> bool {
+        !self.command.is_empty() || self.image.is_some()
+    }
+
+    /// Whether it is installed in the cluster, where the proxy does not see it.
+    pub fn runs_in_cluster(&self) -> bool {
+        self.has_package() && !self.can_run_outside()
+    }
+
+    /// The same, without what serves only its command or image.
+    pub(super) fn package_only(&self) -> Self {
+        let (command, tools) = Default::default();
+        Self { command, tools, image: None, service_account: None, replicas: None, startup: None, ..self.clone() }
     }
 
     /// The namespace and name in `serviceAccount`.

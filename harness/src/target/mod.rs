@@ -1,6 +1,7 @@
 //! Target files: how to run an allocator, and what it can do.
 
 mod file;
+mod package;
 mod read;
 mod support;
 mod template;
@@ -11,7 +12,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub(crate) use file::{BlockSource, Feature, TargetFile};
-pub(crate) use read::{built_in_names, read_document};
+pub(crate) use package::{LocalImage, Package};
+pub(crate) use read::{built_in_names, manifest, read_document};
 use serde_json::{Value, json};
 pub(crate) use template::Setting;
 
@@ -20,7 +22,7 @@ use crate::pool::Pool;
 use crate::yaml::{Problem, Source};
 
 /// A valid target file, with the values of its variables.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Target {
     pub file: TargetFile,
     pub digest: String,
@@ -39,6 +41,8 @@ pub(crate) struct Launch {
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub files: BTreeMap<String, String>,
+    /// For a target that runs in the cluster.
+    pub package: Option<Package>,
 }
 
 impl Target {
@@ -67,14 +71,14 @@ impl Target {
             let base = self.folder.as_deref().filter(|_| is_literal).unwrap_or(Path::new(""));
             *program = std::path::absolute(base.join(&*program)).unwrap_or_default().display().to_string();
         }
-        Ok(Launch { command, args, env: render_values(&self.file.env)?, files: render_values(&self.file.files)? })
+        let (env, files) = (render_values(&self.file.env)?, render_values(&self.file.files)?);
+        let package = self.file.runs_in_cluster().then(|| self.package(&context)).transpose()?;
+        Ok(Launch { command, args, env, files, package })
     }
 
     /// The image that it runs in, if any.
     pub fn image(&self) -> Result<Option<String>> {
-        let context = template::object_context(&self.variables, None, json!({}));
-        let render = |image| template::text(image, &context).map_err(|problem| self.blame(problem));
-        self.file.image.as_deref().map(render).transpose()
+        self.file.image.as_deref().map(|image| self.text(image)).transpose()
     }
 
     /// The object that stands for this pool, if the target takes its pools as objects.
@@ -111,6 +115,9 @@ impl Target {
 
     /// Fails early, and once, if the target's program is not there.
     pub fn check_program(&self) -> Result<()> {
+        if self.file.runs_in_cluster() {
+            return self.check_package();
+        }
         let launch = self.launch(&Setting::sample(&template::sample_pools(&self.file)))?;
         let Some(program) = launch.command.first().filter(|_| self.file.image.is_none()) else { return Ok(()) };
         let path = launch.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH")).unwrap_or_default();

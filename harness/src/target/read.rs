@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::scenario::{check_name, check_replica_count};
 use crate::yaml::{self, Node, Problem, Problems, Source, did_you_mean};
 
-static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/targets");
+pub(super) static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/targets");
 
 pub(crate) fn built_in_names() -> impl Iterator<Item = &'static str> {
     BUILT_IN.files().filter_map(|file| file.path().to_str()?.strip_suffix(".yaml"))
@@ -104,13 +104,13 @@ fn check_fields(file: &TargetFile, document: &Node, problems: &mut Problems) {
             problems.push(document.field(field).problem(message).help(help));
         }
     };
-    let can_start = !file.command.is_empty() || file.image.is_some();
-    require(
-        can_start,
-        "command",
-        "the target has no command",
-        "list the program and its arguments, or give an `image`",
-    );
+    let forms = "list the program and its arguments, or give an `image`, a `chart` or `manifests`";
+    require(file.can_run_outside() || file.has_package(), "command", "the target has no command", forms);
+    require(file.chart.is_none() || file.manifests.is_empty(), "manifests", "there is a chart too", "keep one");
+    let images_are_used = file.has_package() || file.local_images.is_empty();
+    require(images_are_used, "localImages", "nothing would run these images", "give a `chart` or `manifests`");
+    let is_one_installation = !file.runs_in_cluster() || file.replicas.is_none();
+    require(is_one_installation, "replicas", "pods are not counted here", "set them in the chart or the manifests");
     require(file.image.is_none() || file.tools.is_empty(), "tools", "an image cannot use `tools`", "put them in it");
     require(!file.families.is_empty(), "families", "the target claims no family", "list `ipv4`, `ipv6` or both");
     let account_is_whole = file.service_account.is_none() || file.account().is_some();
@@ -163,8 +163,14 @@ fn check_templates(file: &TargetFile, document: &Node, variables: &BTreeMap<Stri
     let pool = template::object_context(variables, pools.first(), json!({}));
     let node = template::object_context(variables, None, json!({"node": "sample"}));
     let bare = template::object_context(variables, None, json!({}));
-    let of_launch = ["command", "args", "env", "files"].map(|field| (field, &launch));
-    for (field, context) in of_launch.into_iter().chain([("image", &bare), ("poolObject", &pool), ("node", &node)]) {
+    let of_launch = ["command", "args", "env", "files", "chart"].map(|field| (field, &launch));
+    for (field, context) in of_launch.into_iter().chain([
+        ("image", &bare),
+        ("manifests", &bare),
+        ("localImages", &bare),
+        ("poolObject", &pool),
+        ("node", &node),
+    ]) {
         let Some(mut templates) = document.get(field).cloned() else { continue };
         templates.visit_scalars(&mut |scalar| {
             let rendered = template::text(scalar.text().unwrap_or_default(), context);
@@ -205,7 +211,7 @@ fn read_objects(
 }
 
 /// The objects of a Kubernetes manifest, with lists taken apart.
-fn manifest(source: &Source) -> Result<Vec<Value>> {
+pub(crate) fn manifest(source: &Source) -> Result<Vec<Value>> {
     let documents = source.documents()?;
     let objects = documents.iter().flat_map(|document| match document.get("kind").and_then(Node::text) {
         Some("List") => document.field("items").items(),

@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::RealNodes;
 use crate::binaries::Release;
+use crate::cidr::Family;
 use crate::cluster::ClusterSpec;
 use crate::error::Result;
 use crate::yaml::Source;
@@ -75,6 +76,14 @@ impl Config {
         });
         config.kubeadm_config_patches.push(patch.to_string());
         Ok(config)
+    }
+
+    pub fn has(&self, family: Family) -> bool {
+        match self.networking.get("ipFamily").and_then(Value::as_str) {
+            Some("dual") => true,
+            Some("ipv6") => family == Family::Ipv6,
+            _ => family == Family::Ipv4,
+        }
     }
 
     fn load(name: &Path) -> Result<Self> {

@@ -14,10 +14,11 @@ use std::time::Duration;
 
 pub(super) use self::boot::{FAILED_BOOT, RECORD, mark_fit_for_reuse, start};
 pub(super) use self::config::Config;
-pub(crate) use self::real_nodes::{PARKED, RealNodes};
+pub(crate) use self::real_nodes::{REAL_NODE, RealNodes, mentions_parking};
 pub(crate) use self::runtime::Runtime;
 use super::access::Access;
 use crate::binaries::Version;
+use crate::cidr::Family;
 use crate::error::{Context, Error, Result};
 use crate::process::Invocation;
 
@@ -48,6 +49,15 @@ impl Sharing {
 }
 
 impl KindOptions {
+    /// The built-in configuration with just these families.
+    pub fn config_for(families: &[Family]) -> PathBuf {
+        match families {
+            [Family::Ipv4] => "ipv4".into(),
+            [Family::Ipv6] => "ipv6".into(),
+            _ => "dual-stack".into(),
+        }
+    }
+
     /// The Kubernetes version in the node image's tag, which kind's convention spells `v1.34.3`.
     pub(super) fn image_version(&self) -> Option<String> {
         let (_, tag) = self.node_image.as_ref()?.split_once(":v1.")?;
@@ -56,6 +66,7 @@ impl KindOptions {
 }
 
 /// A kind cluster that has been booted.
+#[derive(Clone)]
 pub(crate) struct Kind {
     runtime: Runtime,
     program: PathBuf,
@@ -78,8 +89,34 @@ impl Kind {
         self.command(["load", "image-archive"]).arg(archive).deadline(Duration::from_mins(10)).read().await.map(drop)
     }
 
+    /// Packs a program of this machine as an image, and puts that on every node.
+    pub async fn load_program(&self, image: &str, entrypoint: &[String]) -> Result<()> {
+        const SCRIPTS: [(&str, &str); 2] = [
+            ("pack-image.sh", include_str!("../../../kind-configs/pack-image.sh")),
+            ("image-lib.sh", include_str!("../../../kind-configs/image-lib.sh")),
+        ];
+        if !cfg!(target_os = "linux") {
+            return Err(Error::usage("only a Linux program can be packed as an image")
+                .help(format!("build {image} with Docker, and list it as `name` under `localImages`")));
+        }
+        let scratch = tempfile::tempdir().cannot("make a temporary folder")?;
+        for (name, script) in SCRIPTS {
+            std::fs::write(scratch.path().join(name), script).cannot(format!("write {name}"))?;
+        }
+        let archive = scratch.path().join("image.tar");
+        let pack = Invocation::new("bash").arg(scratch.path().join(SCRIPTS[0].0)).args(entrypoint.first());
+        pack.arg(image).arg(&archive).args(entrypoint.iter().skip(1)).read().await?;
+        self.load_archive(&archive).await
+    }
+
+    /// Signals a container, named as in its pod's status.
+    pub async fn signal(&self, node: &str, container: &str, signal: &str) -> Result<()> {
+        let kill = self.shell(node, r#"ctr --namespace k8s.io tasks kill --signal "$1" "${2#*://}""#);
+        kill.args([signal, container]).read().await.map(drop)
+    }
+
     /// Where a pod reaches the API server without the help of a Service.
-    pub async fn api_server_within(&self) -> Result<SocketAddr> {
+    async fn api_server_within(&self) -> Result<SocketAddr> {
         let address = self.manifest_value("kube-apiserver", "--advertise-address=").await?;
         Ok((address.parse::<IpAddr>().cannot("read the API server's address")?, 6443).into())
     }

@@ -10,8 +10,16 @@ use serde_json::json;
 use super::Kind;
 use crate::error::{Context, Error, Result};
 
-/// The label of a parked node.
-pub(crate) const PARKED: &str = "ipamcheck/parked";
+/// The label that numbers a cluster's own nodes, from 0.
+pub(crate) const REAL_NODE: &str = "ipamcheck/real-node";
+
+// Parked blocks come from the ranges that are set aside for benchmarks.
+const PARKING_IPV4: &str = "198.19.";
+const PARKING_IPV6: &str = "2001:2:0:";
+
+pub(crate) fn mentions_parking(log: &str) -> bool {
+    log.contains(PARKING_IPV4) || log.contains(PARKING_IPV6)
+}
 
 /// What becomes of the Node objects of a kind cluster's own nodes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -19,7 +27,7 @@ pub(crate) enum RealNodes {
     /// Deleted, for a target that runs outside the cluster.
     #[default]
     Removed,
-    /// Labelled [`PARKED`] and given blocks that no pool has, for a target that needs them to run on.
+    /// Given blocks that no pool has, for a target that needs them to run on.
     Parked,
     /// Left alone, with kind's usual network add-ons, for the target to serve.
     Ordinary,
@@ -27,16 +35,18 @@ pub(crate) enum RealNodes {
 
 impl RealNodes {
     pub(super) async fn arrange(self, kind: &Kind, client: &kube::Client) -> Result<()> {
-        if self == Self::Ordinary {
-            return Ok(());
+        if self != Self::Ordinary {
+            remove_add_ons(client).await?;
         }
-        remove_add_ons(client).await?;
         let api = Api::<Node>::all(client.clone());
         let nodes = api.list(&ListParams::default()).await.cannot("list kind's nodes")?;
         for (index, name) in nodes.iter().filter_map(|node| node.metadata.name.as_deref()).enumerate() {
+            let label = Patch::Merge(json!({"metadata": {"labels": {REAL_NODE: index.to_string()}}}));
+            api.patch(name, &PatchParams::default(), &label).await.cannot(format!("label the node {name}"))?;
             match self {
+                Self::Removed => remove(kind, &api, name).await?,
                 Self::Parked => park(kind, client, name, index).await?,
-                _ => remove(kind, &api, name).await?,
+                Self::Ordinary => {}
             }
         }
         Ok(())
@@ -71,8 +81,8 @@ async fn park(kind: &Kind, client: &kube::Client, name: &str, index: usize) -> R
         done"#;
     let service = api_service_address(client).await?;
     let (block, everywhere, iptables) = match service {
-        IpAddr::V4(_) => (format!("198.19.{index}.0/24"), "0.0.0.0/0", "iptables"),
-        IpAddr::V6(_) => (format!("2001:2:0:{index:x}::/64"), "::/0", "ip6tables"),
+        IpAddr::V4(_) => (format!("{PARKING_IPV4}{index}.0/24"), "0.0.0.0/0", "iptables"),
+        IpAddr::V6(_) => (format!("{PARKING_IPV6}{:x}::/64", index + 1), "::/0", "ip6tables"),
     };
     let ipam = json!({"type": "host-local", "ranges": [[{"subnet": block}]], "routes": [{"dst": everywhere}]});
     let cni =
@@ -82,10 +92,7 @@ async fn park(kind: &Kind, client: &kube::Client, name: &str, index: usize) -> R
     kind.shell(name, SET_UP).args(arguments).read().await?;
 
     // No controller is left to lift the not-ready taint.
-    let patch = json!({
-        "metadata": {"labels": {PARKED: "true"}},
-        "spec": {"podCIDR": block, "podCIDRs": [block], "taints": null},
-    });
+    let patch = json!({"spec": {"podCIDR": block, "podCIDRs": [block], "taints": null}});
     let api = Api::<Node>::all(client.clone());
     api.patch(name, &PatchParams::default(), &Patch::Merge(patch))
         .await

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "image")]
 mod container;
+mod pods;
 mod process;
 
 use std::path::Path;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
+pub(super) use self::pods::{Deployer, PARKING_REFUSED, is_ready};
 use crate::binaries::Notify;
 use crate::cluster::ClusterSpec;
 use crate::error::Result;
@@ -33,6 +35,11 @@ pub(super) trait Instance: Send + Sync {
 
     /// Resolves once it has ended and its log is whole. An error means that the harness lost sight of it.
     fn exited(&self) -> BoxFuture<'_, Result<Exit>>;
+
+    /// Resolves once it counts as ready, if it is one whose requests the proxy does not see.
+    fn settled(&self) -> BoxFuture<'_, ()> {
+        Box::pin(std::future::pending())
+    }
 }
 
 /// The files of one replica, which outlast its restarts.

@@ -125,7 +125,7 @@ impl Stage {
         parts.join(", ")
     }
 
-    fn check_blocks(&self, names: &[String], from: &[String], host_bits: Option<u8>) -> Played {
+    pub(super) fn check_blocks(&self, names: &[String], from: &[String], host_bits: Option<u8>) -> Played {
         let pools: Vec<_> = from.iter().filter_map(|name| self.offers.latest(name)).collect();
         for name in names {
             let read =

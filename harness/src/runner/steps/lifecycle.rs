@@ -32,10 +32,12 @@ impl Stage {
     }
 
     async fn await_first_list(&self) -> Played {
+        let in_cluster = self.rig.target.file.runs_in_cluster();
         let everyone = 0..self.replicas.count();
         let knows_nodes = |state: &State| {
             let has_watched = everyone.clone().any(|it| state.reading(it, "nodes").has_watched);
-            has_watched
+            in_cluster
+                || has_watched
                 || (!self.rig.vitals.has_watched.get()
                     && everyone.clone().any(|it| state.reading(it, "nodes").lists > 0))
         };
@@ -60,6 +62,9 @@ impl Stage {
             waited += self.rig.patience;
         } else if self.is_plain() {
             self.rig.vitals.note_lifeless(&self.scenario.name);
+        }
+        if in_cluster {
+            return Err(Stop::Unmet(format!("the target's pods were not Ready {} after its start", Period(waited))));
         }
         let requests = self.proxy.read(|state| state.requests);
         Err(Stop::Unmet(format!(

@@ -6,6 +6,7 @@ mod lifecycle;
 mod nodes;
 mod objects;
 mod pools;
+mod real_nodes;
 mod service_cidrs;
 mod services;
 
@@ -69,6 +70,11 @@ impl Stage {
             Step::DeleteServices(names) => self.delete_services(names).await,
             Step::ExpectIpAddresses => self.expect_ip_addresses().await,
             Step::ExpectDefaultServiceCidr => self.expect_default_service_cidr().await,
+
+            Step::ExpectRealNodes(expect) => self.expect_real_nodes(expect).await,
+            Step::ExpectPodAddresses => self.expect_pod_addresses().await,
+            Step::ExpectPodsConnect => self.expect_pods_connect().await,
+            Step::DeleteLeaderPod => self.delete_leader_pod().await,
 
             Step::Apply(apply) => self.apply(apply).await,
             Step::Patch(patch) => self.patch(patch).await,

@@ -1,0 +1,68 @@
+//! Targets that are given as a Helm chart or as manifests, installed in real kind clusters.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+use ipamcheck::{Backend, Builder, ErrorKind, Harness, Result, Scenario, Verdict};
+
+fn target(name: &str) -> Builder {
+    Harness::builder(format!("{}/tests/packaged/{name}.yaml", env!("CARGO_MANIFEST_DIR"))).backend(Backend::Kind)
+}
+
+fn controller(name: &str) -> Builder {
+    target(name).set("binary", common::IPAMCHECK)
+}
+
+fn scenario(name: &str) -> Result<Scenario> {
+    Ok(Scenario::built_in(name)?.remove(0))
+}
+
+#[test]
+fn a_chart_is_refused_on_the_local_back_end() {
+    let error = controller("chart").backend(Backend::Local).build().err().unwrap();
+    assert_eq!(error.kind(), ErrorKind::Usage);
+    assert!(error.to_string().contains("--backend kind"), "{error}");
+}
+
+#[test]
+fn a_missing_program_is_found_before_a_cluster_boots() {
+    let error = target("chart").set("binary", "./not-built").build().err().unwrap();
+    assert!(error.to_string().contains("not-built` is missing"), "{error}");
+}
+
+#[test]
+fn faults_are_unsupported_without_the_proxy() -> Result<()> {
+    let outcome = controller("chart").build()?.run(&scenario("leader-paused")?)?;
+    assert_eq!(outcome.verdict, Verdict::Unsupported);
+    Ok(())
+}
+
+#[test]
+#[ignore = "boots a kind cluster"]
+fn a_chart_is_upgraded_when_its_pools_change() -> Result<()> {
+    let harness = controller("chart").build()?;
+    for name in ["mask-grows", "killed-target", "event-when-full"] {
+        harness.run(&scenario(name)?)?.assert_passed();
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "boots a kind cluster"]
+fn manifests_are_judged_like_a_program() -> Result<()> {
+    let harness = controller("manifests").build()?;
+    harness.run(&scenario("whole-pool")?)?.assert_passed();
+
+    // The manifest turns every block into a /25, whatever the pool says.
+    let outcome = controller("manifests").set("mask", "25").build()?.run(&scenario("new-node")?)?;
+    assert_eq!(outcome.violations.first().map(|it| it.requirement.as_str()), Some("INV-02"), "{outcome}");
+    Ok(())
+}
+
+#[test]
+#[ignore = "boots a kind cluster"]
+fn a_target_that_refuses_the_parked_nodes_is_unsupported() -> Result<()> {
+    let outcome = target("kube-controller-manager").build()?.run(&scenario("new-node")?)?;
+    assert_eq!(outcome.verdict, Verdict::Unsupported, "{outcome}");
+    Ok(())
+}
