@@ -33,6 +33,7 @@ write_image() {
     arch=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
     cat >"$parts/config.json" <<JSON
 {"architecture": "$arch", "os": "linux",
+ "history": [{"created_by": "ipamcheck"}],
  "rootfs": {"type": "layers", "diff_ids": ["sha256:${layer%% *}"]},
  "config": {"Env": ["PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"]${config:+, $config}}}
 JSON
