@@ -66,13 +66,18 @@ impl Config {
             config.networking.insert("kubeProxyMode".into(), json!("none"));
             controller_manager["controllers"] = json!("*,bootstrapsigner,tokencleaner,-ttl,-nodelifecycle");
         }
+        let is_worker = |node: &Map<String, Value>| node.get("role") == Some(&json!("worker"));
         if spec.kind.real_nodes == RealNodes::Removed {
-            config.nodes.retain(|node| node.get("role") != Some(&json!("worker")));
+            config.nodes.retain(|node| !is_worker(node));
         }
+        // A lone control plane needs no Leases, and would lose them on a loaded machine or when the API server restarts.
+        let elects = (config.nodes.iter().filter(|node| !is_worker(node)).count() > 1).to_string();
+        controller_manager["leader-elect"] = json!(elects);
         let patch = json!({
             "kind": "ClusterConfiguration",
             "apiServer": {"extraArgs": extra_args(&spec.api_server_args)},
             "controllerManager": {"extraArgs": controller_manager},
+            "scheduler": {"extraArgs": {"leader-elect": elects}},
         });
         config.kubeadm_config_patches.push(patch.to_string());
         Ok(config)
