@@ -22,6 +22,7 @@
 // Reports, selection and much else serve only the command.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
+mod audit;
 mod bench;
 mod binaries;
 mod catalogue;

@@ -111,7 +111,8 @@ impl Pool {
         self.selector.as_ref().is_none_or(|terms| terms.is_empty() || terms.iter().any(|t| t.matches(node, labels)))
     }
 
-    fn flaw(&self) -> Option<String> {
+    /// What is wrong with it, and on a second line the cure.
+    pub fn flaw(&self) -> Option<String> {
         for (field, family, range) in [("ipv4", Family::Ipv4, self.ipv4), ("ipv6", Family::Ipv6, self.ipv6)] {
             let Some(range) = range else { continue };
             let (bits, most) = (self.host_bits_in(family), range.host_bits());

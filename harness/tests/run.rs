@@ -10,54 +10,17 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use common::workplace::{Workplace, place};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use rstest::{fixture, rstest};
+use rstest::rstest;
 use serde_json::Value;
-use tempfile::TempDir;
-
-/// A folder to work in. Clusters keep their files in it too, so each process of a run works in or under it.
-struct Workplace(TempDir);
-
-struct Finished {
-    text: String,
-}
-
-#[fixture]
-fn place() -> Workplace {
-    Workplace(tempfile::tempdir().expect("a folder"))
-}
 
 impl Workplace {
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn write(&self, name: &str, text: &str) {
-        fs::write(self.path(name), text).expect("a file");
-    }
-
     /// Writes target.yaml for a shell script, which gets the kubeconfig as `$0`.
     fn script_target(&self, script: &str) {
         let head = "apiVersion: ipamcheck/v1\nkind: Target\nname: script\nprofiles: [core]\nstartup: 2s\nvariables: {apiKey: unset}";
         self.write("target.yaml", &format!("{head}\ncommand: [sh, -c, {script:?}, '{{{{ kubeconfig }}}}']\n"));
-    }
-
-    fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(common::IPAMCHECK);
-        command.args(line.split(' ')).current_dir(self.0.path()).env("TMPDIR", self.0.path());
-        for name in ["IPAMCHECK_BACKEND", "IPAMCHECK_KUBERNETES", "IPAMCHECK_OUT"] {
-            command.env_remove(name);
-        }
-        command
-    }
-
-    #[track_caller]
-    fn run(&self, line: &str, code: i32) -> Finished {
-        let output = self.command(line).output().expect("the command starts");
-        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-        assert_eq!(output.status.code(), Some(code), "{text}");
-        Finished { text }
     }
 
     /// Starts a run of `core`, and returns once a scenario has passed and the next has its target up.
@@ -94,15 +57,6 @@ impl Workplace {
             }
             assert!(Instant::now() < deadline, "these processes are running:\n{ours}");
             std::thread::sleep(Duration::from_millis(20));
-        }
-    }
-}
-
-impl Finished {
-    #[track_caller]
-    fn says(&self, parts: &[&str]) {
-        for part in parts {
-            assert!(self.text.contains(part), "no {part:?} in:\n{}", self.text);
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The command line. It is no part of the library's API.
 
+mod audit;
 mod bench;
 mod doctor;
 mod fetch;
@@ -54,6 +55,8 @@ enum Command {
     Validate(validate::Validate),
     /// Measure allocators: throughput, latency, CPU time, memory and requests
     Bench(bench::Bench),
+    /// Look for overlaps and other faults in a live cluster or a saved list of nodes; it changes nothing
+    Audit(audit::Audit),
     /// Judge stored histories again, with no cluster
     Replay(replay::Replay),
     /// Join the shards of a run, or set several runs side by side
@@ -93,6 +96,7 @@ impl Command {
             Self::Bench(bench) => block_on(|| bench.execute()),
             Self::List(list) => list.execute(),
             Self::Validate(validate) => validate.execute(),
+            Self::Audit(audit) => audit.execute(),
             Self::Replay(replay) => replay.execute(),
             Self::Merge(merge) => merge.execute(),
             Self::Doctor(doctor) => block_on(|| doctor.execute()),

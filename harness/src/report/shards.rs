@@ -24,7 +24,7 @@ pub(crate) fn join(parts: &[Stored]) -> Result<Report> {
     let reports = || parts.iter().map(|part| &part.report);
     let mut whole = Report {
         cluster: reports().find_map(|report| report.cluster.clone()),
-        command: without_shard(&first.command),
+        command: of_one_run(&first.command),
         shard: None,
         started: reports().map(|report| report.started).min().unwrap_or(first.started),
         seconds: (reports().map(|report| report.seconds).sum::<f64>() * 1000.0).round() / 1000.0,
@@ -107,14 +107,14 @@ fn mismatch(one: &Stored, other: &Stored, what: &str) -> Error {
         .help("run every shard with the same command, apart from --shard and --out")
 }
 
-/// The words of a command without a flag, and the values that the flag had.
-fn take_flag(command: &str, flag: &str) -> (Vec<String>, Vec<String>) {
+/// The words of a command without some flags, and the values that those had.
+fn take_flags(command: &str, flags: &[&str]) -> (Vec<String>, Vec<String>) {
     let (mut rest, mut values) = (Vec::new(), Vec::new());
     let mut words = shlex::split(command).unwrap_or_default().into_iter();
     while let Some(word) = words.next() {
-        match word.strip_prefix(flag) {
-            Some("") => values.extend(words.next()),
-            Some(value) if value.starts_with('=') => values.push(value[1..].to_owned()),
+        match word.split_once('=') {
+            None if flags.contains(&&*word) => values.extend(words.next()),
+            Some((flag, value)) if flags.contains(&flag) => values.push(value.to_owned()),
             _ => rest.push(word),
         }
     }
@@ -122,10 +122,11 @@ fn take_flag(command: &str, flag: &str) -> (Vec<String>, Vec<String>) {
 }
 
 fn settings(command: &str) -> BTreeMap<String, String> {
-    let values = take_flag(command, "--set").1;
+    let values = take_flags(command, &["--set"]).1;
     values.iter().filter_map(|it| it.split_once('=')).map(|(key, value)| (key.into(), value.into())).collect()
 }
 
-fn without_shard(command: &str) -> String {
-    take_flag(command, "--shard").0.into_iter().map(quoted).collect::<Vec<_>>().join(" ")
+/// The command that runs all the shards at once.
+fn of_one_run(command: &str) -> String {
+    take_flags(command, &["--shard", "--out"]).0.into_iter().map(quoted).collect::<Vec<_>>().join(" ")
 }

@@ -2,7 +2,7 @@
 
 use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
 
-use super::{Node, Position, Problem, Value};
+use super::{Node, Problem, Value};
 
 type Read<T> = Result<T, Problem>;
 
@@ -130,7 +130,7 @@ impl<'de> Deserializer<'de> for &Node {
         variants: &'static [&'static str],
         visitor: V,
     ) -> Read<V::Value> {
-        let nothing = nothing(self.at);
+        let nothing = Node { at: self.at, value: Value::NULL };
         let (key, value) = match (&self.value, self.entries()) {
             (Value::Scalar { .. }, _) => (self, &nothing),
             (_, [(key, value)]) => (key, value),
@@ -151,10 +151,6 @@ impl<'de> Deserializer<'de> for &Node {
     serde::forward_to_deserialize_any! {
         i8 i16 i128 u128 f32 f64 char bytes byte_buf unit unit_struct tuple tuple_struct ignored_any
     }
-}
-
-fn nothing(at: Position) -> Node {
-    Node { at, value: Value::Scalar { text: String::new(), quoted: false } }
 }
 
 /// `PoolState` becomes `pool state`.

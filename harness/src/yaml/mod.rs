@@ -4,14 +4,18 @@
 //! remembers where it stood.
 
 mod de;
+mod decoder;
+mod json;
 mod node;
 mod parse;
 mod problem;
 mod source;
+mod stream;
 
 pub(crate) use node::{Node, Value};
 pub(crate) use problem::{Position, Problem, Problems, did_you_mean};
 pub(crate) use source::Source;
+pub(crate) use stream::{Keep, stream};
 
 use crate::error::{Context, Result};
 

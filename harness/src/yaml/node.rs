@@ -19,6 +19,10 @@ pub(crate) enum Value {
     Map(Vec<(Node, Node)>),
 }
 
+impl Value {
+    pub const NULL: Self = Self::Scalar { text: String::new(), quoted: false };
+}
+
 impl Node {
     /// A word that stands in no file.
     pub fn word(text: &str) -> Self {

@@ -2,6 +2,8 @@
 
 #![allow(dead_code, reason = "each test binary uses a part of this")]
 
+pub mod workplace;
+
 use ipamcheck::{Builder, Harness};
 
 /// The command under test.

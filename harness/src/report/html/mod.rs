@@ -24,11 +24,14 @@ const MOST_RECORDS_SHOWN: usize = 200;
 
 /// `out` is the folder that holds the histories.
 pub(super) fn page(report: &Report, out: &Path) -> Result<String> {
+    let is_troubled = |outcome: &&Outcome| outcome.folder.is_some() && outcome.verdict != Verdict::Passed;
     let groups = report.scenarios.chunk_by(|a, b| a.profile == b.profile).map(|outcomes| {
         let name = outcomes[0].profile.as_deref();
         let known = name.and_then(|name| CATALOGUE.profile(name));
         let requirements = known.into_iter().flat_map(|profile| &profile.requirements);
         let result = report.profiles.iter().find(|profile| Some(&*profile.name) == name);
+        let (ran, not_run): (Vec<_>, Vec<_>) = outcomes.iter().partition(|outcome| outcome.folder.is_some());
+        let (troubled, passed): (Vec<_>, Vec<_>) = ran.into_iter().partition(is_troubled);
         json!({
             "name": name.unwrap_or("custom"),
             "title": known.map_or("Scenarios outside the profiles", |profile| &profile.title),
@@ -36,7 +39,10 @@ pub(super) fn page(report: &Report, out: &Path) -> Result<String> {
             "note": result.and_then(|profile| report.caveat(profile)),
             "tally": report.tally(outcomes.iter()),
             "requirements": requirements.map(|it| Standing::of_requirement(report, it)).collect::<Vec<_>>(),
-            "scenarios": outcomes.iter().map(|outcome| Exhibit::new(outcome, out)).collect::<Vec<_>>(),
+            "verdicts": outcomes.iter().map(|outcome| (&outcome.name, outcome.verdict)).collect::<Vec<_>>(),
+            "troubled": troubled.iter().map(|outcome| (&outcome.name, outcome.verdict)).collect::<Vec<_>>(),
+            "passed": passed.into_iter().map(|outcome| Exhibit::new(outcome, out)).collect::<Vec<_>>(),
+            "notRun": not_run,
         })
     });
     let context = json!({
@@ -45,6 +51,7 @@ pub(super) fn page(report: &Report, out: &Path) -> Result<String> {
         "tally": report.tally(report.scenarios.iter()),
         "invariants": CATALOGUE.invariants.iter().map(|it| Standing::of_invariant(report, it)).collect::<Vec<_>>(),
         "rules": CATALOGUE.requirements().map(|it| (it.id.clone(), json!(it.text))).collect::<serde_json::Map<_, _>>(),
+        "troubled": report.scenarios.iter().filter(is_troubled).map(|it| Exhibit::new(it, out)).collect::<Vec<_>>(),
         "groups": groups.collect::<Vec<_>>(),
     });
     render::template("report.html", &context)
