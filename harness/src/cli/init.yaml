@@ -27,6 +27,9 @@ command:
 # image: example.com/my-allocator:{{ version }}
 # args: ["--config={{ dir }}/config.yaml"]
 
+# Or, with `--backend kind`, install a Helm chart:
+# chart: {path: charts/my-allocator, values: {range: "{{ pool.ipv4 }}"}}
+
 # Names for the templates, which `--set version=v2` overrides:
 # variables:
 #   version: latest
