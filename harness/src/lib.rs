@@ -25,6 +25,7 @@
 mod audit;
 mod bench;
 mod binaries;
+mod capacity;
 mod catalogue;
 mod checker;
 mod cidr;
@@ -36,6 +37,8 @@ mod cluster;
 mod doctor;
 mod duration;
 mod error;
+#[cfg(feature = "cli")]
+mod explore;
 mod files;
 mod harness;
 mod history;

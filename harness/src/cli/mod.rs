@@ -3,6 +3,7 @@
 mod audit;
 mod bench;
 mod doctor;
+mod explore;
 mod fetch;
 mod init;
 mod list;
@@ -49,6 +50,8 @@ struct Cli {
 enum Command {
     /// Run scenarios against an allocator, on real control planes
     Run(run::Run),
+    /// Run random scenarios, and shrink each failure to a scenario file
+    Explore(explore::Explore),
     /// List the built-in scenarios, profiles, requirements or targets
     List(list::List),
     /// Check scenario, target and known-failures files, and start nothing
@@ -94,6 +97,7 @@ impl Command {
         match self {
             Self::Run(run) => block_on(|| run.execute()),
             Self::Bench(bench) => block_on(|| bench.execute()),
+            Self::Explore(explore) => block_on(|| explore.execute()),
             Self::List(list) => list.execute(),
             Self::Validate(validate) => validate.execute(),
             Self::Audit(audit) => audit.execute(),

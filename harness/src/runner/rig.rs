@@ -19,8 +19,9 @@ use crate::target::Target;
 
 const FIRST_WITH_SERVICE_CIDRS: u32 = 33;
 
+#[derive(Clone)]
 pub(crate) struct Rig {
-    pub target: Target,
+    pub target: Arc<Target>,
     pub spec: ClusterSpec,
     pub notify: Notify,
     /// Each scenario leaves its history and logs in a folder under this one.
@@ -32,9 +33,9 @@ pub(crate) struct Rig {
     pub known_failures: KnownFailures,
     pub patience: Duration,
     pub interrupt: CancellationToken,
-    pub vitals: Vitals,
+    pub vitals: Arc<Vitals>,
     release: Release,
-    launcher: OnceCell<Box<dyn Launcher>>,
+    launcher: Arc<OnceCell<Box<dyn Launcher>>>,
 }
 
 impl Rig {
@@ -55,7 +56,7 @@ impl Rig {
         spec.check()?;
         Ok(Self {
             patience: target.file.patience(),
-            target,
+            target: Arc::new(target),
             spec,
             notify,
             out,
@@ -63,9 +64,9 @@ impl Rig {
             bypass_proxy: false,
             known_failures: KnownFailures::default(),
             interrupt: CancellationToken::new(),
-            vitals: Vitals::default(),
+            vitals: Arc::default(),
             release,
-            launcher: OnceCell::new(),
+            launcher: Arc::default(),
         })
     }
 

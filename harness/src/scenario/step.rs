@@ -230,6 +230,8 @@ pub(crate) struct Expect {
 pub(crate) enum NodeCondition {
     #[default]
     Served,
+    /// Served, unless no pool has room for it.
+    ServedIfRoom,
     Unserved,
     Unchanged,
 }
@@ -257,6 +259,8 @@ impl<'de> Deserialize<'de> for PoolNames {
 pub(crate) struct Fill {
     /// How many more nodes fit.
     pub served: Option<usize>,
+    /// In place of `served`: work out what fits from the blocks that are held.
+    pub computed: bool,
     pub from: PoolNames,
     pub labels: Labels,
 }

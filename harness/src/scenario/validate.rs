@@ -219,13 +219,16 @@ impl Validator {
         if expect.at_least.is_some_and(|least| !served || !(1..=count).contains(&least)) {
             return Err(Problem::new("`atLeast` cannot be met").help(format!("expect 1 to {count} served nodes")));
         }
-        if served && expect.during.is_some() {
+        if (served || expect.is == NodeCondition::ServedIfRoom) && expect.during.is_some() {
             return Err(Problem::new("`for` does not go with served nodes").help("add `is: unserved` or `unchanged`"));
         }
         Ok(())
     }
 
     fn fill(&mut self, fill: &Fill, place: &Node) -> Checked {
+        if fill.computed && fill.served.is_some() {
+            return Err(Problem::new("the count is both given and computed").help("remove `served` or `computed`"));
+        }
         self.add_nodes(&AddNodes::numbered(FILL_PREFIX, fill.served.unwrap_or(1), fill.labels.clone()), place)?;
         known("pool", &fill.from.0, &self.pool_names, place).and(self.must_be_running())
     }

@@ -17,7 +17,7 @@ use crate::selector::Labels;
 /// How far past the expected count a fill goes, to let an overlap show and to tell the real count.
 const MOST_EXTRA: usize = 32;
 /// Where a fill with no expected count gives up.
-const LARGEST_FILL: usize = 4096;
+pub(super) const LARGEST_FILL: usize = 4096;
 const MOST_NAMED: usize = 5;
 
 impl Stage {
@@ -32,6 +32,7 @@ impl Stage {
                 self.await_served(&names).await?;
                 self.check_blocks(&names, &expect.from.0, expect.host_bits)?;
             }
+            NodeCondition::ServedIfRoom => self.await_served_if_room(&names).await?,
             NodeCondition::Unserved => self.expect_unserved(&names, least).await?,
             NodeCondition::Unchanged => self.expect_unchanged(&names, least).await?,
         }
@@ -171,7 +172,7 @@ impl Stage {
     }
 
     /// One of these nodes, if any has a block before the target has been quiet for long enough.
-    async fn any_served_after_quiet(&self, names: &[String], least: Duration) -> Played<Option<String>> {
+    pub(super) async fn any_served_after_quiet(&self, names: &[String], least: Duration) -> Played<Option<String>> {
         let served = |view: &View| names.iter().find(|name| !view.blocks(name).is_empty()).cloned();
         tokio::select! {
             () = self.observer.until(|view| served(view).is_some()) => {}
@@ -208,6 +209,9 @@ impl Stage {
     }
 
     pub(super) async fn fill(&mut self, fill: &Fill) -> Played {
+        if fill.computed {
+            return self.fill_room(fill).await;
+        }
         let mut served = Vec::new();
         if let Some(count) = fill.served {
             served = self.add_nodes(&AddNodes::numbered(FILL_PREFIX, count, fill.labels.clone())).await?;

@@ -7,6 +7,7 @@ mod nodes;
 mod objects;
 mod pools;
 mod real_nodes;
+mod room;
 mod service_cidrs;
 mod services;
 

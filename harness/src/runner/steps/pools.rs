@@ -57,6 +57,12 @@ impl Offers {
         &self.service_ranges
     }
 
+    /// The Service ranges and ServiceCIDRs that blocks must keep out of.
+    pub fn reserved(&self) -> impl Iterator<Item = Cidr> {
+        let existing = self.service_cidrs.values().filter(|(it, deleted)| !deleted || !it.finalizers.is_empty());
+        self.service_ranges.iter().chain(existing.flat_map(|(object, _)| &object.ranges)).copied()
+    }
+
     pub fn resource(&self) -> Option<String> {
         self.objects.as_ref().map(api::resource_of)
     }

@@ -1,0 +1,122 @@
+//! `ipamcheck explore`
+
+use std::cell::Cell;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use clap::Args;
+
+use super::options::{RigOptions, default_jobs};
+use super::progress::Progress;
+use super::run::command_line;
+use super::say;
+use crate::duration::Period;
+use crate::error::{Context, Error, Result};
+use crate::explore::{Finding, Kind, News, Scope, Settings, Tally, explore};
+use crate::report::{Outcome, Status};
+
+const DEFAULT_RUNS: u64 = 100;
+/// A line is printed after this many runs, for those who see no progress bar.
+const RUNS_PER_LINE: u64 = 25;
+
+#[derive(Args)]
+pub(super) struct Explore {
+    /// Decides the scenarios [default: a random one]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// How many scenarios to generate [default: 100, or no limit with --for]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    runs: Option<u64>,
+    /// Generate no more after this long; failures are still shrunk and confirmed
+    #[arg(long = "for", value_name = "DURATION")]
+    during: Option<Period>,
+    /// Keep to these kinds of step [default: all that the target supports]
+    #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
+    steps: Vec<Kind>,
+    /// Hold the target to SHOULD requirements too
+    #[arg(long)]
+    strict: bool,
+    /// Scenarios to run at a time, each on a control plane of its own [default: twice the cores, up to 8]
+    #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
+    jobs: Option<u8>,
+    /// Where findings go, as found/*.yaml, with their histories and logs
+    #[arg(long, value_name = "DIR", default_value = "ipamcheck-out", env = "IPAMCHECK_OUT")]
+    out: PathBuf,
+    #[command(flatten)]
+    options: RigOptions,
+}
+
+impl Explore {
+    pub async fn execute(self) -> Result<Status> {
+        let began = Instant::now();
+        let runs = self.runs.or(self.during.is_none().then_some(DEFAULT_RUNS));
+        let target = self.options.load_target()?;
+        let progress = Progress::new(runs.and_then(|runs| runs.try_into().ok()));
+        let rig = self.options.rig(target, self.out.clone(), progress.notify())?;
+        let settings = Settings {
+            scope: Scope::of(&rig, &self.steps, self.strict)?,
+            seed: self.seed.unwrap_or_else(|| rand::random::<u32>().into()),
+            runs,
+            deadline: self.during.map(|period| began + period.0),
+            jobs: self.jobs.map_or_else(default_jobs, usize::from),
+        };
+        let made = std::fs::create_dir_all(&self.out).cannot(format_args!("make {}", self.out.display()));
+        made.map_err(|error| Error::usage(error.to_string()).help("give --out a folder that you can write to"))?;
+        let kinds = settings.scope.kinds().map(|kind| kind.to_string()).collect::<Vec<_>>().join(",");
+        (rig.notify)(&format!("exploring {} with --seed {} --steps {kinds}", rig.target.name(), settings.seed));
+
+        let done = Cell::new(0);
+        let listener = |news: News<'_>| match news {
+            News::Working(run, doing) => progress.working(&format!("run {run}"), doing),
+            News::Finished(run, finding) => {
+                done.set(done.get() + 1);
+                let milestone = || format!("{} runs in {} s", done.get(), began.elapsed().as_secs());
+                let line = finding.map(headline).or((done.get() % RUNS_PER_LINE == 0).then(milestone));
+                progress.finished(&format!("run {run}"), line.as_deref());
+            }
+        };
+        let (tally, error) = explore(&rig, &settings, &listener).await;
+        drop(progress);
+
+        tally.findings.iter().for_each(|finding| say(format_args!("\n{}", self.explain(finding))));
+        say(format_args!("\nseed {}: {} in {} s", settings.seed, summary(&tally), began.elapsed().as_secs()));
+        let status = match () {
+            () if rig.interrupt.is_cancelled() => Status::Interrupted,
+            () if tally.findings.iter().any(|finding| finding.doubt.is_none()) => Status::Failed,
+            () if error.is_some() || !tally.findings.is_empty() => Status::Undecided,
+            () if done.get() == 0 => return Err(Error::usage("nothing ran").help("give --for more time")),
+            () => Status::Success,
+        };
+        match (status, error) {
+            (Status::Undecided, Some(error)) => Err(error),
+            (status, error) => {
+                error.inspect(|error| eprintln!("the exploration was cut short: {error}"));
+                Ok(status)
+            }
+        }
+    }
+
+    fn explain(&self, finding: &Finding) -> Outcome {
+        let words = ["run".into(), finding.file.display().to_string()].into_iter().chain(self.options.words());
+        Outcome { repeat: Some(command_line(words)), ..finding.outcome.clone() }
+    }
+}
+
+fn headline(Finding { file, steps, doubt, .. }: &Finding) -> String {
+    match doubt {
+        None => format!("found {} ({steps} steps)", file.display()),
+        Some(doubt) => format!("unconfirmed {} ({doubt})", file.display()),
+    }
+}
+
+fn summary(tally: &Tally) -> String {
+    let found = tally.findings.iter().filter(|finding| finding.doubt.is_none()).count();
+    let others = [
+        (tally.repeats, "failed as a finding does"),
+        (tally.findings.len() - found, "unconfirmed"),
+        (tally.passed, "passed"),
+        (tally.slow, "passed only on a later try with the full patience"),
+    ];
+    let others = others.into_iter().filter(|(count, _)| *count > 0);
+    others.fold(format!("{found} found"), |text, (count, what)| format!("{text}, {count} {what}"))
+}

@@ -1,0 +1,274 @@
+//! Random scenarios. Each follows from the scope, the seed and the number of its run, and from nothing else.
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+
+use rand::seq::{IndexedRandom, IteratorRandom};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::draft::Draft;
+use super::plan::{Action, Mishap, Name, Node, Plan, Upset, ZONE, ZONES, labels, offset_of, range_at};
+use super::scope::{Kind, Scope};
+use super::script::Script;
+use crate::cidr::{Cidr, Family};
+use crate::pool::Pool;
+use crate::scenario::Need;
+use crate::selector::{Expression, Operator, Term};
+use crate::target::Feature;
+
+/// All ranges lie in a space of this many bits, so small that they often meet.
+const SPACE_BITS: u8 = 12;
+/// Fewer than 4 host bits are never a reason to fail a target.
+const HOST_BITS: RangeInclusive<u8> = 4..=10;
+/// A range has at most 2 to the power of this many blocks.
+const MOST_BLOCK_BITS: u8 = 4;
+const POOL_NAMES: [&str; 3] = ["red", "green", "blue"];
+const ACTIONS: RangeInclusive<usize> = 4..=12;
+/// Where a run stops looking for more fair actions.
+const MOST_PROPOSALS: usize = 100;
+
+pub(super) fn generate(scope: &Scope, seed: u64, run: u64) -> Script {
+    let mut random = ChaCha8Rng::seed_from_u64(seed);
+    random.set_stream(run);
+    let mut generator = Generator::new(scope, random);
+    let mut draft = loop {
+        if let Some(draft) = Draft::begin(scope, &generator.opening()) {
+            break draft;
+        }
+    };
+    let length = generator.random.random_range(ACTIONS);
+    for _ in 0..MOST_PROPOSALS {
+        if draft.plan.actions.len() < length
+            && let Some(action) = generator.action(&draft, false)
+        {
+            draft.propose(&action);
+        }
+    }
+    draft.finish()
+}
+
+struct Generator<'a> {
+    scope: &'a Scope,
+    random: ChaCha8Rng,
+    /// Each run uses only some kinds of step. It then goes deeper with those, and is often clear of a fault that
+    /// would end it before another could show.
+    kinds: BTreeSet<Kind>,
+    families: &'static [Family],
+    names: u8,
+}
+
+impl<'a> Generator<'a> {
+    fn new(scope: &'a Scope, mut random: ChaCha8Rng) -> Self {
+        // A failover can last a whole lease.
+        let share = |kind: Kind| if kind == Kind::Failovers { 1.0 } else { 4.0 } / scope.kinds.len().max(5) as f64;
+        let kinds = scope.kinds().filter(|&kind| scope.kinds.len() == 1 || random.random_bool(share(kind))).collect();
+        let meets = |family| scope.meets(Need::Family(family));
+        let families: &[Family] = match random.random_range(0..4) {
+            0 if scope.dual_stack() => &[Family::Ipv4, Family::Ipv6],
+            1 if meets(Family::Ipv6) => &[Family::Ipv6],
+            _ if meets(Family::Ipv4) => &[Family::Ipv4],
+            _ => &[Family::Ipv6],
+        };
+        Self { scope, random, kinds, families, names: 0 }
+    }
+
+    fn uses(&self, kind: Kind) -> bool {
+        self.kinds.contains(&kind)
+    }
+
+    fn one_in(&mut self, count: u32) -> bool {
+        self.random.random_ratio(1, count)
+    }
+
+    fn pick<T: Copy, const N: usize>(&mut self, choices: [T; N]) -> T {
+        choices[self.random.random_range(0..N)]
+    }
+
+    fn opening(&mut self) -> Plan {
+        let several = self.scope.has(Feature::MultiplePools) && (self.uses(Kind::Pools) || self.uses(Kind::Labels));
+        let count = if several { self.pick([1, 2, 2, 3]) } else { 1 };
+        let pools: Vec<Pool> = POOL_NAMES[..count].iter().map(|name| self.pool(name)).collect();
+        let has_service_range = self.uses(Kind::Services) && self.scope.service_ranges();
+        Plan {
+            service_range: has_service_range.then(|| self.service_range(&pools)).flatten(),
+            standby: self.uses(Kind::Failovers),
+            hasty: self.one_in(4),
+            pools,
+            actions: Vec::new(),
+        }
+    }
+
+    /// Something that might happen next. It need not be fair, or even possible.
+    fn action(&mut self, draft: &Draft<'_>, is_upset: bool) -> Option<Action> {
+        let weight = |kind: &Kind| match kind {
+            Kind::Nodes => 8,
+            Kind::Restarts | Kind::Failovers | Kind::Faults if is_upset => 0,
+            Kind::Services | Kind::Restarts | Kind::Failovers => 1,
+            _ => 2,
+        };
+        let kinds = Vec::from_iter(&self.kinds | &[Kind::Nodes].into());
+        let members = &draft.census.members;
+        let someone = members.keys().copied().choose(&mut self.random);
+        let pool = draft.pools.choose(&mut self.random);
+        Some(match kinds.choose_weighted(&mut self.random, weight).ok()? {
+            Kind::Nodes if self.random.random_range(0..8) < members.len().min(4) => Action::Delete(someone?),
+            Kind::Nodes => Action::Add(self.node(draft)),
+            Kind::Finalizers if members[&someone?].terminating => Action::Finalize(someone?),
+            Kind::Finalizers => Action::Delete(someone.filter(|name| members[name].finalizer)?),
+            Kind::Presets => Action::Add(Node { preset: self.blocks_of(pool?), ..self.node(draft) }),
+            Kind::Labels => Action::Relabel(someone?, self.pick(ZONES)),
+            Kind::Pools => self.pool_change(pool)?,
+            // Without nodes, it would only be another way to start.
+            Kind::Masks => Action::SetPool(self.with_other_mask(someone.and(pool)?)?),
+            Kind::Services if self.scope.service_cidrs() => Action::AddServiceCidr(self.service_range(&draft.pools)?),
+            Kind::Services => return None,
+            Kind::Restarts => self.during(draft, |it| Upset::Outage { kill: it.one_in(2) }),
+            Kind::Failovers => self.during(draft, |it| Upset::Failover { kill: it.one_in(3) }),
+            Kind::Faults => self.during(draft, |it| Upset::Fault(it.mishap(), it.new_node())),
+        })
+    }
+
+    fn during(&mut self, draft: &Draft<'_>, upset: impl FnOnce(&mut Self) -> Upset) -> Action {
+        let upset = upset(self);
+        // Each action is made for the nodes that those before it would leave.
+        let mut ahead = draft.clone();
+        if let Upset::Fault(_, node) = &upset {
+            ahead.take(&Action::Add(node.clone()));
+        }
+        let mut meanwhile = Vec::new();
+        for _ in 0..self.random.random_range(0..=4) {
+            if let Some(action) = self.action(&ahead, true) {
+                ahead.propose(&action);
+                meanwhile.push(action);
+            }
+        }
+        Action::During(upset, meanwhile)
+    }
+
+    fn mishap(&mut self) -> Mishap {
+        use Mishap::*;
+        let (status, times) = self.pick([(409, 1), (429, 1), (500, 1), (500, 4)]);
+        self.pick([RefusedWrite { status, times }, LostReply, HeldWrite, HeldWrite, StalledWatch, Relist, Partition])
+    }
+
+    /// A node that now and then takes the name of one that has gone.
+    fn node(&mut self, draft: &Draft<'_>) -> Node {
+        let gone = draft.names_used.iter().filter(|name| !draft.census.members.contains_key(name));
+        let reused = gone.copied().choose(&mut self.random).filter(|_| self.one_in(4));
+        let node = self.new_node();
+        Node { name: reused.unwrap_or(node.name), ..node }
+    }
+
+    fn new_node(&mut self) -> Node {
+        let name = Name(self.names);
+        self.names = self.names.wrapping_add(1);
+        let zone = if self.uses(Kind::Labels) { self.pick(ZONES) } else { None };
+        Node { name, zone, finalizer: self.uses(Kind::Finalizers) && self.one_in(2), preset: Vec::new() }
+    }
+
+    fn pool(&mut self, name: &str) -> Pool {
+        let host_bits = self.pick([6, 7, 8, 8]);
+        let families = match self.families {
+            [_, _] if self.scope.cluster_cidr() && self.one_in(3) => vec![self.pick([Family::Ipv4, Family::Ipv6])],
+            families => families.to_vec(),
+        };
+        // Different sizes for the two families are only a SHOULD (DUAL-08).
+        let is_split = families.len() == 2 && self.scope.strict && self.scope.has(Feature::SplitHostBits);
+        let host_bits_ipv6 = (is_split && self.one_in(2)).then_some(host_bits - 1);
+        let mut range = |family, bits| families.contains(&family).then(|| self.range(family, bits));
+        Pool {
+            name: name.into(),
+            ipv4: range(Family::Ipv4, host_bits),
+            ipv6: range(Family::Ipv6, host_bits_ipv6.unwrap_or(host_bits)),
+            host_bits,
+            host_bits_ipv6,
+            selector: self.selector(),
+            finalizers: Vec::new(),
+            via_flags: false,
+        }
+    }
+
+    /// A range for a few blocks of this size.
+    fn range(&mut self, family: Family, host_bits: u8) -> Cidr {
+        let bits = (host_bits + self.pick([0, 1, 1, 2, 2, 2, 3, 3])).min(SPACE_BITS);
+        range_at(family, self.random.random_range(0..1 << SPACE_BITS), bits)
+    }
+
+    fn selector(&mut self) -> Option<Vec<Term>> {
+        if !(self.uses(Kind::Labels) && self.scope.has(Feature::Selectors)) {
+            return None;
+        }
+        let [_, east, west] = ZONES.map(|zone| Term::requiring(&labels(zone)));
+        let term = |operator, values| Term {
+            match_expressions: vec![Expression { key: ZONE.into(), operator, values }],
+            match_fields: Vec::new(),
+        };
+        match self.random.random_range(0..if self.scope.cluster_cidr() { 7 } else { 4 }) {
+            0 | 1 => None,
+            2 => Some(vec![east]),
+            3 => Some(vec![west]),
+            4 => Some(vec![east, west]),
+            5 => Some(vec![term(Operator::NotIn, labels(ZONES[1]).into_values().collect())]),
+            _ => Some(vec![term(self.pick([Operator::Exists, Operator::DoesNotExist]), Vec::new())]),
+        }
+    }
+
+    fn pool_change(&mut self, pool: Option<&Pool>) -> Option<Action> {
+        let several = self.scope.has(Feature::MultiplePools);
+        let changed = match self.random.random_range(0..6) {
+            0 if several => return Some(Action::DeletePool(pool?.name.clone())),
+            1 | 2 if several => {
+                let name = self.pick(POOL_NAMES);
+                self.pool(name)
+            }
+            // The order of a cluster's families is fixed, so only the second, IPv6, comes and goes.
+            3 if self.scope.dual_stack() && pool?.ipv4.is_some() => {
+                let pool = pool?.clone();
+                let ipv6 = pool.ipv6.is_none().then(|| self.range(Family::Ipv6, pool.host_bits));
+                Pool { ipv6, host_bits_ipv6: None, ..pool }
+            }
+            _ => {
+                let (pool, growth) = (pool?.clone(), self.pick([1, 1, 1, 0, -1]));
+                let mut resize = |range: Cidr| {
+                    let anywhere = self.random.random_range(0..1 << SPACE_BITS);
+                    let offset = if growth == 0 { anywhere } else { offset_of(range) };
+                    range_at(range.family(), offset, range.host_bits().saturating_add_signed(growth).min(SPACE_BITS))
+                };
+                Pool { ipv4: pool.ipv4.map(&mut resize), ipv6: pool.ipv6.map(&mut resize), ..pool }
+            }
+        };
+        is_tiny(&changed).then_some(Action::SetPool(changed))
+    }
+
+    fn with_other_mask(&mut self, pool: &Pool) -> Option<Pool> {
+        let by = self.pick([-2, -1, -1, 1, 1, 2]);
+        let shift = |bits: u8| bits.saturating_add_signed(by);
+        let host_bits_ipv6 = pool.host_bits_ipv6.map(shift);
+        Some(Pool { host_bits: shift(pool.host_bits), host_bits_ipv6, ..pool.clone() }).filter(is_tiny)
+    }
+
+    fn blocks_of(&mut self, pool: &Pool) -> Vec<Cidr> {
+        pool.ranges().map(|range| self.part_of(range, pool.host_bits_in(range.family()))).collect()
+    }
+
+    /// A block of some pool, or a part of one.
+    fn service_range(&mut self, pools: &[Pool]) -> Option<Cidr> {
+        let pool = pools.choose(&mut self.random)?;
+        let range = pool.ranges().choose(&mut self.random)?;
+        let host_bits = pool.host_bits_in(range.family()) - self.pick([0, 1]);
+        Some(self.part_of(range, host_bits))
+    }
+
+    fn part_of(&mut self, range: Cidr, host_bits: u8) -> Cidr {
+        let address = self.random.random_range(range.first()..=range.last());
+        Cidr::around(range.family(), address, range.family().bits() - host_bits)
+    }
+}
+
+fn is_tiny(pool: &Pool) -> bool {
+    pool.ranges().all(|range| {
+        let host_bits = pool.host_bits_in(range.family());
+        HOST_BITS.contains(&host_bits) && (host_bits..=host_bits + MOST_BLOCK_BITS).contains(&range.host_bits())
+    })
+}

@@ -1,0 +1,133 @@
+//! A generated scenario, in the form that is easy to make and to cut down. It holds no expectations: a script adds them.
+
+use std::fmt;
+
+use crate::cidr::{Cidr, Family};
+use crate::pool::Pool;
+use crate::selector::Labels;
+
+/// The label that pools select nodes by.
+pub(super) const ZONE: &str = "zone";
+pub(super) const ZONES: [Zone; 3] = [None, Some("east"), Some("west")];
+
+pub(super) type Zone = Option<&'static str>;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Plan {
+    pub pools: Vec<Pool>,
+    pub service_range: Option<Cidr>,
+    /// Whether a second replica runs.
+    pub standby: bool,
+    /// Whether actions follow each other without waiting for nodes to be served.
+    pub hasty: bool,
+    pub actions: Vec<Action>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Action {
+    Add(Node),
+    Delete(Name),
+    Finalize(Name),
+    Relabel(Name, Zone),
+    /// Adds a pool, or replaces its namesake.
+    SetPool(Pool),
+    DeletePool(String),
+    AddServiceCidr(Cidr),
+    /// Something goes wrong, these actions happen, and it is put right.
+    During(Upset, Vec<Action>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Upset {
+    Outage {
+        kill: bool,
+    },
+    Failover {
+        kill: bool,
+    },
+    /// It comes with a new node, whose service makes sure that the fault hits.
+    Fault(Mishap, Node),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Mishap {
+    RefusedWrite { status: u16, times: usize },
+    LostReply,
+    HeldWrite,
+    StalledWatch,
+    Relist,
+    Partition,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Node {
+    pub name: Name,
+    pub zone: Zone,
+    pub finalizer: bool,
+    pub preset: Vec<Cidr>,
+}
+
+/// A node's name: `a`, `b` and so on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Name(pub u8);
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let letter = char::from(b'a' + self.0 % 26);
+        match self.0 / 26 {
+            0 => write!(f, "{letter}"),
+            round => write!(f, "{letter}{round}"),
+        }
+    }
+}
+
+pub(super) fn labels(zone: Zone) -> Labels {
+    zone.map(|zone| (ZONE.into(), zone.into())).into_iter().collect()
+}
+
+/// Generated selectors never look at a node's name.
+pub(super) fn selects(pool: &Pool, zone: Zone) -> bool {
+    pool.selects("", &labels(zone))
+}
+
+/// The range of this size around an offset from 10.60.0.0 or fd00:60::, clear of the cluster's own Service ranges.
+pub(super) fn range_at(family: Family, offset: u16, host_bits: u8) -> Cidr {
+    let base = match family {
+        Family::Ipv4 => 0x0a3c << 16,
+        Family::Ipv6 => 0xfd00_0060 << 96,
+    };
+    Cidr::around(family, base | u128::from(offset), family.bits() - host_bits)
+}
+
+pub(super) fn offset_of(range: Cidr) -> u16 {
+    range.first() as u16
+}
+
+impl Plan {
+    /// Visits every action in the order in which they happen, those during an upset too.
+    pub fn each_action(&mut self, mut visit: impl FnMut(&mut Action)) {
+        for action in &mut self.actions {
+            visit(action);
+            if let Action::During(_, meanwhile) = action {
+                meanwhile.iter_mut().for_each(&mut visit);
+            }
+        }
+    }
+
+    pub fn each_node(&mut self, mut visit: impl FnMut(&mut Node)) {
+        self.each_action(|action| {
+            if let Action::Add(node) | Action::During(Upset::Fault(_, node), _) = action {
+                visit(node);
+            }
+        });
+    }
+
+    pub fn each_pool(&mut self, mut visit: impl FnMut(&mut Pool)) {
+        self.pools.iter_mut().for_each(&mut visit);
+        self.each_action(|action| {
+            if let Action::SetPool(pool) = action {
+                visit(pool);
+            }
+        });
+    }
+}
