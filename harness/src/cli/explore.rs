@@ -65,13 +65,13 @@ impl Explore {
         let kinds = settings.scope.kinds().map(|kind| kind.to_string()).collect::<Vec<_>>().join(",");
         (rig.notify)(&format!("exploring {} with --seed {} --steps {kinds}", rig.target.name(), settings.seed));
 
-        let done = Cell::new(0);
+        let done = Cell::new(0_u64);
         let listener = |news: News<'_>| match news {
             News::Working(run, doing) => progress.working(&format!("run {run}"), doing),
             News::Finished(run, finding) => {
                 done.set(done.get() + 1);
                 let milestone = || format!("{} runs in {} s", done.get(), began.elapsed().as_secs());
-                let line = finding.map(headline).or((done.get() % RUNS_PER_LINE == 0).then(milestone));
+                let line = finding.map(headline).or(done.get().is_multiple_of(RUNS_PER_LINE).then(milestone));
                 progress.finished(&format!("run {run}"), line.as_deref());
             }
         };

@@ -169,10 +169,10 @@ impl<'a> Generator<'a> {
 
     fn pool(&mut self, name: &str) -> Pool {
         let host_bits = self.pick([6, 7, 8, 8]);
-        let families = match self.families {
-            [_, _] if self.scope.cluster_cidr() && self.one_in(3) => vec![self.pick([Family::Ipv4, Family::Ipv6])],
-            families => families.to_vec(),
-        };
+        let mut families = self.families.to_vec();
+        if families.len() == 2 && self.scope.cluster_cidr() && self.one_in(3) {
+            families.remove(self.pick([0, 1]));
+        }
         // Different sizes for the two families are only a SHOULD (DUAL-08).
         let is_split = families.len() == 2 && self.scope.strict && self.scope.has(Feature::SplitHostBits);
         let host_bits_ipv6 = (is_split && self.one_in(2)).then_some(host_bits - 1);
