@@ -50,11 +50,14 @@ impl Authority {
 
 /// An ECDSA P-256 key, which takes microseconds to make where RSA takes a good part of a second.
 pub(crate) fn new_key() -> Result<KeyPair> {
-    KeyPair::generate().cannot("make a key")
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).cannot("make a key")
 }
 
 /// The TLS algorithms of the harness. Naming them keeps rustls working in a test binary that links other providers.
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but kube uses it and it builds without CMake")]
 pub(crate) fn crypto_provider() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
+    use rustls::crypto::ring::{default_provider, kx_group};
+    // The default puts P-384 first, which makes each handshake many times slower.
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    rustls::crypto::CryptoProvider { kx_groups, ..default_provider() }
 }
