@@ -1,12 +1,15 @@
 //! `ipamcheck explore`, as a user runs it.
-#![cfg(all(test, feature = "cli"))]
+
+#![cfg(test)]
+
+mod common;
 
 use std::path::Path;
 use std::process::Command;
 
 /// The exit code, and all that was printed.
 fn ipamcheck(words: &str, folder: &Path) -> (Option<i32>, String) {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_ipamcheck"));
+    let mut command = Command::new(common::IPAMCHECK);
     let output = command.args(words.split(' ')).current_dir(folder).output().unwrap();
     (output.status.code(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
 }

@@ -8,7 +8,7 @@ use std::mem::discriminant;
 use serde_json::{Map, Value, json};
 
 use super::census::Census;
-use super::plan::{Action, Name, Node, Plan, ZONE, ZONES, Zone, labels, selects};
+use super::plan::{Action, Name, Node, Plan, ZONE, ZONES, Zone, is_tiny, labels, selects};
 use super::scope::Scope;
 use super::script::{Ingredients, Script, pool_fields};
 use crate::cidr::{Cidr, Family};
@@ -229,6 +229,7 @@ impl<'a> Draft<'a> {
     }
 
     fn use_pools(&mut self, pools: Vec<Pool>) -> Fair {
+        require(pools.iter().all(is_tiny))?;
         let ranges: Vec<Cidr> = pools.iter().flat_map(Pool::ranges).collect();
         let are_apart = (0..ranges.len()).all(|at| ranges[..at].iter().all(|earlier| !earlier.overlaps(ranges[at])));
         let are_alike = pools.windows(2).all(|two| two[0].ranges().count() == two[1].ranges().count());

@@ -19,10 +19,6 @@ use crate::target::Feature;
 
 /// All ranges lie in a space of this many bits, so small that they often meet.
 const SPACE_BITS: u8 = 12;
-/// Fewer than 4 host bits are never a reason to fail a target.
-const HOST_BITS: RangeInclusive<u8> = 4..=10;
-/// A range has at most 2 to the power of this many blocks.
-const MOST_BLOCK_BITS: u8 = 4;
 const POOL_NAMES: [&str; 3] = ["red", "green", "blue"];
 const ACTIONS: RangeInclusive<usize> = 4..=12;
 /// Where a run stops looking for more fair actions.
@@ -120,7 +116,7 @@ impl<'a> Generator<'a> {
             Kind::Labels => Action::Relabel(someone?, self.pick(ZONES)),
             Kind::Pools => self.pool_change(pool)?,
             // Without nodes, it would only be another way to start.
-            Kind::Masks => Action::SetPool(self.with_other_mask(someone.and(pool)?)?),
+            Kind::Masks => Action::SetPool(self.with_other_mask(someone.and(pool)?)),
             Kind::Services if self.scope.service_cidrs() => Action::AddServiceCidr(self.service_range(&draft.pools)?),
             Kind::Services => return None,
             Kind::Restarts => self.during(draft, |it| Upset::Outage { kill: it.one_in(2) }),
@@ -238,14 +234,14 @@ impl<'a> Generator<'a> {
                 Pool { ipv4: pool.ipv4.map(&mut resize), ipv6: pool.ipv6.map(&mut resize), ..pool }
             }
         };
-        is_tiny(&changed).then_some(Action::SetPool(changed))
+        Some(Action::SetPool(changed))
     }
 
-    fn with_other_mask(&mut self, pool: &Pool) -> Option<Pool> {
+    fn with_other_mask(&mut self, pool: &Pool) -> Pool {
         let by = self.pick([-2, -1, -1, 1, 1, 2]);
         let shift = |bits: u8| bits.saturating_add_signed(by);
         let host_bits_ipv6 = pool.host_bits_ipv6.map(shift);
-        Some(Pool { host_bits: shift(pool.host_bits), host_bits_ipv6, ..pool.clone() }).filter(is_tiny)
+        Pool { host_bits: shift(pool.host_bits), host_bits_ipv6, ..pool.clone() }
     }
 
     fn blocks_of(&mut self, pool: &Pool) -> Vec<Cidr> {
@@ -264,11 +260,4 @@ impl<'a> Generator<'a> {
         let address = self.random.random_range(range.first()..=range.last());
         Cidr::around(range.family(), address, range.family().bits() - host_bits)
     }
-}
-
-fn is_tiny(pool: &Pool) -> bool {
-    pool.ranges().all(|range| {
-        let host_bits = pool.host_bits_in(range.family());
-        HOST_BITS.contains(&host_bits) && (host_bits..=host_bits + MOST_BLOCK_BITS).contains(&range.host_bits())
-    })
 }

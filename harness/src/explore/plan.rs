@@ -1,10 +1,16 @@
 //! A generated scenario, in the form that is easy to make and to cut down. It holds no expectations: a script adds them.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use crate::cidr::{Cidr, Family};
 use crate::pool::Pool;
 use crate::selector::Labels;
+
+/// Fewer than 4 host bits are never a reason to fail a target.
+const HOST_BITS: RangeInclusive<u8> = 4..=10;
+/// A range has at most 2 to the power of this many blocks.
+const MOST_BLOCK_BITS: u8 = 4;
 
 /// The label that pools select nodes by.
 pub(super) const ZONE: &str = "zone";
@@ -88,6 +94,14 @@ pub(super) fn labels(zone: Zone) -> Labels {
 /// Generated selectors never look at a node's name.
 pub(super) fn selects(pool: &Pool, zone: Zone) -> bool {
     pool.selects("", &labels(zone))
+}
+
+/// Whether its blocks are of a fair size, and few enough to fill.
+pub(super) fn is_tiny(pool: &Pool) -> bool {
+    pool.ranges().all(|range| {
+        let host_bits = pool.host_bits_in(range.family());
+        HOST_BITS.contains(&host_bits) && (host_bits..=host_bits + MOST_BLOCK_BITS).contains(&range.host_bits())
+    })
 }
 
 /// The range of this size around an offset from 10.60.0.0 or fd00:60::, clear of the cluster's own Service ranges.

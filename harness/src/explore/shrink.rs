@@ -7,6 +7,7 @@ use super::plan::{Action, Name, Plan, Upset, offset_of, range_at};
 use super::scope::Scope;
 use super::script::Script;
 use crate::cidr::{Cidr, Family};
+use crate::pool::Pool;
 
 /// Past this many runs, the scenario is small enough.
 pub(super) const MOST_TRIES: usize = 100;
@@ -100,6 +101,8 @@ impl<F: AsyncFnMut(&Script) -> bool> Shrinker<'_, F> {
             self.attempt(|plan| drop(plan.pools.remove(at))).await;
         }
         self.attempt(start_with_first_change).await;
+        self.attempt(|plan| undo_changes(plan, with_ranges_of)).await;
+        self.attempt(|plan| undo_changes(plan, |pool, last| with_ranges_of(last, pool))).await;
     }
 }
 
@@ -147,6 +150,18 @@ fn fresh_names(plan: &mut Plan) {
         }
         _ => {}
     });
+}
+
+/// Makes each version of a pool more like its last, so that a change of both range and mask becomes one of either.
+fn undo_changes(plan: &mut Plan, blend: fn(&Pool, &Pool) -> Pool) {
+    let mut last = BTreeMap::new();
+    plan.each_pool(|pool| drop(last.insert(pool.name.clone(), pool.clone())));
+    plan.each_pool(|pool| *pool = blend(pool, &last[&pool.name]));
+}
+
+fn with_ranges_of(pool: &Pool, other: &Pool) -> Pool {
+    let host_bits_ipv6 = pool.host_bits_ipv6.filter(|_| other.ranges().count() == 2);
+    Pool { host_bits: pool.host_bits, host_bits_ipv6, ..other.clone() }
 }
 
 /// For a failure that needs what a pool became, and not the change.

@@ -90,10 +90,6 @@ impl Explorer<'_> {
             }
         }
         self.known.borrow_mut().retain(|known| *known != signature);
-        // It timed out again and again, and yet passes in the end.
-        if symptom.may_be_slowness() {
-            self.brief_patience.set((self.brief_patience.get() * 2).min(self.rig.patience));
-        }
         self.dismiss(suspect, symptom).await
     }
 
@@ -111,6 +107,8 @@ impl Explorer<'_> {
         if symptom.may_be_slowness()
             && self.try_patiently(suspect.run, &suspect.script).await?.is_some_and(|trial| trial.passed())
         {
+            // The target, or the machine, is slower than was thought.
+            self.brief_patience.set((self.brief_patience.get() * 3 / 2).min(self.rig.patience));
             self.count(suspect.run, |tally| &mut tally.slow);
             return Ok(());
         }
