@@ -105,6 +105,7 @@ struct Explorer<'a> {
     trials: Trials<'a>,
     /// A leak shows only when the patience runs out, so the search uses less than the target is owed.
     brief_patience: Cell<Duration>,
+    /// Only what is confirmed may explain another failure.
     known: RefCell<Vec<Signature>>,
     /// Failures with one symptom are shrunk in turn, as the first may explain the rest.
     shrinking: RefCell<BTreeMap<Symptom, Rc<tokio::sync::Mutex<()>>>>,

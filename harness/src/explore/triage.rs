@@ -17,7 +17,6 @@ pub(super) struct Suspect {
 }
 
 /// What tells one finding from another: its symptom, and the ingredients that shrinking could not take away.
-#[derive(Clone, PartialEq)]
 pub(super) struct Signature {
     symptom: Symptom,
     ingredients: Ingredients,
@@ -78,18 +77,17 @@ impl Explorer<'_> {
             matches!(trial, Ok(Some(trial)) if trial.symptom() == Some(symptom))
         };
         let smallest = shrink(&self.settings.scope, script.clone(), still_fails).await;
-        // To confirm a leak takes the whole patience, for which the others need not wait.
         let signature = Signature::new(symptom, &smallest);
-        self.known.borrow_mut().push(signature.clone());
-        drop(turn);
 
         // Shrinking can end at a race that seldom goes wrong. The scenario as it was is then worth more.
         for script in std::iter::repeat_n(&smallest, CHANCES).chain([script]) {
             if let Some(trial) = self.try_patiently(run, script).await?.filter(|it| it.symptom() == Some(symptom)) {
-                return self.write(Suspect { run, script: script.clone(), trial }, &signature.name(), None);
+                self.write(Suspect { run, script: script.clone(), trial }, &signature.name(), None)?;
+                self.known.borrow_mut().push(signature);
+                return Ok(());
             }
         }
-        self.known.borrow_mut().retain(|known| *known != signature);
+        drop(turn);
         self.dismiss(suspect, symptom).await
     }
 

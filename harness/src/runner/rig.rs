@@ -21,7 +21,7 @@ const FIRST_WITH_SERVICE_CIDRS: u32 = 33;
 
 #[derive(Clone)]
 pub(crate) struct Rig {
-    pub target: Arc<Target>,
+    pub target: Target,
     pub spec: ClusterSpec,
     pub notify: Notify,
     /// Each scenario leaves its history and logs in a folder under this one.
@@ -56,7 +56,7 @@ impl Rig {
         spec.check()?;
         Ok(Self {
             patience: target.file.patience(),
-            target: Arc::new(target),
+            target,
             spec,
             notify,
             out,
