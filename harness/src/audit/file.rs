@@ -62,7 +62,9 @@ impl Reader {
             (_, Some(items)) if items.is_null() => Ok(()),
             (_, Some(items)) => self.take(items),
             (Value::Map(_), None) => self.object(value, sort),
-            (Value::Scalar { .. }, None) => Err(value.problem("this is not a Kubernetes object").help(HOW_TO_SAVE)),
+            (Value::Scalar { .. }, None) => Err(value
+                .problem("this is not a Kubernetes object, but plain text")
+                .help(format!("{HOW_TO_SAVE}; a table, a `//` comment or a no-break space makes it text"))),
         }
     }
 

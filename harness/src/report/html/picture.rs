@@ -1,6 +1,7 @@
 //! Lays a history out as address space against time. The template only turns these shapes into SVG.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use serde::Serialize;
 
@@ -12,7 +13,7 @@ use crate::history::{Event, History, Record};
 
 const WIDTH: f64 = 1000.0;
 /// What outlasts the history runs on for this far, so that even what began last has room for its name.
-const TAIL: f64 = 130.0;
+const TAIL: f64 = 160.0;
 const STEPS_HEIGHT: f64 = 24.0;
 const ROW_HEIGHT: f64 = 20.0;
 const MOST_ROWS_A_LANE: usize = 8;
@@ -70,7 +71,8 @@ impl Picture {
         let longest = timeline.spans.iter().filter_map(range_of).map(|range| address(range).len()).max();
         let left = (longest.unwrap_or_default().max(9) + 2) as f64 * LETTER.0;
         let time = TimeAxis::new(records, &moments, left, WIDTH - TAIL);
-        let mut painter = Painter { records, timeline: &timeline, time, left, picture: Self::default() };
+        let mut painter =
+            Painter { records, timeline: &timeline, time, left, alarms: Vec::new(), picture: Self::default() };
 
         painter.picture.height = STEPS_HEIGHT;
         painter.lanes();
@@ -110,6 +112,8 @@ struct Painter<'a> {
     timeline: &'a Timeline,
     time: TimeAxis,
     left: f64,
+    /// Where overlaps lie, across and down.
+    alarms: Vec<(Range<f64>, Range<f64>)>,
     /// Its height is how far down the painting has come.
     picture: Picture,
 }
@@ -167,6 +171,10 @@ impl Painter<'_> {
 
         let ranges: Vec<Cidr> = spans.iter().map(|(_, range)| *range).collect();
         let axis = AddressAxis::new(&ranges, smallest, self.picture.height + 10.0);
+        for (span, range) in spans.iter().filter(|(span, _)| span.class == "overlap") {
+            let (top, bottom) = axis.extent(*range);
+            self.alarms.push((self.stretch(span), top..bottom));
+        }
         for (span, range) in spans {
             self.bar(span, axis.extent(range));
         }
@@ -208,8 +216,8 @@ impl Painter<'_> {
 
     fn bar(&mut self, span: &Span, (top, bottom): (f64, f64)) {
         let is_accused = matches!(span.class, "overlap" | "wrong");
-        let x = self.time.x(span.from);
-        let width = (span.to.map_or(WIDTH - 1.0, |to| self.time.x(to)) - x).max(if is_accused { 4.0 } else { 1.0 });
+        let Range { start: x, end } = self.stretch(span);
+        let width = (end - x).max(if is_accused { 4.0 } else { 1.0 });
         let height = (bottom - top).max(if is_accused { 4.0 } else { 0.5 });
         // Blocks that have the room are set apart.
         let inset =
@@ -218,22 +226,34 @@ impl Painter<'_> {
         let title =
             format!("{name}, {} to {}", self.clock(span.from), span.to.map_or("the end".into(), |to| self.clock(to)));
 
-        let room = ((width - 8.0) / LETTER.0) as usize;
-        let text = match span.class {
-            "overlap" => "overlap".into(),
-            _ if name.chars().count() <= room => name,
-            _ => span.label.clone(),
-        };
-        if span.class != "range" && height >= LETTER.1 && room >= text.chars().count().min(8) {
-            let text = console::truncate_str(&text, room, "…").into_owned();
-            // An overlap lies on two blocks. Its name goes where theirs are least likely to be.
-            match span.class {
-                "overlap" => self.label("alarm", x + width - 5.0, top + height / 2.0 + 4.0, text),
-                _ => self.label("name", x + 5.0, top + height.min(26.0) / 2.0 + 4.0, text),
-            }
+        if span.class != "range" && height >= LETTER.1 {
+            self.name(span, [&name, &span.label], (x, width), (top, bottom));
         }
         let (x, y, width, height) = (round(x), round(top + inset), round(width), round(height - 2.0 * inset));
         self.picture.bars.push(Bar { class: span.class, x, y, width, height, title });
+    }
+
+    /// Writes the first of the `names` that fits on a bar, at its top or else at its bottom: where no overlap lies.
+    fn name(&mut self, span: &Span, names: [&str; 2], (x, width): (f64, f64), (top, bottom): (f64, f64)) {
+        let room = ((width - 8.0) / LETTER.0) as usize;
+        let text = names.into_iter().find(|name| name.chars().count() <= room).unwrap_or(names[1]);
+        let length = text.chars().count();
+        let is_alarm = span.class == "overlap";
+        let is_free = |y: &f64| {
+            let covers = |(xs, ys): &(Range<f64>, Range<f64>)| {
+                ys.contains(y) && xs.start < x + length.min(room) as f64 * LETTER.0 && x < xs.end
+            };
+            is_alarm || !self.alarms.iter().any(covers)
+        };
+        let margin = (bottom - top).min(2.0 * LETTER.1) / 2.0;
+        if let Some(y) = [top + margin, bottom - margin].into_iter().find(is_free).filter(|_| room >= length.min(8)) {
+            let text = console::truncate_str(text, room, "…").into_owned();
+            self.label(if is_alarm { "alarm" } else { "name" }, x + 5.0, y + 4.0, text);
+        }
+    }
+
+    fn stretch(&self, span: &Span) -> Range<f64> {
+        self.time.x(span.from)..span.to.map_or(WIDTH - 1.0, |to| self.time.x(to))
     }
 
     fn line(&mut self, class: &'static str, moment: usize, (top, bottom): (f64, f64), about: &impl std::fmt::Display) {

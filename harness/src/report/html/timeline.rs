@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use crate::cidr::Cidr;
 use crate::history::{Event, History, NodeState, ReplicaChange};
 
+const AND_OTHERS: &str = " and others";
+
 /// Something that lasted, between two indexes of records.
 #[derive(Debug, PartialEq)]
 pub(super) struct Span {
@@ -103,7 +105,7 @@ impl Timeline {
             Event::Node(node) => self.node(node),
             Event::NodeGone { uid, .. } => {
                 self.end(&Owner::Node(uid.clone()));
-                self.set_waiting(uid, false);
+                self.stop_waiting(uid);
             }
             Event::FaultInjected { name, effect } => {
                 let label = format!("{name}: {effect}");
@@ -121,7 +123,11 @@ impl Timeline {
     }
 
     fn node(&mut self, node: &NodeState) {
-        self.set_waiting(&node.uid, node.blocks.is_empty());
+        if node.blocks.is_empty() {
+            self.start_waiting(node);
+        } else {
+            self.stop_waiting(&node.uid);
+        }
         let owner = || Owner::Node(node.uid.clone());
         let class = if node.terminating { "terminating" } else { "block" };
         let had = self.blocks.insert(node.uid.clone(), node.blocks.clone());
@@ -135,13 +141,19 @@ impl Timeline {
         }
     }
 
-    fn set_waiting(&mut self, uid: &str, waits: bool) {
-        if waits && self.waiting.is_empty() {
-            self.begin(Owner::Waiting, "waiting", "a node has no block".into(), Place::Lane(Lane::Waiting));
+    /// One span stands for all the nodes that wait at a time, and is named after the first.
+    fn start_waiting(&mut self, node: &NodeState) {
+        if self.waiting.is_empty() {
+            self.begin(Owner::Waiting, "waiting", node.name.clone(), Place::Lane(Lane::Waiting));
         }
-        if waits {
-            self.waiting.insert(uid.into());
-        } else if self.waiting.remove(uid) && self.waiting.is_empty() {
+        if self.waiting.insert(node.uid.clone()) && self.waiting.len() > 1 {
+            let label = &mut self.spans[self.open[&Owner::Waiting][0]].label;
+            label.push_str(if label.ends_with(AND_OTHERS) { "" } else { AND_OTHERS });
+        }
+    }
+
+    fn stop_waiting(&mut self, uid: &str) {
+        if self.waiting.remove(uid) && self.waiting.is_empty() {
             self.end(&Owner::Waiting);
         }
     }
