@@ -136,7 +136,7 @@ impl Builder {
         let kind = KindOptions {
             config: variable("IPAMCHECK_KIND_CONFIG").map(PathBuf::from),
             node_image: variable("IPAMCHECK_NODE_IMAGE"),
-            sharing: Sharing::under_nextest(&target.identity()).filter(|_| backend == Backend::Kind),
+            sharing: Sharing::under_nextest(&target.footprint()).filter(|_| backend == Backend::Kind),
             ..KindOptions::default()
         };
         let spec = ClusterSpec { backend, kubernetes: kubernetes.unwrap_or_default(), kind, ..ClusterSpec::default() };

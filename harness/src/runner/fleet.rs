@@ -5,7 +5,6 @@ use std::sync::{Mutex, PoisonError};
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::ResourceExt;
 use kube::api::{DeleteParams, DynamicObject, ListParams};
-use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::api::{self, ApiContext, Kinds, Objects};
@@ -36,17 +35,13 @@ pub(crate) struct Site {
 #[derive(PartialEq)]
 struct Layout {
     spec: ClusterSpec,
-    objects: Vec<Value>,
-    account: Option<String>,
-    package: Option<String>,
+    footprint: String,
 }
 
 impl Site {
     pub async fn lease(rig: &Rig, spec: ClusterSpec) -> Result<Self> {
         let target = &rig.target;
-        let (objects, account) = (target.objects.clone(), target.file.service_account.clone());
-        let package = target.file.runs_in_cluster().then(|| target.identity());
-        let layout = Layout { spec, objects, account, package };
+        let layout = Layout { spec, footprint: target.footprint() };
         let turn = if layout.spec.backend == Backend::Kind { KIND_TURN.acquire().await.ok() } else { None };
         let idle = idle().extract_if(.., |site| site.layout == layout).next();
         if let Some(site) = idle {

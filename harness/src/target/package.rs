@@ -110,9 +110,10 @@ impl Target {
         self.local_images().and(self.sample_package()).map(drop)
     }
 
-    /// Tells apart targets, and settings of one, that cannot use the same installation.
-    pub fn identity(&self) -> String {
-        format!("{} {:?}", self.digest, self.variables)
+    /// Stands for all that stays in a cluster between scenarios. Targets that agree in it can use the same cluster.
+    pub fn footprint(&self) -> String {
+        let package = self.file.runs_in_cluster().then_some((&self.digest, &self.variables));
+        json!([self.objects, self.file.service_account, package]).to_string()
     }
 
     pub(super) fn text(&self, text: &str) -> Result<String> {
