@@ -65,8 +65,8 @@ objects:
                           {{ fault == 'crd-accepts-oversize-blocks' }} || !has(self.ipv4) ||
                           self.perNodeHostBits <= 32 - cidr(self.ipv4).prefixLength()
                       - rule: >-
-                          !has(self.ipv6) ||
-                          self.?perNodeHostBitsIPv6.orValue(self.perNodeHostBits) <= 128 - cidr(self.ipv6).prefixLength()
+                          !has(self.ipv6) || self.?perNodeHostBitsIPv6.orValue(self.perNodeHostBits) <=
+                          128 - cidr(self.ipv6).prefixLength()
                       - rule: >-
                           self == oldSelf ||
                           {{ fault == 'crd-accepts-added-fields' }} && has(self.ipv6) && !has(oldSelf.ipv6)
