@@ -12,6 +12,7 @@ mod endpoints;
 mod error;
 mod lease;
 mod metrics;
+mod nap;
 mod run;
 
 use std::ffi::OsString;

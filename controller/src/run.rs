@@ -18,17 +18,22 @@ use crate::endpoints::{self, Readiness};
 use crate::error::Error;
 use crate::lease::{Elector, Term};
 use crate::metrics::Metrics;
+use crate::nap::Nap;
 
 pub(crate) fn run(flags: &RunFlags) -> Result<(), Error> {
     start_logging(flags);
     // One thread is plenty: the API server is the limit.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Start)?;
-    let result = runtime.block_on(serve(flags));
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let nap = Nap::default();
+    let napper = nap.clone();
+    let runtime =
+        runtime.enable_all().on_thread_park(move || napper.take_if_requested()).build().map_err(Error::Start)?;
+    let result = runtime.block_on(serve(flags, nap));
     runtime.shutdown_background();
     result
 }
 
-async fn serve(flags: &RunFlags) -> Result<(), Error> {
+async fn serve(flags: &RunFlags, nap: Nap) -> Result<(), Error> {
     let stop = stop_on_signal().map_err(Error::Start)?;
     flags.election.validate()?;
     let flag_pool = flags.ranges.pool()?;
@@ -43,6 +48,7 @@ async fn serve(flags: &RunFlags) -> Result<(), Error> {
         metrics,
         readiness,
         stop,
+        nap,
         flag_pool,
         service_ranges: flags.ranges.service_cluster_ip_range.clone(),
         ipv6_first: flags.ranges.is_ipv6_first(),

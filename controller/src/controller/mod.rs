@@ -27,6 +27,7 @@ use crate::crd::ClusterCidrSpec;
 use crate::endpoints::Readiness;
 use crate::lease::{Handover, Term};
 use crate::metrics::Metrics;
+use crate::nap::Nap;
 
 /// How long a stopping controller waits for the answers to its writes.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
@@ -38,6 +39,7 @@ pub(crate) struct Context {
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) readiness: Arc<Readiness>,
     pub(crate) stop: CancellationToken,
+    pub(crate) nap: Nap,
     pub(crate) flag_pool: Option<ClusterCidrSpec>,
     pub(crate) service_ranges: Vec<IpNet>,
     pub(crate) ipv6_first: bool,
@@ -165,7 +167,14 @@ impl<'a> Controller<'a> {
         if self.census_due && self.next_census <= Instant::now() {
             self.take_census(may_keep_pools);
         }
-        let next_status = if may_keep_pools { self.pool_keeper.start_writes() } else { None };
+        let mut next_status = None;
+        if may_keep_pools {
+            self.pool_keeper.start_finalizer_writes();
+            // A write to a pool costs the API server as much as several to nodes, and a status can wait.
+            if !self.node_writer.is_at_full_speed() {
+                next_status = self.pool_keeper.start_status_write();
+            }
+        }
         self.census_due.then_some(self.next_census).into_iter().chain(next_status).min()
     }
 
@@ -183,8 +192,9 @@ impl<'a> Controller<'a> {
 
     fn take_census(&mut self, may_keep_pools: bool) {
         self.census_due = false;
-        // A census visits every node, so a larger cluster takes fewer, and their share of the time stays the same.
-        let pause = Duration::from_millis(100) + Duration::from_micros(40 * self.allocator.node_count() as u64);
+        // A census visits every node and pool, so a larger cluster takes fewer, and their share of the time stays put.
+        let work = self.allocator.node_count() + 20 * self.pool_keeper.uids().count();
+        let pause = Duration::from_millis(100) + Duration::from_micros(40 * work as u64);
         self.next_census = Instant::now() + pause;
         self.pool_keeper.set_usage(self.allocator.census());
         self.context.metrics.set_usage(self.allocator.waiting_count(), self.pool_keeper.usage());

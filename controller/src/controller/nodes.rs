@@ -2,6 +2,8 @@
 //!
 //! A failed write keeps its slot while it backs off, so the limit on concurrency bounds the rate of failures too.
 
+use std::time::Duration;
+
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
@@ -13,7 +15,7 @@ use crate::allocator::{Allocator, Attempt, Edit, Outcome};
 use crate::api::{ApiError, FENCE_ANNOTATION, NODES, POOL_ANNOTATION, is_worth_logging};
 
 pub(super) enum Done {
-    Answered(Attempt, Result<(), ApiError>),
+    Answered { attempt: Attempt, sent: Instant, result: Result<(), ApiError> },
     BackedOff(Attempt),
 }
 
@@ -24,15 +26,29 @@ pub(super) struct NodeWriter<'a> {
     /// Over all nodes, so that an outage slows down first tries as well.
     failures_in_a_row: u32,
     paused_until: Option<Instant>,
+    /// How long the latest successful write took.
+    round_trip: Duration,
 }
 
 impl<'a> NodeWriter<'a> {
     pub(super) fn new(context: &'a Context) -> Self {
-        Self { context, slots: JoinSet::new(), unanswered: 0, failures_in_a_row: 0, paused_until: None }
+        Self {
+            context,
+            slots: JoinSet::new(),
+            unanswered: 0,
+            failures_in_a_row: 0,
+            paused_until: None,
+            round_trip: Duration::ZERO,
+        }
     }
 
     pub(super) fn has_room(&self) -> bool {
         self.slots.len() < self.context.concurrent_writes
+    }
+
+    /// Whether nodes are being served as fast as the API server allows.
+    pub(super) fn is_at_full_speed(&self) -> bool {
+        !self.has_room() && self.failures_in_a_row == 0
     }
 
     /// The end of a pause that the API server asked for.
@@ -46,7 +62,14 @@ impl<'a> NodeWriter<'a> {
         // Looking for unknown fields would cost the server a second, strict, parse.
         let path = format!("{NODES}/{}?fieldValidation=Ignore", attempt.node.name);
         self.unanswered += 1;
-        self.slots.spawn(async move { Done::Answered(attempt, api.write_only(Method::PATCH, &path, &patch).await) });
+        let sent = Instant::now();
+        self.slots.spawn(async move {
+            Done::Answered { attempt, sent, result: api.write_only(Method::PATCH, &path, &patch).await }
+        });
+        if !self.has_room() {
+            // Most of the writes will still be under way afterwards, so the server is never left idle.
+            self.context.nap.request(self.round_trip / 4);
+        }
     }
 
     pub(super) async fn next_done(&mut self) -> Option<Done> {
@@ -54,15 +77,16 @@ impl<'a> NodeWriter<'a> {
     }
 
     pub(super) fn conclude(&mut self, done: Done, allocator: &mut Allocator) {
-        let (attempt, result) = match done {
+        let (attempt, sent, result) = match done {
             Done::BackedOff(attempt) => return allocator.retry(&attempt),
-            Done::Answered(attempt, result) => (attempt, result),
+            Done::Answered { attempt, sent, result } => (attempt, sent, result),
         };
         self.unanswered -= 1;
         match result {
             Ok(()) => {
                 allocator.finish(&attempt, Outcome::Landed);
                 self.failures_in_a_row = 0;
+                self.round_trip = sent.elapsed();
                 if let Edit::Assign { blocks, .. } = &attempt.edit {
                     self.context.metrics.count_allocation(attempt.waiting_since.elapsed());
                     info!(node = &*attempt.node.name, ?blocks, "served");

@@ -143,15 +143,17 @@ impl PoolKeeper {
         }
     }
 
-    /// Starts the writes that are due, and returns when the next one will be.
-    pub(super) fn start_writes(&mut self) -> Option<Instant> {
+    pub(super) fn start_finalizer_writes(&mut self) {
         while self.writes.len() < CONCURRENT_WRITES {
             let is_idle = |uid: &Uid, _: &mut Job| self.records.get(uid).is_some_and(|record| !record.busy);
-            let next = self.finalizers_due.extract_if(.., is_idle).next();
-            if let Some((uid, job)) = next {
-                self.start(uid, job);
-                continue;
-            }
+            let Some((uid, job)) = self.finalizers_due.extract_if(.., is_idle).next() else { return };
+            self.start(uid, job);
+        }
+    }
+
+    /// Starts the write of a status if one is due, and returns when the next will be.
+    pub(super) fn start_status_write(&mut self) -> Option<Instant> {
+        while self.writes.len() < CONCURRENT_WRITES {
             let due = self.statuses_due.first()?.0.max(self.next_status);
             if Instant::now() < due {
                 return Some(due);
@@ -173,8 +175,8 @@ impl PoolKeeper {
             _ => ("", record.finalizer_patch(job)),
         };
         let Some(mut patch) = patch else { return };
-        let (path, version) =
-            (format!("{CLUSTER_CIDRS}/{}{subresource}", metadata.name), metadata.resource_version.clone());
+        let path = format!("{CLUSTER_CIDRS}/{}{subresource}?fieldValidation=Ignore", metadata.name);
+        let version = metadata.resource_version.clone();
         patch["metadata"]["resourceVersion"] = version.as_str().into();
         record.busy = true;
         let (api, earlier_failures) = (self.api.clone(), record.failures);
