@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# Measures all that docs/performance.md reports, and prints that page's two tables. It needs Linux, jq, 4 GiB of free
+# memory and an otherwise idle machine. The exit code is 1 if a goal is missed.
+#
+# usage: scripts/benchmark.sh [OUT]
+set -euo pipefail
+out=$(realpath -m "${1:-ipamcheck-out/benchmark}")
+cd "$(dirname "$0")/.."
+
+cargo build --release --workspace --bin ipamcheck --bin clustercidr-controller
+built=$(realpath "${CARGO_TARGET_DIR:-target}/release")
+# The copy that is linked into ipamcheck would be charged with some of that program's memory.
+controller=binary=$built/clustercidr-controller
+unlimited=kube-controller-manager,qps=100000,burst=100000
+
+bench() {
+    printf '\n==> %s (at %d s)\n' "$1" "$SECONDS" >&2
+    "$built/ipamcheck" bench --set "$controller" --out "$out/$1" "${@:2}" >&2
+}
+
+SECONDS=0
+# Twice in turn, as two trials of one program can differ by a tenth.
+bench bare --versus "$unlimited" --versus "reference,$controller" --versus "$unlimited"
+bench realistic --no-baseline --realistic
+bench pools --no-baseline --pools 1000
+bench large --no-baseline --nodes 50000
+# With the 200 new nodes, these fill a pool.
+bench freed --no-baseline --nodes 3896 --freed
+"$built/ipamcheck" bench --checker --json >"$out/checker.json"
+printf '\n==> done (at %d s)\n\n' "$SECONDS" >&2
+
+runs=("$out"/{bare,realistic,pools,large,freed}/bench.json "$out/checker.json")
+jq --raw-output --slurp --from-file scripts/benchmark.jq "${runs[@]}" | tee "$out/tables.md"
+! grep -q missed "$out/tables.md"
