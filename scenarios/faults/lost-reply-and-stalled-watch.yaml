@@ -21,5 +21,6 @@ steps:
   - awaitFault: {name: stalled}
   - expect: {nodes: [rival], is: unserved, for: 3s}
   - heal: [stalled, lost]
-  - deleteNodes: [rival, a]
+  - deleteNodes: [rival]
+  - deleteNodes: [a]
   - fill: {served: 1}

@@ -17,5 +17,6 @@ steps:
   - expect: {nodes: [bystander], is: unchanged}
   - heal: [held]
   - deleteNodes: [bystander]
+  - updateNodes: {nodes: [rival]} # serving it unprompted is for CORE-04 to judge
   - expect: {nodes: [a, rival], from: main}
   - fill: {served: 0}

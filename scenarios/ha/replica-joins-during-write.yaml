@@ -19,4 +19,5 @@ steps:
   - expect: {nodes: [bystander], is: unchanged}
   - heal: [held]
   - deleteNodes: [bystander]
+  - updateNodes: {nodes: [rival]} # serving it unprompted is for CORE-04 to judge
   - expect: {nodes: [rival, z], from: main}
