@@ -1,4 +1,4 @@
-//! The one place that reads and writes YAML (and so JSON, which is YAML too).
+//! The one place that reads YAML (and so JSON, which is YAML too).
 //!
 //! Scalars stay text until a type asks for them, so `no` can name a node and `"8"` can be a number, and every value
 //! remembers where it stood.
@@ -17,15 +17,8 @@ pub(crate) use problem::{Position, Problem, Problems, did_you_mean};
 pub(crate) use source::Source;
 pub(crate) use stream::{Keep, stream};
 
-use crate::error::{Context, Result};
-
 /// The format version of every file that the harness reads or writes.
 pub(crate) const API_VERSION: &str = "ipamcheck/v1";
-
-/// Writes a value as a YAML document, with enums as one-key maps.
-pub(crate) fn to_string(value: &impl serde::Serialize) -> Result<String> {
-    serde_yaml::to_string(&serde_json::to_value(value).cannot("write YAML")?).cannot("write YAML")
-}
 
 /// Checks a document's `apiVersion` and `kind`.
 pub(crate) fn check_header(document: &Node, kind: &str) -> Result<(), Problem> {
