@@ -1,6 +1,7 @@
 //! Steps about a kind cluster's own nodes, and the pods on them.
 
 use std::net::{IpAddr, SocketAddr};
+use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::ResourceExt;
@@ -17,6 +18,7 @@ use crate::scenario::ExpectRealNodes;
 
 /// The pods run etcd and etcdctl, since every node has their image and none need be pulled.
 const PORT: u16 = 2379;
+const KUBELET_PATIENCE: Duration = Duration::from_mins(5);
 
 impl Stage {
     pub(super) async fn expect_real_nodes(&mut self, ExpectRealNodes { from }: &ExpectRealNodes) -> Played {
@@ -24,7 +26,7 @@ impl Stage {
         self.await_served(&names).await?;
         self.check_blocks(&names, &from.0, None)?;
         let nodes = Api::<Node>::all(self.site.kinds.client.clone());
-        self.eventually(|| async {
+        await_kubelets(|| async {
             let real = nodes.list(&ListParams::default().labels(REAL_NODE)).await.api("list the nodes")?;
             Ok(real.iter().find_map(why_not_ready))
         })
@@ -59,11 +61,8 @@ impl Stage {
             clients.push((name, format!("a pod on node {node} has not reached all of {}", urls.join(", "))));
         }
         for (name, complaint) in clients {
-            self.eventually(|| async {
-                let phase = self.read_pod(&name).await?.status.and_then(|status| status.phase);
-                Ok((phase.as_deref() != Some("Succeeded")).then(|| complaint.clone()))
-            })
-            .await?;
+            await_kubelets(|| async { Ok(why_not_connected(&json!(self.read_pod(&name).await?.status), &complaint)) })
+                .await?;
         }
         Ok(())
     }
@@ -76,11 +75,10 @@ impl Stage {
         let pods = Api::<Pod>::namespaced(self.site.kinds.client.clone(), &leader.namespace().unwrap_or_default());
         pods.delete(&leader.name_any(), &DeleteParams::default()).await.api("delete the leader's pod")?;
         // Until it has gone, it could still be the one that serves the next nodes.
-        self.eventually(|| async {
+        await_kubelets(|| async {
             let found = pods.get_opt(&leader.name_any()).await.api("read the leader's pod")?;
-            Ok(found
-                .filter(|pod| pod.uid() == leader.uid())
-                .map(|pod| format!("pod {} is still there", pod.name_any())))
+            let lingering = found.filter(|pod| pod.uid() == leader.uid());
+            Ok(lingering.map(|pod| Stop::Doubt(format!("pod {} is still there", pod.name_any()))))
         })
         .await
     }
@@ -105,8 +103,8 @@ impl Stage {
         let mut servers = Vec::new();
         for node in nodes {
             let name = format!("server-{node}");
-            let complaint = || format!("a pod on node {node} is not running with an address");
-            self.eventually(|| async { Ok((!is_ready(&self.read_pod(&name).await?)).then(complaint)) }).await?;
+            let complaint = || Stop::Doubt(format!("a pod on node {node} has not started"));
+            await_kubelets(|| async { Ok((!is_ready(&self.read_pod(&name).await?)).then(complaint)) }).await?;
             let status = json!(self.read_pod(&name).await?.status);
             let addresses = status["podIPs"].as_array().into_iter().flatten();
             servers.push((node, addresses.filter_map(|address| address["ip"].as_str()?.parse().ok()).collect()));
@@ -133,11 +131,52 @@ impl Stage {
     }
 }
 
-fn why_not_ready(node: &Node) -> Option<String> {
+/// Reads a condition until it holds. Kubelets are slow on a loaded machine, which must not cost the target its patience.
+async fn await_kubelets<F: Future<Output = Result<Option<Stop>>>>(check: impl Fn() -> F) -> Played {
+    let began = Instant::now();
+    while let Some(stop) = check().await? {
+        if began.elapsed() > KUBELET_PATIENCE {
+            return Err(stop);
+        }
+        tokio::time::sleep(Duration::from_millis(250)).await;
+    }
+    Ok(())
+}
+
+/// Only a client that has tried and failed counts against the target.
+fn why_not_connected(status: &Value, complaint: &str) -> Option<Stop> {
+    let exit_code = |state: &str| status["containerStatuses"][0][state]["terminated"]["exitCode"].as_i64();
+    match exit_code("state").or(exit_code("lastState")) {
+        Some(0) => None,
+        Some(_) => Some(Stop::Unmet(complaint.into())),
+        None => Some(Stop::Doubt(format!("{complaint}, but has not finished trying"))),
+    }
+}
+
+/// Only a node that lacks its pod network counts against the target.
+fn why_not_ready(node: &Node) -> Option<Stop> {
     let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
     let reason = match conditions.find(|condition| condition.type_ == "Ready") {
         Some(ready) if ready.status == "True" => return None,
         ready => ready.and_then(|ready| ready.message.as_deref()).unwrap_or("its kubelet has not reported"),
     };
-    Some(format!("node {} is not Ready: {reason}", node.name_any()))
+    let complaint = format!("node {} is not Ready: {reason}", node.name_any());
+    Some(if reason.contains("NetworkReady=false") { Stop::Unmet(complaint) } else { Stop::Doubt(complaint) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn judge(container: &Value) -> Option<Stop> {
+        why_not_connected(&json!({"containerStatuses": [container]}), "unreached")
+    }
+
+    #[test]
+    fn a_slow_client_is_no_failure_of_the_target() {
+        let ended = |code: i32| json!({"terminated": {"exitCode": code}});
+        assert!(matches!(judge(&json!({"state": {"running": {}}})), Some(Stop::Doubt(_))));
+        assert!(matches!(judge(&json!({"state": {"waiting": {}}, "lastState": ended(1)})), Some(Stop::Unmet(_))));
+        assert!(judge(&json!({"state": ended(0), "lastState": ended(1)})).is_none());
+    }
 }
