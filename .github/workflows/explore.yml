@@ -30,3 +30,13 @@ jobs:
           name: findings
           path: explored
           overwrite: true
+
+  mutants:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - run: .github/scripts/use-rust.sh
+      - run: cargo test --locked --workspace --test mutants -- --ignored

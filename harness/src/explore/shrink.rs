@@ -103,6 +103,8 @@ impl<F: AsyncFnMut(&Script) -> bool> Shrinker<'_, F> {
         self.attempt(start_with_first_change).await;
         self.attempt(|plan| undo_changes(plan, with_ranges_of)).await;
         self.attempt(|plan| undo_changes(plan, |pool, last| with_ranges_of(last, pool))).await;
+        // The last range may hold too many blocks of the first size.
+        self.attempt(keep_first_ranges).await;
     }
 }
 
@@ -157,6 +159,11 @@ fn undo_changes(plan: &mut Plan, blend: fn(&Pool, &Pool) -> Pool) {
     let mut last = BTreeMap::new();
     plan.each_pool(|pool| drop(last.insert(pool.name.clone(), pool.clone())));
     plan.each_pool(|pool| *pool = blend(pool, &last[&pool.name]));
+}
+
+fn keep_first_ranges(plan: &mut Plan) {
+    let mut first = BTreeMap::new();
+    plan.each_pool(|pool| *pool = with_ranges_of(pool, first.entry(pool.name.clone()).or_insert_with(|| pool.clone())));
 }
 
 fn with_ranges_of(pool: &Pool, other: &Pool) -> Pool {

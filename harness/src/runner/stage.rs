@@ -196,7 +196,8 @@ impl Stage {
         let quiet = scaled.max(self.rig.target.file.quiet());
         sleep(self.proxy.read(|state| state.watch_delay())).await;
         let (began, mut idle) = (Instant::now(), Duration::ZERO);
-        while idle < quiet && began.elapsed() < quiet * MOST_QUIET_STRETCH {
+        let longest = (quiet * MOST_QUIET_STRETCH).min(self.rig.patience).max(quiet);
+        while idle < quiet && began.elapsed() < longest {
             sleep(POLL).await;
             if !self.replicas.any_busy() && !self.proxy.read(|state| state.has_writes_under_way()) {
                 idle += POLL;

@@ -31,7 +31,11 @@ pub(crate) async fn run_suite(
     let fatal = OnceLock::new();
     let run_one = async |index: usize| {
         let scenario = &scenarios[index];
-        let not_run = |why: &str| (index, Outcome::not_run(scenario, &rig.target, Verdict::Inconclusive, why.into()));
+        let not_run = |why: &str| {
+            let unsupported = rig.why_unsupported(scenario).map(|lack| (Verdict::Unsupported, lack));
+            let (verdict, reason) = unsupported.unwrap_or((Verdict::Inconclusive, why.into()));
+            (index, Outcome::not_run(scenario, &rig.target, verdict, reason))
+        };
         if rig.interrupt.is_cancelled() {
             return not_run("interrupted");
         }
