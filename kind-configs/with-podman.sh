@@ -62,6 +62,12 @@ trap 'rm -rf --one-file-system "$scratch"' EXIT
 before=$(kernel_settings)
 status=0
 WITH_PODMAN_SCRATCH=$scratch unshare --net --mount --pid --mount-proc --kill-child "$0" "$@" || status=$?
+for logs in "$scratch"/ipamcheck-*/failed-boot-*; do
+    [[ -d $logs ]] || continue
+    saved=$(mktemp -d)
+    mv "$logs" "$saved"
+    echo "$0: the logs of a failed boot are now in $saved" >&2
+done
 if ! diff <(echo "$before") <(kernel_settings) >&2; then
     echo "$0: the machine's kernel settings changed" >&2
     exit 1

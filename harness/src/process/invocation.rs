@@ -77,7 +77,8 @@ impl Invocation {
                 format!("did not end within {}", humantime::format_duration(self.deadline))
             }
         };
-        let output = last_lines(&(text(&stdout) + &text(&stderr)), 20);
+        // Enough to reach past the stack trace that kubeadm puts after its message.
+        let output = last_lines(&(text(&stdout) + &text(&stderr)), 60);
         Err(Error::environment(format!("`{self}` {outcome}\n{output}").trim_end()))
     }
 }

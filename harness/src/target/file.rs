@@ -131,7 +131,7 @@ fn ipv4_only() -> Vec<Family> {
 
 impl TargetFile {
     pub fn startup(&self) -> Duration {
-        self.startup.map_or(Duration::from_secs(if self.runs_in_cluster() { 120 } else { 20 }), |period| period.0)
+        self.startup.map_or(Duration::from_secs(if self.runs_in_cluster() { 300 } else { 20 }), |period| period.0)
     }
 
     pub fn patience(&self) -> Duration {
