@@ -16,6 +16,8 @@ struct Life {
     has_led: bool,
     /// It was paused or cut off while it led.
     disrupted: bool,
+    /// The answer to its latest request for a Lease came late.
+    delayed: bool,
     /// Its latest write to a Lease, until that succeeds.
     renewal: Option<u64>,
 }
@@ -30,6 +32,7 @@ impl Replicas {
                     ReplicaChange::Ready => life.ready = true,
                     ReplicaChange::Stopping => life.asked_to_stop = true,
                     ReplicaChange::Paused | ReplicaChange::Partitioned => life.disrupted |= life.has_led,
+                    ReplicaChange::Delayed => life.delayed = true,
                     ReplicaChange::Resumed => {}
                 }
             }
@@ -39,7 +42,7 @@ impl Replicas {
             }
             Event::Response { id, status: Some(200..300) } => {
                 if let Some(life) = self.0.values_mut().find(|life| life.renewal == Some(*id)) {
-                    (life.has_led, life.renewal) = (true, None);
+                    (life.has_led, life.delayed, life.renewal) = (true, false, None);
                 }
             }
             Event::Exited { replica, code, .. } => {
@@ -54,6 +57,8 @@ impl Replicas {
     }
 
     pub fn may_have_lost_lease(&self, replica: usize) -> bool {
-        self.0.get(&replica).is_some_and(|life| life.has_led && (life.disrupted || life.renewal.is_some()))
+        self.0
+            .get(&replica)
+            .is_some_and(|life| life.has_led && (life.disrupted || life.delayed || life.renewal.is_some()))
     }
 }

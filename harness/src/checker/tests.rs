@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::*;
 use crate::cidr::{Cidr, Family};
-use crate::history::ReplicaChange::{self, Partitioned, Paused, Ready, Started, Stopping};
+use crate::history::ReplicaChange::{self, Delayed, Partitioned, Paused, Ready, Started, Stopping};
 use crate::history::{NodeState, Record, Verb};
 
 /// Writes a history in a few words an event. A node's UID is its name, and its name is what precedes any `#`.
@@ -185,6 +185,7 @@ fn zoned() -> Story {
 #[case::crash(story().replica(&[Started, Ready]).exits(2), "INV-04")]
 #[case::quits_at_once(story().replica(&[Started]).exits(0), "INV-04")]
 #[case::leader_crash(story().leads().exits(1), "INV-04")]
+#[case::crash_after_a_delay_passed(story().leads().replica(&[Delayed]).writes("leases", "lock", 200).exits(1), "INV-04")]
 #[case::never_led(story().replica(&[Started, Ready, Partitioned]).exits(1), "INV-04")]
 #[case::excuse_of_an_earlier_life(story().leads().replica(&[Paused]).exits(1).leads().exits(1), "INV-04")]
 #[case::node_deleted(story().add("a").vanishes("a"), "INV-05")]
@@ -219,6 +220,7 @@ fn a_bad_history_fails_for_exactly_its_fault(#[case] story: Story, #[case] requi
 #[case::stopped(story().replica(&[Started, Ready, Stopping]).exits(1))]
 #[case::refused_to_start(story().replica(&[Started]).exits(1))]
 #[case::cut_off_leader(story().leads().replica(&[Partitioned]).exits(1))]
+#[case::late_renewal(story().leads().replica(&[Delayed]).exits(1))]
 #[case::failed_renewal(story().leads().writes("leases", "lock", 409).exits(1))]
 #[case::seen_writing(story().proxied().add("a").writes("nodes", "a", 200).gets("a", "10.0.0.0/24"))]
 fn a_lawful_history_passes(#[case] story: Story) {

@@ -57,6 +57,7 @@ impl fmt::Display for Event {
                     ReplicaChange::Paused => "is paused",
                     ReplicaChange::Resumed => "is resumed",
                     ReplicaChange::Partitioned => "is cut off",
+                    ReplicaChange::Delayed => "had to wait long for its Lease",
                 };
                 write!(f, "replica {replica} {change}")
             }

@@ -187,4 +187,6 @@ pub(crate) enum ReplicaChange {
     Paused,
     Resumed,
     Partitioned,
+    /// A request for its Lease was answered so late that it may have given up.
+    Delayed,
 }

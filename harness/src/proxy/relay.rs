@@ -1,7 +1,7 @@
 //! Passes one request on, or lets a fault have it.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
@@ -14,8 +14,11 @@ use serde_json::{Value, json};
 use super::call::Call;
 use super::state::{Reading, Traffic};
 use super::{Rule, Shared, watch};
-use crate::history::{Event, Verb};
+use crate::history::{Event, ReplicaChange, Verb};
 use crate::scenario::Fault;
+
+/// On an overloaded machine a renewal can succeed after its sender has stopped waiting, and left.
+const LATE_FOR_A_LEASE: Duration = Duration::from_secs(1);
 
 pub(super) type Reply = Result<Response<UnsyncBoxBody<Bytes, Reset>>, Reset>;
 
@@ -61,6 +64,7 @@ pub(super) async fn relay(shared: Arc<Shared>, replica: usize, request: Request<
 
     let exchange = Exchange { shared: shared.clone(), replica, call, life };
     let answer = async move {
+        let began = Instant::now();
         let reply = match exchange.hit(|fault| fault == Fault::Partition) {
             Some(_) => Err(Reset),
             None if verb.writes() => exchange.write(request).await,
@@ -68,6 +72,9 @@ pub(super) async fn relay(shared: Arc<Shared>, replica: usize, request: Request<
         };
         let status = reply.as_ref().ok().map(|response| response.status().as_u16());
         exchange.shared.recorder.record(Event::Response { id, status });
+        if is_lease && began.elapsed() > LATE_FOR_A_LEASE {
+            exchange.shared.recorder.record(Event::Replica { replica, change: ReplicaChange::Delayed });
+        }
         exchange.traffic(|traffic| traffic.has_asked_for_lease |= is_lease && status.is_some());
         exchange.shared.change(|state| state.writes_under_way -= usize::from(verb.writes()));
         reply

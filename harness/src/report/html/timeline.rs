@@ -166,7 +166,9 @@ impl Timeline {
             ReplicaChange::Stopping => ("idle", "stopping"),
             ReplicaChange::Paused => ("fault", "paused"),
             // The fault that cuts it off has a span of its own.
-            ReplicaChange::Partitioned => return self.mark("hit", Some(Lane::Replica(replica))),
+            ReplicaChange::Partitioned | ReplicaChange::Delayed => {
+                return self.mark("hit", Some(Lane::Replica(replica)));
+            }
         };
         self.end(&Owner::Replica(replica));
         self.begin(Owner::Replica(replica), class, label.into(), Place::Lane(Lane::Replica(replica)));
