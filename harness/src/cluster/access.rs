@@ -58,7 +58,16 @@ impl Access {
         let request = http::Request::get(path).body(Vec::new()).cannot(format!("get {path}"))?;
         let answer = tokio::time::timeout(Duration::from_secs(20), self.client.request_text(request)).await;
         let answer = answer.cannot(format!("get {path}"))?;
-        answer.map_err(|error| Error::environment(format!("cannot get {path}: {}", with_causes(&error))))
+        answer.map_err(|error| {
+            let why = match error {
+                // /readyz lists dozens of checks, and marks those that pass.
+                kube::Error::Api(status) => {
+                    status.message.lines().filter(|line| !line.starts_with("[+]")).collect::<Vec<_>>().join("; ")
+                }
+                other => with_causes(&other),
+            };
+            Error::environment(format!("cannot get {path}: {why}"))
+        })
     }
 
     /// Waits until the API server is ready, or `check_alive` says that it never will be.
