@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -149,10 +149,11 @@ impl Builder {
     }
 }
 
-/// Test binaries are in `target/PROFILE/deps`.
+/// Test binaries are in `target/PROFILE/deps`, or `examples` beside that.
 fn beside_test_binary() -> PathBuf {
     let binary = std::env::current_exe().unwrap_or_default();
-    let target_folder = binary.parent().filter(|folder| folder.ends_with("deps")).and_then(|it| it.ancestors().nth(2));
+    let is_cargos = |folder: &&Path| folder.ends_with("deps") || folder.ends_with("examples");
+    let target_folder = binary.parent().filter(is_cargos).and_then(|it| it.ancestors().nth(2));
     target_folder.map(PathBuf::from).unwrap_or_default().join("ipamcheck-out")
 }
 
