@@ -5,7 +5,7 @@ mod common;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use ipamcheck::{Harness, Scenario};
+use ipamcheck::{Backend, Harness, Scenario, Verdict};
 use rstest::rstest;
 
 static REFERENCE: LazyLock<Harness> = LazyLock::new(|| common::reference().build().expect("the target is valid"));
@@ -16,8 +16,19 @@ fn reference_passes(
     #[base_dir = "../scenarios"]
     #[files("*/*.yaml")]
     #[exclude("^kind/")]
+    #[exclude("large-service-cidr")]
     file: PathBuf,
 ) -> ipamcheck::Result<()> {
     REFERENCE.assert_passes(&Scenario::load(file)?);
+    Ok(())
+}
+
+/// The one scenario that is left out above, because this control plane really fails it.
+#[test]
+fn kubernetes_1_34_3_gives_services_addresses_outside_a_64() -> ipamcheck::Result<()> {
+    let harness = common::reference().backend(Backend::Local).kubernetes("1.34.3").build()?;
+    let outcome = harness.run(&Scenario::built_in("large-service-cidr")?[0])?;
+    assert_eq!(outcome.verdict, Verdict::Failed, "{outcome}");
+    assert!(outcome.violations[0].message.contains("got fd00:10:96:ffff:"), "{outcome}");
     Ok(())
 }
