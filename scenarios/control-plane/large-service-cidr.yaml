@@ -4,7 +4,7 @@ name: large-service-cidr
 description: A dual-stack ServiceCIDR with a /64 gives out addresses, even from its far end.
 profile: control-plane
 verifies: [CP-06]
-sources: ["KEP-1880"]
+sources: ["KEP-1880", "kubernetes/kubernetes#138374"]
 steps:
   - fillServices: {atLeast: 1}
   - addServiceCIDRs:
