@@ -12,6 +12,7 @@ steps:
   - expect: {nodes: [a, b, c]}
   - expect: {nodes: [a, b, c], is: unchanged}
   - inject: {name: cut, fault: cutWatch}
+  - awaitFault: {name: cut}
   - deleteNodes: [a, b]
   - addNodes: [d]
   - inject: {name: expired, fault: expireWatch}

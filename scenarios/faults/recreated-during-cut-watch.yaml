@@ -12,6 +12,7 @@ steps:
   - expect: {nodes: [a]}
   - expect: {nodes: [a], is: unchanged}
   - inject: {name: cut, fault: cutWatch}
+  - awaitFault: {name: cut}
   - deleteNodes: [a]
   - addNodes: [a]
   - inject: {name: expired, fault: expireWatch}
