@@ -30,7 +30,7 @@ def trials(workload):
 
   ([
     "Nodes", "Allocator", "Nodes a second", "All served (s)", "Peak memory (MiB)", "CPU (s)",
-    "Control plane's CPU (s)", "Requests a node", "New node, 99% (ms)"
+    "Control plane's CPU (s)", "Requests per node", "New node, 99% (ms)"
   ] | heading),
   ($bare | trials("5,000")),
   ($realistic | trials("5,000 of 10 KB")),
@@ -38,14 +38,14 @@ def trials(workload):
   ($large | trials("50,000")),
   "",
   (["Goal", "Bound", "Measured"] | heading),
-  goal("Nodes a second, to kube-controller-manager's"; against_stock(.nodesPerSecond); "at least"; 1),
-  goal("Peak memory, to kube-controller-manager's"; against_stock(.peakMemoryBytes); "at most"; 0.25),
-  goal("CPU time, to kube-controller-manager's"; against_stock(.cpuSeconds); "at most"; 0.5),
-  goal("Writes a node"; $bare | ours(.writesPerNode); "at most"; 1),
-  goal("Memory with 10 KB nodes, to bare ones"; $realistic | against_bare(.peakMemoryBytes); "at most"; 1.5),
-  goal("Time a node with 1,000 pools, to one pool"; $pools | against_bare(.waitingNode.max); "at most"; 1.5),
-  goal("Memory a node with 1,000 pools, to one pool"; $pools | against_bare(.peakMemoryBytes); "at most"; 1.5),
-  goal("Time a node at 50,000 nodes, to 5,000"; $large | against_bare(.waitingNode.max); "at most"; 1.5),
-  goal("Memory a node at 50,000 nodes, to 5,000"; $large | against_bare(.peakMemoryBytes); "at most"; 1.5),
+  goal("Nodes a second, relative to kube-controller-manager's"; against_stock(.nodesPerSecond); "at least"; 1),
+  goal("Peak memory, relative to kube-controller-manager's"; against_stock(.peakMemoryBytes); "at most"; 0.25),
+  goal("CPU time, relative to kube-controller-manager's"; against_stock(.cpuSeconds); "at most"; 0.5),
+  goal("Writes per node"; $bare | ours(.writesPerNode); "at most"; 1),
+  goal("Memory with 10 KB nodes, relative to bare ones"; $realistic | against_bare(.peakMemoryBytes); "at most"; 1.5),
+  goal("Time per node with 1,000 pools, relative to one pool"; $pools | against_bare(.waitingNode.max); "at most"; 1.5),
+  goal("Memory per node with 1,000 pools, relative to one pool"; $pools | against_bare(.peakMemoryBytes); "at most"; 1.5),
+  goal("Time per node at 50,000 nodes, relative to 5,000"; $large | against_bare(.waitingNode.max); "at most"; 1.5),
+  goal("Memory per node at 50,000 nodes, relative to 5,000"; $large | against_bare(.peakMemoryBytes); "at most"; 1.5),
   goal("Freed block to waiting node, 99% (ms)"; $freed | ours(.freedBlock.p99) * 1000; "at most"; 100),
-  goal("Judging a million events, to parsing them"; $checker | .judgeSeconds / .parseSeconds; "at most"; 2)
+  goal("Judging a million events, relative to parsing them"; $checker | .judgeSeconds / .parseSeconds; "at most"; 2)

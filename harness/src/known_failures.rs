@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::catalogue::CATALOGUE;
-use crate::checker::Verdict;
+use crate::checker::{UNNAMED_EXPECTATION, Verdict};
 use crate::error::Result;
 use crate::report::Outcome;
 use crate::scenario::glob;
@@ -65,7 +65,8 @@ impl KnownFailures {
         let file: KnownFailuresFile = document.read_fields(problems)?;
         let mut entries = Vec::new();
         for (failure, place) in file.failures.into_iter().zip(document.field("failures").items()) {
-            for id in failure.violates.iter().flatten().filter(|id| CATALOGUE.requirement(id).is_none()) {
+            let is_unknown = |id: &&String| *id != UNNAMED_EXPECTATION && CATALOGUE.requirement(id).is_none();
+            for id in failure.violates.iter().flatten().filter(is_unknown) {
                 let known = CATALOGUE.requirements().map(|requirement| requirement.id.as_str());
                 problems.push(Problem::unknown("requirement", id, known).at(place.field("violates").find(id).at));
             }
@@ -112,6 +113,7 @@ mod tests {
     #[case::glob("{scenario: 'le*', reason: r}", "failed", true)]
     #[case::same_fault("{scenario: leak, reason: r, violates: [CORE-05, INV-01]}", "failed", true)]
     #[case::new_fault_as_well("{scenario: leak, reason: r, violates: [CORE-05]}", "failed", false)]
+    #[case::a_step_of_ones_own("{scenario: leak, reason: r, violates: [EXPECT]}", "failed", false)]
     #[case::not_a_failure("{scenario: leak, reason: r}", "inconclusive", false)]
     fn only_the_listed_failure_is_known(#[case] entry: &str, #[case] verdict: &str, #[case] is_known: bool) {
         let violations = ["CORE-05", "INV-01"].map(|id| json!({"requirement": id, "message": ""}));

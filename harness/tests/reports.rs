@@ -110,6 +110,7 @@ fn a_failure_in_any_shard_fails_the_whole(place: Workplace) {
 #[case("one two", "/shard/of", json!(3), "differ in the number of shards")]
 #[case("one two", "/target/digest", json!("other"), "differ in the target")]
 #[case("one two", "/command", json!("ipamcheck run --set binary=other"), "differ in the values of --set")]
+#[case("one two", "/command", json!("ipamcheck run --kind-config=ha"), "differ in --kind-config")]
 #[case("one two", "/cluster/kubernetes", json!("1.30.3"), "differ in the versions of Kubernetes")]
 #[case("one two", "/scenarios/0/digest", json!("other"), "differ in their scenarios")]
 #[case("one two", "/scenarios/0/reason", json!("not selected"), "disagree on which of them runs mask-grows")]

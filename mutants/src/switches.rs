@@ -113,6 +113,8 @@ pub enum Fault {
     ServesBeforeFirstList,
     /// Gives up a watch that it once fails to open.
     NeverReconnects,
+    /// Repeats a failed write at once.
+    NeverBacksOff,
     /// Goes on writing to a node that is gone.
     RetriesForEver,
 

@@ -8,19 +8,23 @@ sources: [kubernetes/kubernetes#29064]
 pools:
   - {name: main, ipv4: 10.60.0.0/24, hostBits: 8}
 steps:
-  # Hold the write until the target has also seen a rival for the only block.
   - inject: {name: held, fault: holdWrite, node: a}
   - addNodes: [a]
   - awaitFault: {name: held}
+  # The watch stalls twice: at a rival for the only block, and then at the news of the write.
+  - inject: {name: rival-unseen, fault: stallWatch, times: 1}
   - addNodes: [rival]
-  - expect: {nodes: [rival], is: unserved}
-  - inject: {name: stalled, fault: stallWatch}
+  - awaitFault: {name: rival-unseen}
+  - inject: {name: write-unseen, fault: stallWatch}
   - inject: {name: lost, fault: loseReply, node: a}
   - heal: [held]
   - expect: {nodes: [a], from: main}
-  - awaitFault: {name: stalled}
+  - expect: {nodes: [a], is: unchanged}
+  # A rival that the target knew of earlier could be backing off while the block is free.
+  - heal: [rival-unseen]
+  - awaitFault: {name: write-unseen}
   - expect: {nodes: [rival], is: unserved, for: 3s}
-  - heal: [stalled, lost]
+  - heal: [write-unseen, lost]
   - deleteNodes: [rival]
   - deleteNodes: [a]
   - fill: {served: 1}

@@ -29,7 +29,7 @@ pub(crate) fn read_file(path: &Path) -> Result<Inventory> {
 
 pub(super) fn read(name: &str, input: &mut dyn Read) -> Result<Inventory> {
     let mut reader = Reader::default();
-    let read = stream(input, WANTED, |value| reader.take(&value));
+    let read = stream(input, WANTED, |value| reader.take(&value)).and_then(|()| reader.unfinished.map_or(Ok(()), Err));
     // kubectl also prints an empty list when it is refused.
     let empty =
         || Problem::new("there is no node in it").help(format!("{HOW_TO_SAVE}, and check that kubectl succeeds"));
@@ -41,6 +41,8 @@ pub(super) fn read(name: &str, input: &mut dyn Read) -> Result<Inventory> {
 struct Reader {
     inventory: Inventory,
     objects: usize,
+    /// The last list said that another page follows.
+    unfinished: Option<Problem>,
 }
 
 impl Reader {
@@ -51,6 +53,11 @@ impl Reader {
         if let Some(kind) = kind.filter(|_| sort.is_none() && word != "List") {
             let help = format!("{HOW_TO_SAVE}; ClusterCIDRs and ServiceCIDRs may be in it too");
             return Err(kind.problem(format!("`{kind}` is not a kind that an audit reads")).help(help));
+        }
+        if value.get("items").is_some() {
+            let token = value.get("metadata").and_then(|metadata| metadata.get("continue"));
+            let token = token.filter(|token| !token.is_null() && token.text() != Some(""));
+            self.unfinished = token.map(|token| token.problem("this is one page of a longer list").help(HOW_TO_SAVE));
         }
         match (&value.value, value.get("items")) {
             // kubectl prints `kind` after the items, and YAML that is cut short is still YAML.

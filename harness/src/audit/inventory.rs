@@ -33,7 +33,15 @@ impl Sort {
 pub(super) const WANTED: Keep = Keep::Objects(&[
     ("apiVersion", Keep::All),
     ("kind", Keep::All),
-    ("metadata", Keep::Fields(&[("name", Keep::All), ("labels", Keep::All), ("deletionTimestamp", Keep::All)])),
+    (
+        "metadata",
+        Keep::Fields(&[
+            ("name", Keep::All),
+            ("labels", Keep::All),
+            ("deletionTimestamp", Keep::All),
+            ("continue", Keep::All),
+        ]),
+    ),
     ("spec", Keep::All),
 ]);
 

@@ -148,9 +148,20 @@ fn sharing(holdings: &[Holding<'_>], family: Family, mask: u8) -> Vec<Finding> {
 }
 
 fn too_small(pools: &[Offer], holdings: &[Holding<'_>], services: &[Cidr], family: Family) -> Option<Finding> {
-    let when_empty = usage::measure(pools, &[], services).into_iter().flatten();
-    let room = when_empty.filter(|it| it.range.family() == family).map(|it| it.free).reduce(u128::saturating_add)?;
-    let nodes = holdings.iter().map(|holding| holding.node).collect::<BTreeSet<_>>().len();
+    let has_family = |offer: &&Offer| offer.pool.ranges().any(|range| range.family() == family);
+    let mut offers: Vec<_> = pools.iter().filter(has_family).collect();
+    // Addresses that pools share count once, for the pool that fits the most nodes in them.
+    offers.sort_by_key(|offer| offer.pool.host_bits_in(family));
+    let mut spent = services.to_vec();
+    let room_in = |offer: &&Offer| {
+        let mut ranges = usage::measure(std::slice::from_ref(*offer), &[], &spent).into_iter().flatten();
+        let usage = ranges.find(|it| it.range.family() == family)?;
+        spent.push(usage.range);
+        Some(usage.free)
+    };
+    let room = offers.iter().filter_map(room_in).reduce(u128::saturating_add)?;
+    let needs_family = |holding: &&Holding<'_>| offers.len() == pools.len() || holding.block.family() == family;
+    let nodes = holdings.iter().filter(needs_family).map(|holding| holding.node).collect::<BTreeSet<_>>().len();
     let message = format!("{nodes} nodes hold blocks, but as they are replaced there is {family} room for only {room}");
     (room < nodes as u128).then(|| Finding::about(Kind::TooSmall, &[], message))
 }

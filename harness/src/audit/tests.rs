@@ -105,6 +105,27 @@ fn a_plain_mask_is_for_ipv6_where_there_is_no_other_family() {
     assert_eq!(kinds, [Kind::SharesWiderBlock, Kind::TooSmall]);
 }
 
+#[test]
+fn a_node_needs_no_room_in_a_family_that_its_pool_lacks() {
+    let items = [
+        node("a", &["10.0.0.0/24"]),
+        node("b", &["10.1.0.0/24", "fd00::/120"]),
+        cluster_cidr("plain", &json!({"ipv4": "10.0.0.0/22", "perNodeHostBits": 8})),
+        cluster_cidr("dual", &json!({"ipv4": "10.1.0.0/24", "ipv6": "fd00::/120", "perNodeHostBits": 8})),
+    ];
+    let proposed = Layout { services: vec!["10.96.0.0/16".parse().unwrap()], ..Layout::default() };
+    assert_eq!(audit(&items, Layout::default(), proposed).risks(), []);
+}
+
+#[test]
+fn room_that_two_pools_share_counts_once() {
+    let spec = json!({"ipv4": "10.0.0.0/23", "perNodeHostBits": 8});
+    let items =
+        [node("a", &["10.0.0.0/24"]), node("b", &["10.0.1.0/24"]), cluster_cidr("x", &spec), cluster_cidr("y", &spec)];
+    let audit = audit(&items, Layout::default(), layout(&[], Some(23)));
+    assert!(messages(audit.risks())[1].ends_with("IPv4 room for only 1"), "{:?}", audit.risks());
+}
+
 const YAML: &str = "\
 apiVersion: v1
 items:
@@ -139,6 +160,7 @@ fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
 #[case::yaml(YAML.into())]
 #[case::aliases(ALIASED.into())]
 #[case::raw_list(format!("{{\"kind\": \"NodeList\",\n\t\"items\": [{ONE}, {NO}]}}"))]
+#[case::pages(format!(r#"{{"metadata": {{"continue": "x"}}, "items": [{ONE}]}} {{"metadata": {{"continue": ""}}, "items": [{NO}]}}"#))]
 #[case::bare_list(format!("[{ONE}, {NO}]"))]
 #[case::json_values_with_a_repeat(format!("{ONE}\n{NO}{NO}"))]
 #[case::json_documents(format!("{NO} # one\n---\n{YAML}"))]
@@ -159,6 +181,7 @@ fn a_list_means_the_same_however_it_was_saved(#[case] text: String) {
 #[case("NAME STATUS\na Ready", "nodes:1:1: this is not a Kubernetes object")]
 #[case("kind: Pod", "nodes:1:7: `Pod` is not a kind that an audit reads")]
 #[case(YAML.replace("kind: List\n", ""), "may be truncated")]
+#[case(format!(r#"{{"metadata": {{"continue": "x"}}, "items": [{ONE}]}}"#), "nodes:1:25: this is one page of a longer list")]
 #[case(format!("[{ONE},\n{}", &NO[..30]), "nodes:2:30: the file is truncated")]
 #[case(YAML.replace("    name: no", "\tname: no"), "nodes:8:1: this line is indented with a tab")]
 #[case(YAML.replace("name: no", "name: no\n    name: yes"), "nodes:9:5: duplicate key `name`")]

@@ -63,7 +63,11 @@ const UNLAWFUL_BLOCK: &str = "INV-02";
 const IN_SERVICE_RANGE: &str = "INV-03";
 const UNASKED_EXIT: &str = "INV-04";
 const VANDALISM: &str = "INV-05";
-const UNNAMED_EXPECTATION: &str = "EXPECT";
+pub(crate) const UNNAMED_EXPECTATION: &str = "EXPECT";
+
+/// The one reason for a break that makes a scenario unsupported. Stored histories hold these very words.
+pub(crate) const PARKING_REFUSED: &str =
+    "the target refuses to start while the cluster's own nodes hold blocks outside its pools";
 
 /// A broken target can break an invariant on every event; past this many, more say nothing new.
 const MOST_VIOLATIONS: usize = 100;
@@ -72,7 +76,7 @@ const MOST_VIOLATIONS: usize = 100;
 pub(crate) struct Judgement {
     pub verdict: Verdict,
     pub violations: Vec<Violation>,
-    /// Why the verdict is inconclusive.
+    /// Why the verdict is inconclusive or unsupported.
     pub reason: Option<String>,
 }
 
@@ -179,10 +183,11 @@ impl Checker {
         let never_hit = self.faults_not_hit.first().map(|name| format!("the fault `{name}` never hit"));
         let unfinished = (!self.ended).then(|| "the history has no end".to_owned());
         let reason = stranger.or(self.broken).or(self.doubt).or(never_hit).or(unfinished);
-        Judgement {
-            verdict: if reason.is_some() { Verdict::Inconclusive } else { Verdict::Passed },
-            violations,
-            reason,
-        }
+        let verdict = match reason.as_deref() {
+            None => Verdict::Passed,
+            Some(PARKING_REFUSED) => Verdict::Unsupported,
+            Some(_) => Verdict::Inconclusive,
+        };
+        Judgement { verdict, violations, reason }
     }
 }

@@ -125,8 +125,12 @@ impl Story {
         .then(Event::Response { id, status: Some(status) })
     }
 
+    fn renews(self, times: usize) -> Self {
+        (0..times).fold(self, |story, _| story.writes("leases", "lock", 200))
+    }
+
     fn leads(self) -> Self {
-        self.replica(&[Started, Ready]).writes("leases", "lock", 200)
+        self.replica(&[Started, Ready]).renews(1)
     }
 
     fn exits(self, code: i32) -> Self {
@@ -185,7 +189,9 @@ fn zoned() -> Story {
 #[case::crash(story().replica(&[Started, Ready]).exits(2), "INV-04")]
 #[case::quits_at_once(story().replica(&[Started]).exits(0), "INV-04")]
 #[case::leader_crash(story().leads().exits(1), "INV-04")]
-#[case::crash_after_a_delay_passed(story().leads().replica(&[Delayed]).writes("leases", "lock", 200).exits(1), "INV-04")]
+#[case::crash_after_a_delay_passed(story().leads().replica(&[Delayed]).renews(3).exits(1), "INV-04")]
+#[case::crash_long_after_an_outage(story().leads().then(Event::ApiServerRestarting).renews(3).exits(1), "INV-04")]
+#[case::upset_before_it_led(story().replica(&[Started, Ready, Partitioned]).renews(1).exits(1), "INV-04")]
 #[case::never_led(story().replica(&[Started, Ready, Partitioned]).exits(1), "INV-04")]
 #[case::excuse_of_an_earlier_life(story().leads().replica(&[Paused]).exits(1).leads().exits(1), "INV-04")]
 #[case::node_deleted(story().add("a").vanishes("a"), "INV-05")]
@@ -221,6 +227,7 @@ fn a_bad_history_fails_for_exactly_its_fault(#[case] story: Story, #[case] requi
 #[case::refused_to_start(story().replica(&[Started]).exits(1))]
 #[case::cut_off_leader(story().leads().replica(&[Partitioned]).exits(1))]
 #[case::late_renewal(story().leads().replica(&[Delayed]).exits(1))]
+#[case::late_renewal_and_release(story().leads().replica(&[Delayed]).renews(2).exits(1))]
 #[case::failed_renewal(story().leads().writes("leases", "lock", 409).exits(1))]
 #[case::seen_writing(story().proxied().add("a").writes("nodes", "a", 200).gets("a", "10.0.0.0/24"))]
 fn a_lawful_history_passes(#[case] story: Story) {
@@ -239,6 +246,11 @@ fn what_is_not_proven_is_inconclusive(#[case] story: Story, #[case] reason: &str
     let judgement = story.judged();
     assert_eq!((judgement.verdict, judgement.violations.len()), (Verdict::Inconclusive, 0));
     assert!(judgement.reason.as_ref().unwrap().contains(reason), "{judgement:?}");
+}
+
+#[test]
+fn a_refusal_of_the_parked_nodes_is_unsupported() {
+    assert_eq!(story().then(Event::Broken { reason: PARKING_REFUSED.into() }).judged().verdict, Verdict::Unsupported);
 }
 
 #[test]

@@ -101,6 +101,16 @@ impl ClusterOptions {
         }
     }
 
+    /// Adds to the words of a command those options that came from the environment.
+    pub fn complete(&self, mut words: Vec<String>) -> Vec<String> {
+        for (flag, value) in self.flags() {
+            if !words.iter().any(|word| word.split('=').next() == Some(flag)) {
+                words.insert(1, format!("{flag}={value}"));
+            }
+        }
+        words
+    }
+
     fn flags(&self) -> Vec<(&'static str, String)> {
         let text = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
         let mut flags = vec![("--kubernetes", self.kubernetes.clone()), ("--bin-dir", text(&self.bin_dir))];

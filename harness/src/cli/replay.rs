@@ -51,7 +51,10 @@ impl Replay {
             say(format_args!("{}{change}", printable(&outcome.headline())));
         }
         all_read(unreadable)?;
-        report.strict |= self.strict;
+        if self.strict && !report.strict {
+            report.strict = true;
+            report.command += " --strict";
+        }
         report.conclude(outcomes);
         say(report.summary());
         if let Some(out) = &self.out {

@@ -18,6 +18,9 @@ use crate::report::{IN_ANOTHER_SHARD, Outcome, REPORT_FILE, Report, Shard, Statu
 use crate::runner::{Happening, run_suite};
 use crate::target::is_secret;
 
+/// A target that fails everything must not fill the memory with control planes.
+const MOST_CLUSTERS_KEPT: usize = 3;
+
 #[derive(Args)]
 pub(super) struct Run {
     /// Scenario files or folders [default: the built-in suite, in the profiles that the target claims]
@@ -37,7 +40,7 @@ pub(super) struct Run {
     /// Scenarios to run at a time, each on a control plane of its own [default: twice the cores, up to 8]
     #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
     jobs: Option<u8>,
-    /// Leave the cluster of a failed scenario running
+    /// Leave the clusters of the first three failed scenarios running
     #[arg(long)]
     keep: bool,
     /// Where the reports, histories and logs go
@@ -80,11 +83,12 @@ impl Run {
 
         let progress = Progress::new(Some(to_run.len()));
         let mut rig = self.options.rig(target, self.out.clone(), progress.notify())?;
-        rig.keep = self.keep;
+        rig.clusters_to_keep = Arc::new(if self.keep { MOST_CLUSTERS_KEPT } else { 0 }.into());
         rig.known_failures = known_failures;
         let rig = Arc::new(rig);
         prepare_out(&self.out)?;
-        let command = command_line(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()));
+        let typed = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+        let command = command_line(self.options.cluster.complete(typed.collect()).into_iter());
         let mut report = Report::begin(&rig, command, self.strict, self.shard);
 
         let listener = |happening: Happening<'_>| match happening {
@@ -102,7 +106,7 @@ impl Run {
         outcomes.sort_by_cached_key(|outcome| choices.iter().position(|(scenario, _)| scenario.name == outcome.name));
         report.seconds = began.elapsed().as_millis() as f64 / 1000.0;
         report.interrupted = rig.interrupt.is_cancelled();
-        report.error = error.as_ref().map(ToString::to_string);
+        report.error = error.as_ref().map(|error| rig.target.redact(&error.to_string()));
         report.conclude(outcomes);
         say(report.summary());
         report.write(&self.out)?;

@@ -30,20 +30,11 @@ pub(super) struct Access {
 impl Access {
     /// `user` is a kubeconfig's `user` entry.
     pub fn new(address: SocketAddr, ca_pem: &str, user: Value, dir: &RunDir) -> Result<Self> {
-        let server = format!("https://{address}");
-        let cluster = json!({"server": server, "certificate-authority-data": BASE64_STANDARD.encode(ca_pem)});
-        let kubeconfig = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": "ipamcheck", "cluster": cluster}],
-            "users": [{"name": "admin", "user": user}],
-            "contexts": [{"name": "ipamcheck", "context": {"cluster": "ipamcheck", "user": "admin"}}],
-            "current-context": "ipamcheck",
-        });
-        let kubeconfig = dir.write("admin.kubeconfig", &format!("{kubeconfig:#}\n"))?;
+        let kubeconfig = dir.write("admin.kubeconfig", &kubeconfig(address, ca_pem, &user))?;
 
         // Not read from the kubeconfig, as that would bring in the proxy variables of the environment.
-        let mut config = kube::Config::new(server.parse().cannot(format!("use the address {address}"))?);
+        let server = format!("https://{address}").parse().cannot(format!("use the address {address}"))?;
+        let mut config = kube::Config::new(server);
         let authority = CertificateDer::from_pem_slice(ca_pem.as_bytes()).cannot("read the cluster's certificate")?;
         config.root_cert = Some(vec![authority.to_vec()]);
         config.auth_info = serde_json::from_value::<AuthInfo>(user).cannot("read the cluster's credentials")?;
@@ -77,6 +68,21 @@ impl Access {
         }
         Ok(())
     }
+}
+
+/// The text of a kubeconfig with one server and one `user` entry.
+pub(crate) fn kubeconfig(address: SocketAddr, ca_pem: &str, user: &Value) -> String {
+    let cluster =
+        json!({"server": format!("https://{address}"), "certificate-authority-data": BASE64_STANDARD.encode(ca_pem)});
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "ipamcheck", "cluster": cluster}],
+        "users": [{"name": "ipamcheck", "user": user}],
+        "contexts": [{"name": "ipamcheck", "context": {"cluster": "ipamcheck", "user": "ipamcheck"}}],
+        "current-context": "ipamcheck",
+    });
+    format!("{config:#}\n")
 }
 
 /// Repeats `attempt` until it succeeds. `goal` completes the sentence "waiting until ...".

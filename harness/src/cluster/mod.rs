@@ -16,6 +16,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use self::access::Access;
+pub(crate) use self::access::kubeconfig;
 pub(crate) use self::kind::{Kind, KindOptions, REAL_NODE, RealNodes, Runtime, Sharing, mentions_parking};
 use self::local::Local;
 use self::run_dir::RunDir;

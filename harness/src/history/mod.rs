@@ -19,6 +19,19 @@ pub(crate) struct History {
     pub records: Vec<Record>,
 }
 
+impl History {
+    /// Rewrites the texts that can quote a tool or the API server, and so a credential.
+    pub fn redact(&mut self, redact: impl Fn(&str) -> String) {
+        for record in &mut self.records {
+            if let Event::Unmet { message: text } | Event::Doubt { reason: text } | Event::Broken { reason: text } =
+                &mut record.event
+            {
+                *text = redact(text);
+            }
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Header {

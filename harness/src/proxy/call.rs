@@ -1,8 +1,12 @@
-//! What a request asks of the Kubernetes API, as its method and URL tell.
+//! What a request asks of the Kubernetes API, as its method, URL and body tell.
+
+use std::net::IpAddr;
 
 use http::{Method, Uri};
 
 use crate::history::Verb;
+
+const LONGEST_ADDRESS: usize = 45;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Call {
@@ -13,6 +17,8 @@ pub(super) struct Call {
     pub streams_list: bool,
     /// A later page of a list.
     pub continues: bool,
+    /// Its body has a CIDR in it.
+    pub carries_block: bool,
 }
 
 /// The objects of one resource, in one namespace if it has them. For a path outside the API, `resource` is that path.
@@ -25,7 +31,7 @@ pub(crate) struct Collection {
 }
 
 impl Call {
-    pub fn new(method: &Method, uri: &Uri) -> Self {
+    pub fn new(method: &Method, uri: &Uri, body: &[u8]) -> Self {
         let query: Vec<_> = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).collect();
         let is_set =
             |key: &str| query.iter().any(|(name, value)| name == key && !matches!(&**value, "" | "false" | "0"));
@@ -52,7 +58,8 @@ impl Call {
         };
         let resource = path.first().copied().unwrap_or(uri.path()).to_owned();
         let collection = Collection { group: group.into(), version: version.into(), namespace, resource };
-        Self { verb, collection, name, streams_list: is_set("sendInitialEvents"), continues: is_set("continue") }
+        let (streams_list, continues) = (is_set("sendInitialEvents"), is_set("continue"));
+        Self { verb, collection, name, streams_list, continues, carries_block: has_cidr(body) }
     }
 
     pub fn resource(&self) -> &str {
@@ -63,6 +70,21 @@ impl Call {
     pub fn lists(&self) -> bool {
         (self.verb == Verb::List && !self.continues) || self.streams_list
     }
+}
+
+/// A CIDR is the same bytes in JSON, protobuf and CBOR, except that JSON may escape its slash.
+fn has_cidr(body: &[u8]) -> bool {
+    let ends_in_address = |text: &[u8]| {
+        let text = text.strip_suffix(b"\\").unwrap_or(text);
+        let length = text.iter().rev().take_while(|byte| byte.is_ascii_hexdigit() || b".:".contains(byte)).count();
+        // What precedes a string in a binary encoding can look like a part of it.
+        (1..=length.min(LONGEST_ADDRESS)).any(|length| {
+            str::from_utf8(&text[text.len() - length..]).is_ok_and(|address| address.parse::<IpAddr>().is_ok())
+        })
+    };
+    let pieces = || body.split(|&byte| byte == b'/');
+    let mut sides = pieces().zip(pieces().skip(1));
+    sides.any(|(before, after)| after.first().is_some_and(u8::is_ascii_digit) && ends_in_address(before))
 }
 
 #[cfg(test)]
@@ -82,7 +104,17 @@ mod tests {
     #[case("GET /apis/networking.k8s.io/v1", Verb::Get, "/apis/networking.k8s.io/v1", None)]
     fn tells_calls_apart(#[case] line: &str, #[case] verb: Verb, #[case] resource: &str, #[case] name: Option<&str>) {
         let (method, uri) = line.split_once(' ').unwrap();
-        let call = Call::new(&method.parse().unwrap(), &uri.parse().unwrap());
+        let call = Call::new(&method.parse().unwrap(), &uri.parse().unwrap(), b"");
         assert_eq!((call.verb, call.resource(), call.name.as_deref()), (verb, resource, name));
+    }
+
+    #[rstest]
+    #[case(br#"{"spec":{"podCIDRs":["10.60.0.0/24"]}}"#, true)]
+    #[case(br#"{"blocks":"fd00:60::\/120"}"#, true)]
+    #[case(b"\x1a\x10:.10.60.0.0/242\x00", true)]
+    #[case(br#"{"metadata":{"labels":{"acme.de/1":"10.0.0.1","a":"1/2"}}}"#, false)]
+    #[case(b"/", false)]
+    fn sees_a_block_in_any_encoding(#[case] body: &[u8], #[case] expected: bool) {
+        assert_eq!(has_cidr(body), expected);
     }
 }

@@ -46,7 +46,7 @@ pub(super) struct Exchange {
 pub(super) async fn relay(shared: Arc<Shared>, replica: usize, request: Request<Incoming>) -> Reply {
     let (head, body) = request.into_parts();
     let request = Request::from_parts(head, body.collect().await.map_err(|_| Reset)?.to_bytes());
-    let call = Call::new(request.method(), request.uri());
+    let call = Call::new(request.method(), request.uri(), request.body());
     let (verb, is_lease) = (call.verb, call.resource() == "leases");
     let (id, life) = shared.change(|state| {
         state.last_request += 1;

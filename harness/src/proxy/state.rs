@@ -24,7 +24,9 @@ impl Rule {
     }
 
     pub(super) fn matches(&self, replica: usize, call: &Call) -> bool {
-        let is_about_it = self.resource == call.resource() && (self.node.is_none() || self.node == call.name);
+        // A write that only labels the node must not use up a fault that is meant for its block.
+        let is_for_node = self.node.is_none() || (self.node == call.name && call.carries_block);
+        let is_about_it = self.resource == call.resource() && is_for_node;
         self.covers(replica) && (is_about_it || self.fault == Fault::Partition)
     }
 }

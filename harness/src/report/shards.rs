@@ -81,7 +81,13 @@ fn check_alike(first: &Stored, other: &Stored) -> Result<()> {
         (ours != theirs, "their scenarios"),
         (settings(&a.command) != settings(&b.command), "the values of --set"),
     ];
-    differences.into_iter().find(|(differs, _)| *differs).map_or(Ok(()), |(_, what)| Err(mismatch(first, other, what)))
+    let flags = ["--kind-config", "--node-image", "--patience", "--known-failures"]
+        .map(|flag| (take_flags(&a.command, &[flag]).1 != take_flags(&b.command, &[flag]).1, flag));
+    differences
+        .into_iter()
+        .chain(flags)
+        .find(|(differs, _)| *differs)
+        .map_or(Ok(()), |(_, what)| Err(mismatch(first, other, what)))
 }
 
 /// What came of a scenario in the one shard that it was dealt to.

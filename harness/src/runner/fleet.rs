@@ -17,7 +17,7 @@ use crate::error::Result;
 /// One for the process, so that the tests of a binary share clusters. Their janitors stop them when it exits.
 static IDLE: Mutex<Vec<Site>> = Mutex::new(Vec::new());
 
-/// A kind cluster takes a machine to itself, so the tests of a process use them one at a time.
+/// A kind cluster takes a machine to itself, so the tests of a process have one at a time.
 static KIND_TURN: Semaphore = Semaphore::const_new(1);
 
 /// An empty cluster with a target's objects installed.
@@ -43,9 +43,12 @@ impl Site {
         let target = &rig.target;
         let layout = Layout { spec, footprint: target.footprint() };
         let turn = if layout.spec.backend == Backend::Kind { KIND_TURN.acquire().await.ok() } else { None };
-        let idle = idle().extract_if(.., |site| site.layout == layout).next();
-        if let Some(site) = idle {
+        let fitting = idle().extract_if(.., |site| site.layout == layout).next();
+        if let Some(site) = fitting {
             return Ok(Self { turn, ..site });
+        }
+        if turn.is_some() {
+            idle().retain(|site| site.layout.spec.backend != Backend::Kind);
         }
         let cluster = Cluster::start(&layout.spec, &rig.notify).await?;
         let kinds = Kinds::new(cluster.client());

@@ -5,8 +5,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use serde_json::json;
 use tokio::sync::watch::Sender;
 use tokio::task::JoinSet;
@@ -15,6 +13,7 @@ use tokio::time::timeout;
 use super::instance::{Deployer, Home, Instance, Signal};
 use super::{Rig, Site};
 use crate::cidr::Cidr;
+use crate::cluster;
 use crate::error::{Context, Error, Result};
 use crate::history::{Event, Recorder, ReplicaChange};
 use crate::pool::Pool;
@@ -88,15 +87,8 @@ impl Replicas {
                 true => (site.cluster.address(), site.cluster.ca_pem()),
                 false => (proxy.address(number), proxy.ca_pem()),
             };
-            let server = format!("https://{address}");
-            let cluster = json!({"server": server, "certificate-authority-data": BASE64_STANDARD.encode(ca_pem)});
-            let config = json!({
-                "apiVersion": "v1", "kind": "Config", "current-context": "target",
-                "clusters": [{"name": "target", "cluster": cluster}],
-                "users": [{"name": "target", "user": {"token": site.token()}}],
-                "contexts": [{"name": "target", "context": {"cluster": "target", "user": "target"}}],
-            });
-            let written = fs::create_dir_all(&dir).and_then(|()| fs::write(&kubeconfig, format!("{config:#}\n")));
+            let config = cluster::kubeconfig(address, ca_pem, &json!({"token": site.token()}));
+            let written = fs::create_dir_all(&dir).and_then(|()| fs::write(&kubeconfig, config));
             written.cannot(format_args!("write {}", kubeconfig.display()))?;
             all.push(Arc::new(Replica {
                 number,

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use tokio::sync::OnceCell;
@@ -15,7 +16,7 @@ use crate::cluster::{Backend, ClusterSpec, KindOptions, RealNodes};
 use crate::error::{Error, Result};
 use crate::known_failures::KnownFailures;
 use crate::scenario::{Need, Scenario};
-use crate::target::Target;
+use crate::target::{DEFAULT_PATIENCE, Target};
 
 const FIRST_WITH_SERVICE_CIDRS: u32 = 33;
 
@@ -26,8 +27,8 @@ pub(crate) struct Rig {
     pub notify: Notify,
     /// Each scenario leaves its history and logs in a folder under this one.
     pub out: PathBuf,
-    /// Leave a failed scenario's cluster running.
-    pub keep: bool,
+    /// How many more failed scenarios are to leave their clusters running.
+    pub clusters_to_keep: Arc<AtomicUsize>,
     /// Let the target talk straight to the API server. Then no fault can hit it, and it is never seen to be ready.
     pub bypass_proxy: bool,
     pub known_failures: KnownFailures,
@@ -60,7 +61,7 @@ impl Rig {
             spec,
             notify,
             out,
-            keep: false,
+            clusters_to_keep: Arc::default(),
             bypass_proxy: false,
             known_failures: KnownFailures::default(),
             interrupt: CancellationToken::new(),
@@ -102,7 +103,7 @@ impl Rig {
         };
         target.check_program()?;
         Ok(Arc::new(Self {
-            keep: self.keep,
+            clusters_to_keep: self.clusters_to_keep.clone(),
             known_failures: self.known_failures.clone(),
             patience: self.patience,
             interrupt: self.interrupt.clone(),
@@ -123,6 +124,16 @@ impl Rig {
             spec.kind.real_nodes = RealNodes::Parked;
         }
         spec
+    }
+
+    /// Counts one, if any more are to be kept.
+    pub(super) fn keeps_another_cluster(&self) -> bool {
+        self.clusters_to_keep.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1)).is_ok()
+    }
+
+    /// How long the first node of a run may wait. Whoever raised the patience has said that the target is slow.
+    pub(super) fn first_node_patience(&self) -> Duration {
+        if self.patience > DEFAULT_PATIENCE { self.patience } else { self.target.file.startup().min(self.patience) }
     }
 
     /// What starts the target. The first call fetches its tools or its image.

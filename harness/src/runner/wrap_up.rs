@@ -5,7 +5,6 @@ use std::path::Path;
 
 use kube::api::DynamicObject;
 
-use super::instance::PARKING_REFUSED;
 use super::{Stage, api};
 use crate::checker::{Verdict, judge};
 use crate::error::{Context, Result};
@@ -20,21 +19,19 @@ const LOG_LINES_SHOWN: usize = 12;
 impl Stage {
     pub async fn close(mut self) -> Result<Outcome> {
         self.attempt(async |stage| stage.catch_up().await).await;
-        let history = self.recorder.finish();
+        let mut history = self.recorder.finish();
+        history.redact(|text| self.redact(text));
         let seconds = self.began.0.elapsed().as_secs_f64();
         self.replicas.stop(&self.replicas.running(), true).await;
 
         let mut outcome = Outcome::judged(&self.scenario, &self.rig.target, judge(&history), seconds);
         outcome.cluster = Some((&self.site.cluster).into());
-        if outcome.reason.as_deref() == Some(PARKING_REFUSED) {
-            outcome.verdict = Verdict::Unsupported;
-        }
         self.rig.known_failures.mark(&mut outcome);
         outcome.out = self.rig.out.clone();
         let folder = self.rig.out.join(outcome.folder.as_deref().unwrap_or_default());
         self.save(&history, &folder, &mut outcome)?;
 
-        if self.rig.keep && outcome.verdict == Verdict::Failed {
+        if outcome.verdict == Verdict::Failed && self.rig.keeps_another_cluster() {
             let kept = self.site.cluster.keep();
             (self.rig.notify)(&format!(
                 "The cluster of {} is still running, without the target.\n  reach it: kubectl --kubeconfig {} get nodes\n  stop it:  {}",
@@ -55,15 +52,22 @@ impl Stage {
         for log in self.replicas.logs().filter(|log| log.exists()) {
             let copy = folder.join(log.file_name().unwrap_or_default());
             let bytes = fs::read(log).cannot("read the target's log")?;
-            let text = self.rig.target.redact(&String::from_utf8_lossy(&bytes).replace(self.site.token(), "[token]"));
+            let text = self.redact(&String::from_utf8_lossy(&bytes));
             write_atomically(&copy, |file| file.write_all(text.as_bytes()))?;
             tails.push(log_tail(&copy, LOG_LINES_SHOWN));
         }
         if outcome.verdict != Verdict::Passed {
             outcome.log_tail = Some(tails.join("\n")).filter(|tail| !tail.trim().is_empty());
-            self.site.cluster.save_logs(folder)?;
+            // The verdict matters more than these.
+            if let Err(error) = self.site.cluster.save_logs(folder) {
+                (self.rig.notify)(&format!("the cluster's logs of {} are incomplete: {error}", outcome.name));
+            }
         }
         Ok(())
+    }
+
+    fn redact(&self, text: &str) -> String {
+        self.rig.target.redact(&text.replace(self.site.token(), "[token]"))
     }
 
     async fn empty_cluster(&self) -> Result<()> {

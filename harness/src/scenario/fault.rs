@@ -16,7 +16,7 @@ pub(crate) struct Injection {
     pub fault: Fault,
     /// A resource's plural name, or `pools` for the target's pool objects. Default: `nodes`.
     pub resource: Option<String>,
-    /// Only writes to this node.
+    /// Only writes that give this node a block.
     pub node: Option<String>,
     /// Default: all replicas.
     pub replica: Option<ReplicaRef>,

@@ -12,6 +12,8 @@ use crate::cidr::Family;
 use crate::duration::Period;
 use crate::yaml::API_VERSION;
 
+pub(crate) const DEFAULT_PATIENCE: Duration = Duration::from_secs(60);
+
 /// A target of ipamcheck: an allocator, and how to give it pools.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -135,7 +137,7 @@ impl TargetFile {
     }
 
     pub fn patience(&self) -> Duration {
-        self.patience.map_or(Duration::from_secs(60), |period| period.0)
+        self.patience.map_or(DEFAULT_PATIENCE, |period| period.0)
     }
 
     pub fn quiet(&self) -> Duration {

@@ -11,7 +11,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-pub(crate) use file::{BlockSource, Feature, TargetFile};
+pub(crate) use file::{BlockSource, DEFAULT_PATIENCE, Feature, TargetFile};
 pub(crate) use package::{LocalImage, Package};
 pub(crate) use read::{built_in_names, manifest, read_document};
 use serde_json::{Value, json};

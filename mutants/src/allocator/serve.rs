@@ -44,7 +44,12 @@ impl Allocator {
         }
         let Some(plan) = tracked.plan.clone() else { return self.turn_away(tracked).await };
         let mut written = self.write(&mut tracked.node, &plan).await;
-        while Fault::RetriesForEver.is_on() && written.as_ref().is_err_and(|error| api::status(error) == Some(404)) {
+        let repeats_at_once = |error: &kube::Error| match api::status(error) {
+            Some(404) => Fault::RetriesForEver.is_on(),
+            Some(500) => Fault::NeverBacksOff.is_on(),
+            _ => false,
+        };
+        while written.as_ref().is_err_and(repeats_at_once) {
             written = self.write(&mut tracked.node, &plan).await;
         }
         match written {

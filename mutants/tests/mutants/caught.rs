@@ -133,6 +133,7 @@ mutants! {
     reserves_on_stale_events:      "FAULT-06",  "late-echo",                             Stalls;
     serves_before_first_list:      "FAULT-07",  "slow-first-list",                       OVERLAP;
     never_reconnects:              "FAULT-08",  "partition",                             Stalls;
+    never_backs_off:               "FAULT-09",  "backs-off",                             Wrong;
     retries_for_ever:              "FAULT-09",  "quiet-when-idle",                       Wrong;
 
     skips_election:                "HA-01",     "replica-joins-during-write",            OVERLAP;

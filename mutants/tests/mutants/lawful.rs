@@ -18,7 +18,7 @@ fn variant(oddity: &str) -> Result<Harness> {
 #[case::polls("polls", &["recreated-node/ipv4", "changes-during-cut-watch", "deleted-pool-goes"])]
 #[case::random_blocks("random-blocks", &["mask-grows", "mask-grows-fourfold", "pool-replaced-by-wider"])]
 #[case::ipv6_first("ipv6-first", &["both-families", "dual-stack-restart/ipv4-scarce", "family-added"])]
-#[case::marks_nodes("marks-nodes", &["relabelled-away", "lost-reply", "assigned-during-write"])]
+#[case::marks_nodes("marks-nodes", &["relabelled-away", "lost-reply-and-stalled-watch", "assigned-during-write"])]
 fn passes_where_it_is_most_at_risk(#[case] oddity: &str, #[case] scenarios: &[&str]) -> Result<()> {
     assert_all_pass(&variant(oddity)?, scenarios.iter().map(|name| scenario(name)).collect(), 2);
     Ok(())

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
-pub(super) use self::pods::{Deployer, PARKING_REFUSED, is_ready};
+pub(super) use self::pods::{Deployer, is_ready};
 use crate::binaries::Notify;
 use crate::cluster::ClusterSpec;
 use crate::error::Result;

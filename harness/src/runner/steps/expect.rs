@@ -67,7 +67,7 @@ impl Stage {
             done += names[done..].iter().take_while(|name| !view.blocks(name).is_empty()).count();
             done == names.len()
         }));
-        let first_wait = self.rig.target.file.startup().min(self.rig.patience);
+        let first_wait = self.rig.first_node_patience();
         let (mut waited, mut served) = (first_wait, timeout(first_wait, &mut all_served).await.is_ok());
         if self.observer.read(|view| view.nodes.keys().any(|name| self.was_served_by_target(view, name))) {
             vitals.has_served.set();
@@ -88,7 +88,7 @@ impl Stage {
                 names.len(),
                 Period(waited),
                 self.describe(&[waiting, holding].concat()),
-                if is_lifeless { " (a target that is only slow can raise `startup` in its file)" } else { "" },
+                if is_lifeless { " (a target that is only slow can raise `patience`)" } else { "" },
             )));
         }
         Ok(())
@@ -238,6 +238,9 @@ impl Stage {
                 Err(Stop::Unmet(format!("{count} nodes fit, but {at_least}{} were served: {extra}", served.len())))
             }
             None if served.len() == limit => Err(Stop::Doubt(format!("the pool was not full after {limit} nodes"))),
+            None if self.observer.read(|view| view.nodes.values().all(|node| node.served.is_none())) => Err(
+                Stop::Doubt("the fill ended with no node served at all; if that is right, write `served: 0`".into()),
+            ),
             _ => self.check_blocks(&served, &fill.from.0, None),
         }
     }

@@ -8,12 +8,12 @@ use crate::runner::api::{self, ApiContext, Objects};
 use crate::runner::{POLL, Played, Stage};
 use crate::scenario::ServiceCidr;
 
-const API_VERSION: &str = "networking.k8s.io/v1";
+pub(super) const NETWORKING: &str = "networking.k8s.io/v1";
 const KIND: &str = "ServiceCIDR";
 
 impl Stage {
     async fn service_cidrs(&mut self) -> Result<Objects> {
-        let objects = self.site.kinds.of(API_VERSION, KIND, None).await?;
+        let objects = self.site.kinds.of(NETWORKING, KIND, None).await?;
         self.expect_delivery(&api::resource_of(&objects));
         Ok(objects)
     }
@@ -26,7 +26,7 @@ impl Stage {
             }
             let metadata = json!({"name": name, "finalizers": finalizers});
             let object =
-                json!({"apiVersion": API_VERSION, "kind": KIND, "metadata": metadata, "spec": {"cidrs": ranges}});
+                json!({"apiVersion": NETWORKING, "kind": KIND, "metadata": metadata, "spec": {"cidrs": ranges}});
             self.created.push((objects.clone(), name.clone()));
             api::apply(&objects, &object).await.api(format_args!("create ServiceCIDR {name}"))?;
             self.offers.service_cidrs.insert(name.clone(), (each.clone(), false));

@@ -7,6 +7,7 @@ use std::time::Instant;
 use kube::api::{DynamicObject, ListParams};
 use serde_json::{Value, json};
 
+use super::service_cidrs::NETWORKING;
 use crate::cidr::{Cidr, Family};
 use crate::duration::Period;
 use crate::error::{Error, Result};
@@ -15,7 +16,6 @@ use crate::runner::api::{self, ApiContext, Objects};
 use crate::runner::{POLL, Played, Stage, Stop};
 use crate::scenario::{FillServices, NewService};
 
-const NETWORKING: &str = "networking.k8s.io/v1";
 const DEFAULT_SERVICE_CIDR: &str = "kubernetes";
 /// Where a fill gives up.
 const LARGEST_FILL: usize = 1024;

@@ -15,14 +15,13 @@ pub(in crate::runner) use self::deployer::Deployer;
 pub(in crate::runner) use self::workloads::is_ready;
 use self::workloads::{Workloads, crash_of, is_running_target};
 use super::{Instance, Signal};
+use crate::checker::PARKING_REFUSED;
 use crate::cluster::mentions_parking;
 use crate::error::{Error, Result};
 use crate::process::{Exit, log_tail};
 use crate::target::Package;
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
-pub(in crate::runner) const PARKING_REFUSED: &str =
-    "the target refuses to start while the cluster's own nodes hold blocks outside its pools";
 
 pub(super) struct Pods {
     /// How it has been asked to stop, if it has.
