@@ -58,6 +58,9 @@ impl Config {
             }
         }
 
+        // For IPv6 kind would take ::1, from which podman forwards no port.
+        config.networking.entry("apiServerAddress").or_insert(json!("127.0.0.1"));
+
         let mut controller_manager = json!({"allocate-node-cidrs": "false"});
         if spec.kind.real_nodes != RealNodes::Ordinary {
             // DaemonSets would make pods for a scenario's nodes. These controllers would update the nodes, and
@@ -151,6 +154,7 @@ mod tests {
         let config = config(KindOptions { config: Some(name.into()), ..KindOptions::default() }).unwrap();
         assert_eq!(images(&config), vec!["kindest/node:v1.33.7"; nodes]);
         assert_eq!(config.networking["kubeProxyMode"], "none");
+        assert_eq!(config.networking["apiServerAddress"], "127.0.0.1");
     }
 
     #[test]
