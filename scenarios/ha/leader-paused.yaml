@@ -15,8 +15,9 @@ steps:
   - awaitFault: {name: refusals}
   # Without the stall, it would be luck whether the leader first retries or first hears of its successor.
   - inject: {name: stalled, fault: stallWatch, replica: leader}
-  - pauseReplica: leader
   - addNodes: {count: 8, prefix: rival}
+  - awaitFault: {name: stalled}
+  - pauseReplica: leader
   - expect: {nodes: ["rival-*", z], atLeast: 1}
   - heal: [refusals]
   - resumeReplicas
