@@ -6,10 +6,14 @@ use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use kube::client::ClientBuilder;
+use kube::client::retry::RetryPolicy;
 use kube::config::AuthInfo;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
+use tower::buffer::BufferLayer;
+use tower::retry::RetryLayer;
 
 use super::run_dir::RunDir;
 use crate::error::{Context, Error, Result, with_causes};
@@ -38,11 +42,9 @@ impl Access {
         let authority = CertificateDer::from_pem_slice(ca_pem.as_bytes()).cannot("read the cluster's certificate")?;
         config.root_cert = Some(vec![authority.to_vec()]);
         config.auth_info = serde_json::from_value::<AuthInfo>(user).cannot("read the cluster's credentials")?;
-        config.default_retry = false;
         // A test binary may link a second provider, and then rustls picks none. An error means that one is chosen.
         let _ = crypto_provider().install_default();
-        let client = config.try_into().cannot("make a Kubernetes client")?;
-        Ok(Self { address, ca_pem: ca_pem.to_owned(), kubeconfig, client })
+        Ok(Self { address, ca_pem: ca_pem.to_owned(), kubeconfig, client: client(config)? })
     }
 
     pub async fn get(&self, path: &str) -> Result<String> {
@@ -68,6 +70,17 @@ impl Access {
         }
         Ok(())
     }
+}
+
+/// An API server answers 429 for a moment after it is first asked for a kind, which on a cluster of several can be at
+/// any time. kube's own retries would wait the whole second that it asks for.
+fn client(mut config: kube::Config) -> Result<kube::Client> {
+    const QUEUE: usize = 1024;
+    let doing = "make a Kubernetes client";
+    config.default_retry = false;
+    let retries = RetryPolicy::new(Duration::from_millis(10), Duration::from_secs(1), 30, false).cannot(doing)?;
+    let builder = ClientBuilder::try_from(config).cannot(doing)?;
+    Ok(builder.with_layer(&BufferLayer::new(QUEUE)).with_layer(&RetryLayer::new(retries)).build())
 }
 
 /// The text of a kubeconfig with one server and one `user` entry.
