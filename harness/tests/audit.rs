@@ -93,3 +93,18 @@ fn a_live_cluster_is_audited_once_and_then_watched(place: Workplace) {
     place.run("audit --kubeconfig kubeconfig", 1).says(&["node stray holds"]);
     session.finish().unwrap().assert_passed();
 }
+
+#[rstest]
+fn every_page_is_read_and_a_refusal_is_no_clean_audit(place: Workplace) {
+    let harness = common::reference().out(place.path("out")).build().unwrap();
+    let mut session = harness.session("pages").unwrap();
+    session.steps("addNodes: 520").unwrap();
+    let mut kubeconfig: Value = serde_json::from_slice(&std::fs::read(session.kubeconfig()).unwrap()).unwrap();
+    place.write("admin", &kubeconfig.to_string());
+    place.run("audit --kubeconfig admin", 0).says(&["520 nodes"]);
+
+    kubeconfig["users"][0]["user"]["as"] = json!("nobody");
+    place.write("nobody", &kubeconfig.to_string());
+    place.run("audit --kubeconfig nobody", 3).says(&["nodes is forbidden"]);
+    session.finish().unwrap().assert_passed();
+}

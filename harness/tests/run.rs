@@ -42,6 +42,12 @@ impl Workplace {
         scenarios.into_iter().filter(|scenario| scenario["verdict"] == verdict).collect()
     }
 
+    #[track_caller]
+    fn assert_reports_lack(&self, pattern: &str) {
+        let search = Command::new("grep").args(["-rlE", pattern]).arg(self.path("ipamcheck-out")).output().unwrap();
+        assert_eq!((search.status.code(), &*String::from_utf8_lossy(&search.stdout)), (Some(1), ""));
+    }
+
     /// Waits until the command lines of the processes that work in this folder meet a condition.
     #[track_caller]
     fn await_processes(&self, condition: impl Fn(&str) -> bool) {
@@ -135,11 +141,34 @@ fn a_target_that_crashes_fails_with_its_log_and_without_its_credentials(place: W
     place.script_target("grep token \"$0\"; echo {{ apiKey }}; echo out of cheese >&2; exit 7");
     let run = place.run("run --target target.yaml --set apiKey=hunter2 --scenario new-node --jobs 1", 1);
     run.says(&["the target did not start", "7", "| out of cheese", "| [apiKey]", "\"token\": \"[token]\""]);
-    // Every service account token starts with these letters.
-    let search =
-        Command::new("grep").args(["-rlE", "eyJhbGci|hunter2"]).arg(place.path("ipamcheck-out")).output().unwrap();
-    assert_eq!((search.status.code(), &*search.stdout), (Some(1), &b""[..]));
+    place.assert_reports_lack("eyJhbGci|hunter2"); // Every service account token starts with those letters.
     place.await_processes(str::is_empty);
+}
+
+#[rstest]
+fn a_refusal_that_quotes_a_credential_is_reported_without_it(place: Workplace) {
+    place.script_target("sleep 60");
+    let object = "{apiVersion: v1, kind: ConfigMap, metadata: {name: '{{ pool.name }}', labels: {a: '{{ apiKey }}'}}}";
+    place.write(
+        "target.yaml",
+        &format!("{}poolObject: {object}", fs::read_to_string(place.path("target.yaml")).unwrap()),
+    );
+    place.run("run --target target.yaml --set apiKey=hunter2! --scenario new-node/ipv4", 1).says(&["\"[apiKey]\""]);
+    place.assert_reports_lack("hunter2");
+}
+
+#[rstest]
+fn a_fill_that_serves_nobody_proves_nothing(place: Workplace) {
+    let pool = "{name: p, ipv4: 10.60.0.0/22, hostBits: 8, labels: {zone: east}}";
+    let fields = format!("name: idle, pools: [{pool}], steps: [fill: {{}}]");
+    place.write("idle.yaml", &format!("{{apiVersion: ipamcheck/v1, kind: Scenario, {fields}}}"));
+    place.run("run idle.yaml", 3).says(&["no node served at all"]);
+}
+
+#[rstest]
+fn the_reports_command_has_what_the_environment_gave(place: Workplace) {
+    place.command("run --offline --scenario mask-grows").env("IPAMCHECK_KUBERNETES", "1.2.3").output().unwrap();
+    assert_eq!(place.report()["command"], "ipamcheck run --kubernetes 1.2.3 --offline --scenario mask-grows");
 }
 
 #[rstest]
@@ -157,6 +186,7 @@ fn ctrl_c_writes_the_report_so_far_and_leaves_nothing_running(place: Workplace) 
     signal(&run, Signal::SIGINT);
     assert_eq!(run.wait().unwrap().code(), Some(130));
     assert_eq!(place.report()["profiles"][0]["result"], "partial");
+    assert!(fs::read_to_string(place.path("ipamcheck-out/report.html")).unwrap().contains("interrupted"));
     assert!(!place.verdicts("passed").is_empty() && place.verdicts("failed").is_empty());
     place.await_processes(str::is_empty);
 }

@@ -105,7 +105,7 @@ impl ClusterOptions {
     pub fn complete(&self, mut words: Vec<String>) -> Vec<String> {
         for (flag, value) in self.flags() {
             if !words.iter().any(|word| word.split('=').next() == Some(flag)) {
-                words.insert(1, format!("{flag}={value}"));
+                words.splice(1..1, [flag.into(), value]);
             }
         }
         words
