@@ -97,7 +97,7 @@ impl Feed {
 
     /// Passes on the nodes that need a block, as if there were no others. It never returns.
     async fn jump_the_list(&self) -> Option<String> {
-        // With bookmarks this would be a streaming list, which fails on an old etcd.
+        // With bookmarks the API server may take this for a streaming list.
         if let Ok(events) = self.objects.watch(&WatchParams::default().disable_bookmarks(), "0").await {
             let mut events = events.boxed();
             while let Some(Ok(event)) = events.next().await {

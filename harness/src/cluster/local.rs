@@ -11,13 +11,15 @@ use serde_json::json;
 use super::access::{Access, eventually};
 use super::run_dir::{RunDir, runs_root};
 use super::{Cluster, ClusterSpec, Facts, Plane};
-use crate::binaries::{Binary, Notify, Program, Release, obtain};
+use crate::binaries::{Binary, Notify, Program, Release, etcd_streams_lists, obtain};
 use crate::error::{Context, Error, Result};
 use crate::pki::{self, Authority};
 use crate::process::{Child, Port, free_port, log_tail};
 
 /// Tiny, so that a scenario can fill them.
 const SERVICE_RANGES: [&str; 2] = ["10.96.0.0/27", "fd00:10:96::/123"];
+
+const FIRST_TO_STREAM_LISTS: u32 = 32;
 
 // Sockets in the private run folder, so that other users cannot reach etcd. It insists on the form host:port.
 const ETCD_CLIENT_URL: &str = "unix://etcd-client:0";
@@ -44,7 +46,12 @@ pub(super) async fn start(spec: &ClusterSpec, notify: &Notify) -> Result<Cluster
     let dir = RunDir::create(&runs_root()?)?;
     let port = free_port()?;
     let access = issue_credentials(&port, &dir)?;
-    let api_server_args = [api_server_args(&port), spec.api_server_args.clone()].concat();
+    let mut api_server_args = api_server_args(&port);
+    if release.minor >= FIRST_TO_STREAM_LISTS && !etcd_streams_lists(etcd.version) {
+        // Else it takes a plain watch from version 0 for a streaming list, and fails that too.
+        api_server_args.push("--feature-gates=WatchList=false".into());
+    }
+    api_server_args.extend_from_slice(&spec.api_server_args);
     let local = Local { dir: dir.path().to_owned(), api_server, api_server_args, running: Mutex::default(), port };
     local.spawn(Program::Etcd, &etcd, &etcd_args())?;
     local.start_api_server(&access).await?;

@@ -71,6 +71,14 @@ async fn a_cluster_enforces_rbac_survives_a_restart_and_leaves_nothing(#[case] k
 }
 
 #[tokio::test]
+async fn a_watch_with_bookmarks_can_start_from_version_0_on_any_etcd() {
+    let cluster = start(spec("1.34")).await.unwrap();
+    let path = "/api/v1/namespaces?watch=true&resourceVersion=0&allowWatchBookmarks=true&timeoutSeconds=1";
+    let events = cluster.access.get(path).await.unwrap();
+    assert!(events.starts_with(r#"{"type":"ADDED""#), "{events}");
+}
+
+#[tokio::test]
 async fn an_api_server_that_dies_is_reported_with_its_log() {
     let spec = ClusterSpec { api_server_args: vec!["--no-such-flag".into()], ..spec("1.34") };
     let error = start(spec).await.err().unwrap().to_string();
