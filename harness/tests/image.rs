@@ -95,6 +95,21 @@ files: {range: "{{ pool.ipv4 }}"}
 
 #[test]
 #[ignore = "needs a container engine: run tests/image.sh"]
+fn a_container_that_ends_at_once_fails_with_its_exit_and_log() {
+    let folder = tempfile::tempdir().unwrap();
+    let target = "{apiVersion: ipamcheck/v1, kind: Target, name: quitter, profiles: [core], \
+                  image: 'localhost/bash:test', args: [-c, 'echo no thanks; exit 7']}";
+    let harness = Harness::builder(write_target(folder.path(), target)).out(folder.path()).build().unwrap();
+    // Whether it ends before the engine is first asked about it is a race, which should be seen both ways.
+    for _ in 0..10 {
+        let told = harness.run(&Scenario::built_in("new-node").unwrap()[0]).unwrap().to_string();
+        assert!(["ipv4: failed", "exit code 7", "| no thanks"].iter().all(|part| told.contains(part)), "{told}");
+    }
+    assert_eq!(containers(&["--all"]), 0);
+}
+
+#[test]
+#[ignore = "needs a container engine: run tests/image.sh"]
 fn a_killed_harness_leaves_no_container() {
     let folder = tempfile::tempdir().unwrap();
     let scenario = "{apiVersion: ipamcheck/v1, kind: Scenario, name: idle, pools: [{name: p, ipv4: 10.60.0.0/22, \

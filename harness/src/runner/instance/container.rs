@@ -12,11 +12,13 @@ use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt};
 use testcontainers::bollard::Docker;
 use testcontainers::bollard::errors::Error as EngineError;
-use testcontainers::bollard::query_parameters::{KillContainerOptionsBuilder, LogsOptionsBuilder};
+use testcontainers::bollard::query_parameters::{
+    KillContainerOptionsBuilder, LogsOptionsBuilder, RemoveContainerOptionsBuilder,
+};
 use testcontainers::core::Mount;
 use testcontainers::core::client::{ClientError, docker_client_instance};
 use testcontainers::runners::AsyncRunner;
-use testcontainers::{ContainerRequest, GenericImage, ImageExt, TestcontainersError};
+use testcontainers::{ContainerRequest, GenericImage, ImageExt, ReuseDirective, TestcontainersError};
 use tokio::sync::{OnceCell, oneshot};
 use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -67,6 +69,24 @@ impl Engine {
         let run = format!("{:016x}", rand::random::<u64>());
         let sweep = Cleanup::new(SWEEP, &[runtime.name().as_ref(), format!("label={LABEL}={run}").as_ref()])?;
         Ok(Self { api, run, _sweep: sweep })
+    }
+
+    /// The container stays until [`Self::remove`], even if this fails.
+    async fn start(&self, request: ContainerRequest<GenericImage>, name: &str) -> Result<()> {
+        // Marked for reuse, so that testcontainers does not remove it with its exit code and its log.
+        match request.with_container_name(name).with_reuse(ReuseDirective::Always).start().await {
+            // It has ended already: for a moment after an exit, podman reports a state that Docker's API lacks.
+            Ok(_)
+            | Err(TestcontainersError::Client(ClientError::InspectContainer(EngineError::JsonDataError { .. }))) => {
+                Ok(())
+            }
+            Err(error) => Err(Error::environment(format!("cannot start the target's container: {error}"))),
+        }
+    }
+
+    async fn remove(&self, id: &str) -> Result<()> {
+        let with_volumes = RemoveContainerOptionsBuilder::new().force(true).v(true).build();
+        self.api.remove_container(id, Some(with_volumes)).await.cannot("remove the target's container")
     }
 
     async fn pid(&self, id: &str) -> Option<u32> {
@@ -158,21 +178,23 @@ impl Launcher for Containers {
             let dropped = CancellationToken::new();
             let kill_on_drop = dropped.clone().drop_guard();
             let (announce, announced) = oneshot::channel();
+            let id = format!("ipamcheck-{:016x}", rand::random::<u64>());
+            let name = id.clone();
             // A task owns the container, since it can be removed only inside the runtime, and its start not undone.
             let life = tokio::spawn(async move {
-                let container = request.start().await.map_err(start_failure)?;
-                let id = container.id().to_owned();
-                let _ = announce.send(id.clone());
-                let exit = dropped.run_until_cancelled(engine.wait_for_exit(&id)).await.transpose()?;
-                engine.append_log(&id, &log).await?;
-                container.rm().await.cannot("remove the target's container")?;
-                Ok(exit.unwrap_or_default())
+                let follow = async {
+                    engine.start(request, &name).await?;
+                    let _ = announce.send(());
+                    let exit = dropped.run_until_cancelled(engine.wait_for_exit(&name)).await.transpose()?;
+                    engine.append_log(&name, &log).await.map(|()| exit.unwrap_or_default())
+                };
+                let (exit, removed) = (follow.await, engine.remove(&name).await);
+                exit.and_then(|exit| removed.map(|()| exit))
             });
             let life = life.map(|ended| ended.cannot("follow the target's container")?).boxed().shared();
-            let id = match announced.await {
-                Ok(id) => id,
-                Err(silence) => return life.await.and(Err(silence).cannot("start the target's container")),
-            };
+            if let Err(silence) = announced.await {
+                return life.await.and(Err(silence).cannot("start the target's container"));
+            }
             let pid = engine.pid(&id).await;
             Ok(Arc::new(Container { engine, id, pid, is_paused: false.into(), life, _kill_on_drop: kill_on_drop }) as _)
         })
@@ -212,17 +234,6 @@ impl Instance for Container {
 
     fn exited(&self) -> BoxFuture<'_, Result<Exit>> {
         self.life.clone().boxed()
-    }
-}
-
-fn start_failure(error: TestcontainersError) -> Error {
-    match error {
-        // For a moment after an exit, podman reports a state that Docker's API lacks. testcontainers then removes it.
-        TestcontainersError::Client(ClientError::InspectContainer(EngineError::JsonDataError { .. })) => {
-            Error::environment("the target's container ended at once, and its exit code and log were lost")
-                .help("run its command with `podman run` to see why")
-        }
-        other => Error::environment(format!("cannot start the target's container: {other}")),
     }
 }
 
