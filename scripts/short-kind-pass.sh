@@ -5,12 +5,19 @@ cd "$(dirname "$0")/.."
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-tests=(cargo test --workspace --test suite --test kind_profile)
+
+# on_kind TEST_BINARY FILTER...
+on_kind() {
+    IPAMCHECK_BACKEND=kind kind-configs/with-podman.sh "$scratch/node.tar" \
+        cargo test --offline --workspace --test "$1" -- "${@:2}" | tee "$scratch/log"
+    # A filter that a renamed scenario no longer fits must not pass for a run.
+    grep --quiet '^test result: ok\. [1-9]' "$scratch/log"
+}
 
 # Nothing can be fetched from inside with-podman.sh.
-"${tests[@]}" --no-run
+cargo test --workspace --test suite --test kind_profile --no-run
 "${CARGO_TARGET_DIR:-target}/debug/ipamcheck" fetch kind helm
 kind-configs/build-node-image.sh "$scratch/node.tar"
 
-IPAMCHECK_BACKEND=kind kind-configs/with-podman.sh "$scratch/node.tar" \
-    "${tests[@]}" --offline -- mask_grows lost_reply api_server_restart pods-across-pools
+on_kind suite mask_grows lost_reply api_server_restart
+on_kind kind_profile pods-across-pools
