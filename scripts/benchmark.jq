@@ -4,22 +4,28 @@ def row: "| " + join(" | ") + " |";
 def heading: row, (map("---") | row);
 def rounded(decimals): if . == null then "" else pow(10; decimals) as $scale | . * $scale | round / $scale | tostring end;
 
-# The mean of a figure over a run's trials of one contender.
-def mean(name; figure): [.trials[] | select(.name | startswith(name)) | .figures | figure] | add / length;
-def ours(figure): mean("reference"; figure);
-def theirs(figure): mean("kube-controller-manager"; figure);
+def median: map(values) | sort | .[length / 2 | floor];
+
+# Over a run's trials of one contender.
+def figures(name): [.trials[] | select(.name | startswith(name)) | .figures];
+def ours(figure): figures("reference") | map(figure) | median;
+def theirs(figure): figures("kube-controller-manager") | map(figure) | median;
 
 def goal(what; value; relation; bound):
   (if relation == "at least" then value >= bound else value <= bound end) as $met
   | [what, "\(relation) \(bound)", (value | rounded(2)) + (if $met then "" else " (missed)" end)] | row;
 
+def spread: (median | rounded(0)) + (if length > 1 then " (\(min | rounded(0)) to \(max | rounded(0)))" else "" end);
+
 def trials(workload):
-  .trials[] | (.name | sub(",qps=.*"; ", limit lifted") | sub("reference"; "controller")) as $name | .figures
-  | [
-      workload, $name, (.nodesPerSecond | rounded(0)), (.waitingNode.max | rounded(1)),
-      (.peakMemoryBytes | if . then . / 1048576 else . end | rounded(1)), (.cpuSeconds | rounded(2)),
-      (.controlPlaneCpuSeconds | rounded(1)), (.requestsPerNode | rounded(3)),
-      (.newNode.p99 | if . then . * 1000 else . end | rounded(1))
+  .trials | group_by(.name)[]
+  | (.[0].name | sub(",qps=.*"; ", limit lifted") | sub("reference.*"; "controller")) as $name
+  | map(.figures)
+  | def typical(figure; decimals): map(figure) | median | rounded(decimals);
+    [
+      workload, $name, (map(.nodesPerSecond) | spread), typical(.waitingNode.max; 1),
+      typical(.peakMemoryBytes | values / 1048576; 1), typical(.cpuSeconds; 2), typical(.controlPlaneCpuSeconds; 1),
+      typical(.requestsPerNode; 3), typical(.newNode.p99 | values * 1000; 1)
     ]
   | row;
 

@@ -19,10 +19,12 @@ bench() {
 }
 
 SECONDS=0
-# Twice in turn, as two trials of one program can differ by a tenth.
-bench bare --versus "$unlimited" --versus "reference,$controller" --versus "$unlimited"
+# Several times in turn, as two trials of one program can differ by a quarter.
+again=(--versus "reference,$controller")
+round=("${again[@]}" --versus "$unlimited")
+bench bare --versus "$unlimited" "${round[@]}" "${round[@]}" "${round[@]}" "${round[@]}"
 bench realistic --no-baseline --realistic
-bench pools --no-baseline --pools 1000
+bench pools --no-baseline --pools 1000 "${again[@]}" "${again[@]}"
 bench large --no-baseline --nodes 50000
 # With the 200 new nodes, these fill a pool.
 bench freed --no-baseline --nodes 3896 --freed

@@ -136,13 +136,19 @@ impl State {
 
     /// Whether a fault keeps this replica from learning of changes to a resource until it is healed.
     pub fn is_blind(&self, replica: usize, resource: &str) -> bool {
-        self.faults.iter().filter(|fault| !fault.healed && fault.rule.covers(replica)).any(|fault| {
-            match fault.rule.fault {
-                Fault::Partition => fault.is_armed(),
-                Fault::StallWatch | Fault::CutWatch => fault.rule.resource == resource,
-                _ => false,
-            }
-        })
+        self.is_cut_off(replica, resource) || self.suffers(replica, resource, Fault::StallWatch)
+    }
+
+    /// Whether a fault keeps this replica from opening a watch of a resource.
+    pub fn is_cut_off(&self, replica: usize, resource: &str) -> bool {
+        let is_partition =
+            |it: &Injected| it.is_armed() && it.rule.fault == Fault::Partition && it.rule.covers(replica);
+        self.faults.iter().any(is_partition) || self.suffers(replica, resource, Fault::CutWatch)
+    }
+
+    fn suffers(&self, replica: usize, resource: &str, fault: Fault) -> bool {
+        let mut rules = self.faults.iter().filter(|it| !it.healed).map(|it| &it.rule);
+        rules.any(|rule| rule.fault == fault && rule.resource == resource && rule.covers(replica))
     }
 
     pub(super) fn inject(&mut self, rule: Rule) {

@@ -18,7 +18,7 @@ use crate::error::{Context, Error, Result};
 use crate::history::{Event, Recorder, ReplicaChange};
 use crate::pool::Pool;
 use crate::process::{Exit, Port, free_port, is_busy};
-use crate::proxy::Proxy;
+use crate::proxy::{Proxy, State};
 use crate::target::{Launch, Setting};
 
 /// How long a process has between SIGTERM and SIGKILL.
@@ -223,9 +223,7 @@ impl Replica {
             let exit = tokio::select! {
                 biased;
                 exit = process.exited() => exit,
-                () = self.seen_ready(&*process) => {
-                    self.note(ReplicaChange::Ready);
-                    self.status.send_modify(|status| status.ready = true);
+                _ = futures::future::join(self.learn_how_it_reads(), self.note_when_ready(&*process)) => {
                     process.exited().await
                 }
             };
@@ -258,17 +256,15 @@ impl Replica {
         lost_lease && !stopping
     }
 
-    /// A list is not enough where a watch follows: a node that is deleted between a target's start-up list and that
-    /// of its informer is never reported to it.
-    async fn seen_ready(&self, process: &dyn Instance) {
+    /// Finds out whether it watches nodes or polls. A standby may do neither until long after it is ready.
+    async fn learn_how_it_reads(&self) {
         let (proxy, vitals, number) = (&self.proxy, &self.rig.vitals, self.number);
-        let watching = || proxy.until(|state| state.reading(number, "nodes").has_watched);
-        let reading = async {
+        let polling = async {
             proxy.until(|state| state.reading(number, "nodes").lists > 0).await;
             if !vitals.has_polled.get() {
                 tokio::time::sleep(WATCH_FOLLOWS_WITHIN).await;
             }
-            if vitals.has_watched.get() || proxy.read(|state| state.is_blind(number, "nodes")) {
+            if vitals.has_watched.get() || proxy.read(|state| state.is_cut_off(number, "nodes")) {
                 return std::future::pending().await;
             }
             vitals.has_polled.set();
@@ -276,12 +272,24 @@ impl Replica {
         };
         tokio::select! {
             biased;
-            () = watching() => vitals.has_watched.set(),
-            () = reading => {}
-            () = process.settled() => {}
-            // A standby may do nothing but ask for the lease.
-            () = proxy.until(|state| self.count > 1 && state.has_asked_for_lease(number)) => {}
+            () = proxy.until(|state| state.reading(number, "nodes").has_watched) => vitals.has_watched.set(),
+            () = polling => {}
         }
+    }
+
+    /// A list is not enough where a watch follows: a node that is deleted between a target's start-up list and that
+    /// of its informer is never reported to it.
+    async fn note_when_ready(&self, process: &dyn Instance) {
+        let number = self.number;
+        // A standby may do nothing but ask for the lease.
+        let is_ready =
+            |state: &State| state.follows(number, "nodes") || (self.count > 1 && state.has_asked_for_lease(number));
+        tokio::select! {
+            () = self.proxy.until(is_ready) => {}
+            () = process.settled() => {}
+        }
+        self.note(ReplicaChange::Ready);
+        self.status.send_modify(|status| status.ready = true);
     }
 
     async fn stop(&self, kill: bool) {
