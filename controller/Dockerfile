@@ -8,16 +8,18 @@ ARG BINARY=compiled
 # It must have glibc and libgcc.
 ARG BASE=gcr.io/distroless/cc-debian12:nonroot
 
-FROM docker.io/library/rust:1.95-bookworm AS build
+# Docker's legacy builder runs the stage that is not chosen too, so each must get through in the other's context.
+FROM docker.io/library/rust:1.95-bookworm AS compiled
+ARG BINARY
 WORKDIR /src
 COPY . .
-RUN cargo build --release --locked --package clustercidr-controller
-
-FROM scratch AS compiled
-COPY --from=build /src/target/release/clustercidr-controller /
+RUN if [ "$BINARY" = compiled ]; then \
+        cargo build --release --locked --package clustercidr-controller && \
+        cp target/release/clustercidr-controller /; \
+    fi
 
 FROM scratch AS prebuilt
-COPY clustercidr-controller /
+COPY . /
 
 FROM ${BINARY} AS binary
 

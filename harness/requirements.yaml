@@ -1,6 +1,8 @@
 # The requirements that scenarios verify. Reports and docs/requirements.md are made from this file.
 apiVersion: ipamcheck/v1
 kind: Catalogue
+# Raised by each release that asks more of a target.
+suite: 2
 
 invariants:
   - id: INV-01
@@ -12,9 +14,16 @@ invariants:
   - id: INV-04
     text: >-
       The target keeps running until it is told to stop. It may reject its configuration at start-up with a non-zero
-      exit code, which fails the step that needed it, and it may quit on losing its lease, after which it is restarted.
+      exit code, which fails the step that needed it. It may quit on losing its lease, or with an error while the API
+      server cannot be reached or refuses its reads, and is then restarted. Death by a crash signal, such as SIGSEGV, is never excused.
   - id: INV-05
-    text: The target never deletes a node, or takes away a label or finalizer that the scenario gave it.
+    text: >-
+      The target never deletes a node, and leaves its labels, annotations, finalizers, taints, conditions, addresses and
+      cordon as the scenario set them. A node keeps its blocks while it exists, unless the target has the feature `returnsSpareBlocks`.
+
+expectation:
+  id: EXPECT
+  text: The target does what a step expects. A failed step is charged to this where its scenario has no `verifies`.
 
 profiles:
   - name: core
@@ -61,6 +70,16 @@ profiles:
         text: >-
           A held block counts however it is spelled, if the API server accepts it: with host bits set, with leading
           zeros, in upper case, or IPv4-mapped.
+      - id: CORE-18
+        text: A cluster of a thousand nodes is served, and every one of them is known after a restart.
+      - id: CORE-19
+        text: A range may lie anywhere in the address space, and its blocks may have any usual size, such as an IPv6 /64.
+      - id: CORE-20
+        text: Where the nodes differ from what the target kept in files or objects of its own, the nodes are right.
+      - id: CORE-21
+        text: A node is served and keeps its blocks, whatever its role, taints and conditions, and at every stage of its life.
+      - id: CORE-22
+        text: Nodes are told apart by their whole names, in any form that the API allows, and not by their labels or addresses.
 
   - name: dual-stack
     title: IPv4 and IPv6 together
@@ -116,7 +135,9 @@ profiles:
       - id: FAULT-04
         text: When another party assigns a block while the write is in flight, that block counts and the unused one comes free.
       - id: FAULT-05
-        text: The relist after an expired watch (410) makes up for the additions and deletions that the target missed.
+        text: >-
+          The relist after an expired watch (410) makes up for the additions and deletions that the target missed, even
+          where a block has passed from a deleted node to a new one.
       - id: FAULT-06
         text: Late watch events never make a node take up a second block.
       - id: FAULT-07
@@ -126,6 +147,16 @@ profiles:
       - id: FAULT-09
         level: should
         text: An idle target makes few requests, and one whose writes fail backs off.
+      - id: FAULT-10
+        text: A block stays taken for as long as a write of it may still land, however slow that write is.
+      - id: FAULT-11
+        text: A read that failed, wholly or at a later page, is never taken for one that found nothing.
+      - id: FAULT-12
+        text: An error such as 504 is no proof that a write did not land, or that it will not.
+      - id: FAULT-13
+        text: The target copes with what a healthy API server does now and then, such as ending a watch, a bookmark or a short page.
+      - id: FAULT-14
+        text: A node that goes while the target starts, or while its watch is down, gives its block back.
 
   - name: ha
     title: Two replicas
@@ -136,9 +167,23 @@ profiles:
         text: If the leader is stopped or killed, the standby takes over and knows which blocks are held by then.
       - id: HA-03
         text: A leader that returns from a partition causes no overlap.
+      - id: HA-05
+        text: A leader that cannot renew its Lease stops writing, and a standby that cannot read it does not take over.
+
+  - name: disasters
+    title: What only the best allocators survive
+    notes: Leader election alone does not meet these, so a target may well leave this profile unclaimed.
+    requirements:
       - id: HA-04
-        level: should
         text: No overlap comes of a leader that wakes after its lease has expired, or of a write that outlives its leader.
+      - id: DIS-01
+        text: No overlap comes of deleting the Lease under a live leader.
+      - id: DIS-02
+        text: After etcd is restored from a copy, the target goes by the nodes of that copy, with no block lost or shared.
+      - id: DIS-03
+        text: A block that holds a node's own address is not handed out.
+      - id: DIS-04
+        text: The target does not serve from a first list that an API server has answered from a stale cache.
 
   - name: cluster-cidr
     title: The ClusterCIDR API of KEP-2593
@@ -197,6 +242,9 @@ profiles:
         text: A pool that is removed by stripping its finalizer hands out no more, and the blocks that it gave stay taken.
       - id: FIN-07
         text: The target removes no finalizer from a pool but its own.
+      - id: FIN-08
+        level: should
+        text: A deleted pool also waits for a node that another party gave a block of the pool's range and size.
 
   - name: order
     title: Which pool comes first
@@ -285,4 +333,4 @@ tolerated:
   - A limit of 2^16 blocks in a pool, except in RECONF-06.
   - Refusing to start while a node holds a block outside its pools, except in RECONF-04 and DUAL-06.
   - A minimum of 4 host bits.
-  - Putting its own labels, annotations, conditions or taints on a node.
+  - Putting its own labels, annotations, conditions, taints or finalizers on a node.

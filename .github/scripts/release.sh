@@ -23,8 +23,11 @@ check() {
 # binaries FOLDER: packs the two programs that were built there.
 binaries() {
     local program
+    ln -s ipamcheck "$scratch/kubectl-ipamcheck"
     for program in ipamcheck clustercidr-controller; do
-        tar -czf "dist/$program-v$version-linux-$(uname -m).tar.gz" LICENSE -C "$1" "$program"
+        local plugin=()
+        [[ $program != ipamcheck ]] || plugin=(-C "$scratch" kubectl-ipamcheck)
+        tar -czf "dist/$program-v$version-linux-$(uname -m).tar.gz" LICENSE -C "$1" "$program" "${plugin[@]}"
     done
 }
 

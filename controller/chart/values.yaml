@@ -5,7 +5,7 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# Each replica needs a node of its own, as they share the host's network.
+# Each replica needs a node of its own, as they share the host's network. An upgrade runs no more than there are nodes.
 replicas: 2
 
 # How to reach the API server. Empty means the "kubernetes" Service, which works only where kube-proxy, or what
@@ -13,6 +13,11 @@ replicas: 2
 apiServer:
   host: ""
   port: 6443
+# A proxy on the way to it, as HTTPS_PROXY and NO_PROXY give one to kubectl. Take a URL with a password from a Secret,
+# through extraEnv.
+proxy:
+  url: ""
+  noProxy: ""
 
 # kube-controller-manager's flags of the same names. With clusterCIDR set, the controller keeps a pool for it.
 clusterCIDR: ""
@@ -24,6 +29,18 @@ serviceClusterIPRange: ""
 port: 9781
 logFormat: text
 extraArgs: []
+extraEnv: []
+
+# Objects for the Prometheus Operator, with the labels by which your Prometheus selects them.
+podMonitor:
+  enabled: false
+  labels: {}
+alerts:
+  enabled: false
+  labels: {}
+  poolFullPercent: 90
+  # A regular expression for the names of pools that may be full.
+  ignoredPools: ""
 
 resources:
   requests:
@@ -40,6 +57,7 @@ tolerations:
   - {key: node.cluster.x-k8s.io/uninitialized, operator: Exists}
   - {key: node.cilium.io/agent-not-ready, operator: Exists}
   - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+  - {key: node-role.kubernetes.io/etcd, operator: Exists}
   - {key: CriticalAddonsOnly, operator: Exists}
 affinity:
   nodeAffinity:

@@ -198,16 +198,8 @@ spec:
               message: a node's block must not be larger than the ipv4 range
             - rule: '!has(self.ipv6) || !self.ipv6.matches(''^[^/]+/[0-9]{1,3}$'') || (has(self.perNodeHostBitsIPv6) ? self.perNodeHostBitsIPv6 : self.perNodeHostBits) <= 128 - int(self.ipv6.split(''/'')[1])'
               message: a node's block must not be larger than the ipv6 range
-            - rule: 'has(self.perNodeHostBits) ? has(oldSelf.perNodeHostBits) && self.perNodeHostBits == oldSelf.perNodeHostBits : !has(oldSelf.perNodeHostBits)'
-              message: 'perNodeHostBits is immutable: create another ClusterCIDR and delete this one'
-            - rule: 'has(self.perNodeHostBitsIPv6) ? has(oldSelf.perNodeHostBitsIPv6) && self.perNodeHostBitsIPv6 == oldSelf.perNodeHostBitsIPv6 : !has(oldSelf.perNodeHostBitsIPv6)'
-              message: 'perNodeHostBitsIPv6 is immutable: create another ClusterCIDR and delete this one'
-            - rule: '(has(self.ipv4) ? self.ipv4 : '''') == (has(oldSelf.ipv4) ? oldSelf.ipv4 : '''')'
-              message: 'ipv4 is immutable: create another ClusterCIDR and delete this one'
-            - rule: '(has(self.ipv6) ? self.ipv6 : '''') == (has(oldSelf.ipv6) ? oldSelf.ipv6 : '''')'
-              message: 'ipv6 is immutable: create another ClusterCIDR and delete this one'
-            - rule: 'has(self.nodeSelector) ? has(oldSelf.nodeSelector) && self.nodeSelector == oldSelf.nodeSelector : !has(oldSelf.nodeSelector)'
-              message: 'nodeSelector is immutable: create another ClusterCIDR and delete this one'
+            - rule: 'self == oldSelf || (has(self.perNodeHostBits) ? has(oldSelf.perNodeHostBits) && self.perNodeHostBits == oldSelf.perNodeHostBits : !has(oldSelf.perNodeHostBits)) && (has(self.perNodeHostBitsIPv6) ? has(oldSelf.perNodeHostBitsIPv6) && self.perNodeHostBitsIPv6 == oldSelf.perNodeHostBitsIPv6 : !has(oldSelf.perNodeHostBitsIPv6)) && (has(self.ipv4) ? self.ipv4 : '''') == (has(oldSelf.ipv4) ? oldSelf.ipv4 : '''') && (has(self.ipv6) ? self.ipv6 : '''') == (has(oldSelf.ipv6) ? oldSelf.ipv6 : '''') && (has(self.nodeSelector) ? has(oldSelf.nodeSelector) && self.nodeSelector == oldSelf.nodeSelector : !has(oldSelf.nodeSelector))'
+              message: 'the spec is immutable: create another ClusterCIDR and delete this one'
           status:
             type: object
             properties:
@@ -289,6 +281,11 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [servicecidrs]
     verbs: [list, watch]
+  # Pools are let go when their CRD is being deleted.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [clustercidrs.networking.x-k8s.io]
+    verbs: [get]
 ---
 # Source: clustercidr-controller/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -393,8 +390,9 @@ spec:
     matchLabels:
       app.kubernetes.io/name: clustercidr-controller
   strategy:
-    # A new pod may need the host port of the one that it replaces.
-    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    # A new pod may need the host port of the one that it replaces. Pods go one by one only if all are known to run,
+    # as one that has no node would hold the others back for ever.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 100%}
   template:
     metadata:
       labels:
@@ -420,6 +418,8 @@ spec:
         - key: node.cilium.io/agent-not-ready
           operator: Exists
         - key: node-role.kubernetes.io/control-plane
+          operator: Exists
+        - key: node-role.kubernetes.io/etcd
           operator: Exists
         - key: CriticalAddonsOnly
           operator: Exists

@@ -9,8 +9,12 @@ use ipnet::IpNet;
 use tracing::Level;
 
 use crate::allocator::parse_cidr;
+use crate::api::LeaseName;
 use crate::crd::ClusterCidrSpec;
 use crate::error::Error;
+use crate::replica::{ElectionSettings, Settings};
+
+const OWN_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
 /// Allocates Kubernetes node pod CIDRs from ClusterCIDR objects
 #[derive(Parser)]
@@ -31,7 +35,7 @@ pub(crate) struct RunFlags {
     /// Where to serve /healthz, /readyz and /metrics; an empty host means every address
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:9781")]
     pub(crate) bind_address: String,
-    /// How many writes to nodes may be under way at once
+    /// The most writes to nodes that may be under way at once
     #[arg(long, value_name = "N", default_value = "32")]
     pub(crate) concurrent_writes: NonZeroU16,
     /// How to write the log, which goes to standard error
@@ -67,7 +71,7 @@ pub(crate) struct RangeFlags {
     /// The prefix length of a node's IPv6 block
     #[arg(long, value_name = "BITS", default_value = "64")]
     node_cidr_mask_size_ipv6: u8,
-    /// Service ranges to keep out of, beside those of ServiceCIDR objects, separated by commas
+    /// Service ranges to keep out of, separated by commas; required where the cluster has no ServiceCIDR objects
     #[arg(long, value_name = "CIDRS", value_delimiter = ',', value_parser = cidr)]
     pub(crate) service_cluster_ip_range: Vec<IpNet>,
 }
@@ -135,18 +139,32 @@ impl RangeFlags {
         Ok(Some(spec))
     }
 
-    /// Whether the cluster's primary family, which comes first in `podCIDRs`, is IPv6.
-    pub(crate) fn is_ipv6_first(&self) -> bool {
-        self.cluster_cidr
-            .iter()
-            .chain(&self.service_cluster_ip_range)
-            .next()
-            .is_some_and(|range| range.addr().is_ipv6())
+    /// Whether IPv6 comes first in `podCIDRs`, if `--cluster-cidr` has both families.
+    fn is_ipv6_first(&self) -> Option<bool> {
+        if let [first, _] = self.cluster_cidr[..] { Some(first.addr().is_ipv6()) } else { None }
+    }
+}
+
+impl RunFlags {
+    pub(crate) fn settings(&self) -> Result<Settings, Error> {
+        Ok(Settings {
+            election: self.election.settings()?,
+            flag_pool: self.ranges.pool()?,
+            service_ranges: self.ranges.service_cluster_ip_range.clone(),
+            ipv6_first: self.ranges.is_ipv6_first(),
+            concurrent_writes: self.concurrent_writes.get().into(),
+        })
     }
 }
 
 impl ElectionFlags {
-    pub(crate) fn validate(&self) -> Result<(), Error> {
+    pub(crate) fn lease(&self) -> LeaseName {
+        let own_namespace = || Some(std::fs::read_to_string(OWN_NAMESPACE_FILE).ok()?.trim().to_owned());
+        let namespace = self.namespace.clone().or_else(own_namespace).unwrap_or_else(|| "kube-system".into());
+        LeaseName { namespace, name: self.name.clone() }
+    }
+
+    fn settings(&self) -> Result<Option<ElectionSettings>, Error> {
         if self.enabled && !(self.retry_period < self.renew_deadline && self.renew_deadline < self.lease_duration) {
             return usage(format!(
                 "--leader-elect-retry-period ({:?}) must be shorter than --leader-elect-renew-deadline ({:?}), and \
@@ -154,7 +172,13 @@ impl ElectionFlags {
                 self.retry_period, self.renew_deadline, self.lease_duration
             ));
         }
-        Ok(())
+        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| env!("CARGO_PKG_NAME").into());
+        Ok(self.enabled.then(|| ElectionSettings {
+            identity: format!("{host}_{:016x}", rand::random::<u64>()).into(),
+            lease_duration: self.lease_duration,
+            renew_deadline: self.renew_deadline,
+            retry_period: self.retry_period,
+        }))
     }
 }
 

@@ -3,8 +3,7 @@
 use std::convert::Infallible;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::CONTENT_TYPE;
@@ -20,39 +19,11 @@ use crate::metrics::Metrics;
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
 
-/// Whether this replica is serving nodes or, on a standby, could.
-pub(crate) struct Readiness {
-    obstacle: Mutex<Option<&'static str>>,
-    lease_reachable: AtomicBool,
-}
-
-impl Default for Readiness {
-    fn default() -> Self {
-        Self { obstacle: Mutex::new(Some("starting")), lease_reachable: AtomicBool::new(true) }
-    }
-}
-
-impl Readiness {
-    pub(crate) fn set_obstacle(&self, obstacle: Option<&'static str>) {
-        *self.obstacle.lock().unwrap_or_else(PoisonError::into_inner) = obstacle;
-    }
-
-    pub(crate) fn set_lease_reachable(&self, reachable: bool) {
-        self.lease_reachable.store(reachable, Ordering::Relaxed);
-    }
-
-    fn obstacle(&self) -> Option<&'static str> {
-        let lease = (!self.lease_reachable.load(Ordering::Relaxed)).then_some("cannot read or write the lease");
-        lease.or(*self.obstacle.lock().unwrap_or_else(PoisonError::into_inner))
-    }
-}
+/// Why this replica is not serving nodes or, on a standby, could not.
+pub(crate) type Obstacle = tokio::sync::watch::Receiver<Option<String>>;
 
 /// Serves in the background, and returns the address that it got.
-pub(crate) async fn start(
-    address: &str,
-    metrics: Arc<Metrics>,
-    readiness: Arc<Readiness>,
-) -> Result<SocketAddr, Error> {
+pub(crate) async fn start(address: &str, metrics: Arc<Metrics>, obstacle: Obstacle) -> Result<SocketAddr, Error> {
     let failed = |source| Error::Listen { address: address.to_owned(), source };
     let listener = listen(address).await.map_err(failed)?;
     let bound = listener.local_addr().map_err(failed)?;
@@ -63,9 +34,9 @@ pub(crate) async fn start(
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            let (metrics, readiness) = (metrics.clone(), readiness.clone());
+            let (metrics, obstacle) = (metrics.clone(), obstacle.clone());
             let service = service_fn(move |request| {
-                std::future::ready(Ok::<_, Infallible>(respond(request.uri().path(), &metrics, &readiness)))
+                std::future::ready(Ok::<_, Infallible>(respond(request.uri().path(), &metrics, &obstacle)))
             });
             tokio::spawn(
                 http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service),
@@ -87,8 +58,8 @@ async fn listen(address: &str) -> io::Result<TcpListener> {
     }
 }
 
-fn respond(path: &str, metrics: &Metrics, readiness: &Readiness) -> Response<String> {
-    let (status, content_type, body) = match (path, readiness.obstacle()) {
+fn respond(path: &str, metrics: &Metrics, obstacle: &Obstacle) -> Response<String> {
+    let (status, content_type, body) = match (path, &*obstacle.borrow()) {
         ("/healthz", _) | ("/readyz", None) => (StatusCode::OK, PLAIN_TEXT, "ok\n".into()),
         ("/readyz", Some(obstacle)) => (StatusCode::SERVICE_UNAVAILABLE, PLAIN_TEXT, format!("{obstacle}\n")),
         ("/metrics", _) => match metrics.encode() {

@@ -12,6 +12,8 @@ pub(crate) enum Error {
     Kubeconfig { path: PathBuf, source: Box<kube::config::KubeconfigError> },
     #[error("found no cluster; give --kubeconfig, or run in a pod ({0})")]
     NoCluster(Box<kube::config::InferConfigError>),
+    #[error("cannot read the kubeconfig's proxy-url; write it like http://HOST:PORT or socks5://HOST:PORT")]
+    ProxyUrl,
     #[error("cannot set up the API client: {0}")]
     Client(Box<kube::Error>),
     #[error("cannot listen on {address}: {source}; choose another --bind-address")]

@@ -6,14 +6,15 @@
 mod allocator;
 mod api;
 mod cli;
-mod controller;
 mod crd;
 mod endpoints;
 mod error;
-mod lease;
 mod metrics;
-mod nap;
+mod protocol;
+mod replica;
 mod run;
+#[cfg(test)]
+mod simulation;
 
 use std::ffi::OsString;
 use std::io::Write;

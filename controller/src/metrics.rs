@@ -14,10 +14,37 @@ use crate::allocator::Usage;
 
 type Labelled<const N: usize, M> = Family<[(&'static str, String); N], M>;
 
+/// The `reason` of `clustercidr_stalled`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum StallReason {
+    StaleView,
+    LeaseUnreachable,
+    AwaitingPredecessor,
+    WritesFailing,
+    NoServiceRange,
+    RivalAllocator,
+    FlagPoolMissing,
+}
+
+impl StallReason {
+    const ALL: [Self; 7] = [
+        Self::StaleView,
+        Self::LeaseUnreachable,
+        Self::AwaitingPredecessor,
+        Self::WritesFailing,
+        Self::NoServiceRange,
+        Self::RivalAllocator,
+        Self::FlagPoolMissing,
+    ];
+}
+
 pub(crate) struct Metrics {
     registry: Registry,
     leader: Gauge,
+    stalled: Labelled<1, Gauge>,
     waiting_nodes: Gauge,
+    conflicting_nodes: Gauge,
+    write_window: Gauge,
     pool_capacity: Labelled<1, Gauge<f64, AtomicU64>>,
     pool_used: Labelled<1, Gauge<f64, AtomicU64>>,
     allocation_duration: Histogram,
@@ -34,8 +61,11 @@ impl Metrics {
         let mut registry = Registry::with_prefix("clustercidr");
         let all = &mut registry;
         let durations = Histogram::new(exponential_buckets(0.004, 2.0, 16));
-        Self {
+        let metrics = Self {
             leader: add(all, "leader", "Whether this replica serves nodes", Gauge::default()),
+            stalled: add(all, "stalled", "Whether this keeps the replica from serving", Family::default()),
+            conflicting_nodes: add(all, "conflicting_nodes", "Nodes whose block overlaps something", Gauge::default()),
+            write_window: add(all, "write_window", "Writes to nodes that may be under way at once", Gauge::default()),
             waiting_nodes: add(all, "waiting_nodes", "Nodes without pod CIDRs", Gauge::default()),
             pool_capacity: add(all, "pool_capacity", "Nodes that a pool could serve if empty", Family::default()),
             pool_used: add(all, "pool_used", "The part of a pool's capacity that is gone", Family::default()),
@@ -43,15 +73,32 @@ impl Metrics {
             requests: add(all, "api_requests", "Requests to the API server", Family::default()),
             warnings: add(all, "warnings", "Problems found with nodes and pools", Family::default()),
             registry,
-        }
+        };
+        StallReason::ALL.into_iter().for_each(|reason| metrics.set_stalled(reason, false));
+        metrics
     }
 
     pub(crate) fn set_leader(&self, is_leader: bool) {
         self.leader.set(is_leader.into());
     }
 
-    pub(crate) fn set_usage<'a>(&self, waiting_nodes: usize, pools: impl Iterator<Item = (&'a str, &'a Usage)>) {
-        self.waiting_nodes.set(waiting_nodes as i64);
+    pub(crate) fn set_stalled(&self, reason: StallReason, is_stalled: bool) {
+        self.stalled.get_or_create(&[("reason", format!("{reason:?}"))]).set(is_stalled.into());
+    }
+
+    pub(crate) fn set_waiting_nodes(&self, count: usize) {
+        self.waiting_nodes.set(count as i64);
+    }
+
+    pub(crate) fn set_conflicting_nodes(&self, count: usize) {
+        self.conflicting_nodes.set(count as i64);
+    }
+
+    pub(crate) fn set_write_window(&self, size: usize) {
+        self.write_window.set(size as i64);
+    }
+
+    pub(crate) fn set_usage<'a>(&self, pools: impl Iterator<Item = (&'a str, &'a Usage)>) {
         self.pool_capacity.clear();
         self.pool_used.clear();
         for (name, usage) in pools {

@@ -1,104 +1,148 @@
-//! The `run` command: start-up, the changes between standby and leader, and shutdown.
+//! The `run` command: the loop that gives a replica its clock, its randomness and its network.
 
 use std::io::IsTerminal;
-use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use http::StatusCode;
+use jiff::Timestamp;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::api::Api;
+use crate::api::{self, Api, ReplyBatching};
 use crate::cli::{LogFormat, RunFlags};
-use crate::controller::{self, Context, Controller};
-use crate::endpoints::{self, Readiness};
+use crate::endpoints;
 use crate::error::Error;
-use crate::lease::{Elector, Term};
 use crate::metrics::Metrics;
-use crate::nap::Nap;
+use crate::protocol::{ApiError, Input, Output, StreamEvent};
+use crate::replica::{Replica, Tick, flag_pool_name};
+
+const INPUT_BUFFER: usize = 64;
+const RECONNECT_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) fn run(flags: &RunFlags) -> Result<(), Error> {
     start_logging(flags);
     // One thread is plenty: the API server is the limit.
     let mut runtime = tokio::runtime::Builder::new_current_thread();
-    let nap = Nap::default();
-    let napper = nap.clone();
+    let batching = ReplyBatching::default();
+    let on_idle = batching.clone();
     let runtime =
-        runtime.enable_all().on_thread_park(move || napper.take_if_requested()).build().map_err(Error::Start)?;
-    let result = runtime.block_on(serve(flags, nap));
+        runtime.enable_all().on_thread_park(move || on_idle.pause_if_requested()).build().map_err(Error::Start)?;
+    let result = runtime.block_on(serve(flags, &batching));
     runtime.shutdown_background();
     result
 }
 
-async fn serve(flags: &RunFlags, nap: Nap) -> Result<(), Error> {
+async fn serve(flags: &RunFlags, batching: &ReplyBatching) -> Result<(), Error> {
     let stop = stop_on_signal().map_err(Error::Start)?;
-    flags.election.validate()?;
-    let flag_pool = flags.ranges.pool()?;
-    let config = client_config(flags.kubeconfig.as_deref()).await?;
+    let settings = flags.settings()?;
     let metrics = Arc::new(Metrics::new());
-    let readiness = Arc::new(Readiness::default());
-    let address = endpoints::start(&flags.bind_address, metrics.clone(), readiness.clone()).await?;
+    let (sender, mut inputs) = mpsc::channel(INPUT_BUFFER);
+    let mut network = Network::connect(flags, metrics.clone(), sender).await?;
+    let (obstacle, readiness) = watch::channel(Some("starting".to_owned()));
+    let address = endpoints::start(&flags.bind_address, metrics.clone(), readiness).await?;
     info!(version = env!("CARGO_PKG_VERSION"), %address, "starting");
 
-    let context = Context {
-        api: Api::new(&config, metrics.clone()).map_err(Error::Client)?,
-        metrics,
-        readiness,
-        stop,
-        nap,
-        flag_pool,
-        service_ranges: flags.ranges.service_cluster_ip_range.clone(),
-        ipv6_first: flags.ranges.is_ipv6_first(),
-        concurrent_writes: flags.concurrent_writes.get().into(),
-    };
-    if let Some(spec) = &context.flag_pool {
-        context.stop.run_until_cancelled(controller::check_crd_can_hold(&context.api, spec)).await.transpose()?;
+    if let Some(spec) = settings.flag_pool.as_ref().filter(|spec| spec.per_node_host_bits_ipv6.is_some())
+        && stop.run_until_cancelled(network.api.is_crd_too_old_for(&flag_pool_name(spec, 0), spec)).await == Some(true)
+    {
+        return Err(Error::OutdatedCrd);
     }
-    if flags.election.enabled {
-        take_turns(&context, Elector::new(context.api.clone(), &flags.election, context.readiness.clone())).await;
-    } else {
-        Controller::new(&context, Some(Term::endless())).run().await;
-    }
-    info!("stopped");
-    Ok(())
-}
 
-/// Each term gets a new controller, so that all it knows comes from lists taken after the lease was won.
-async fn take_turns(context: &Context, mut elector: Elector<'_>) {
-    while let Some(term) = context.stop.run_until_cancelled(stand_by(context, &mut elector)).await.flatten() {
-        info!(fence = term.needs_fence, "leading");
+    let mut tick = Tick::new(Instant::now(), Timestamp::now(), rand::make_rng());
+    let mut replica = Replica::new(settings, metrics, tick.now);
+    let mut arrived = Vec::new();
+    let mut stopped = std::pin::pin!(stop.cancelled());
+    let mut is_stopping = false;
+    loop {
+        tick.now = Instant::now();
+        network.reconnect_if_needed(&arrived, tick.now).await;
+        arrived.drain(..).for_each(|input| replica.handle(input, &mut tick));
+        (tick.now, tick.date) = (Instant::now(), Timestamp::now());
+        replica.poll(&mut tick);
+        if replica.has_stopped() {
+            info!("stopped");
+            return Ok(());
+        }
+        obstacle.send_replace(replica.obstacle());
+        if let Some(round_trip) = replica.round_trip_at_full_speed().filter(|_| !tick.outputs.is_empty()) {
+            // Most of the writes will still be under way afterwards, so the server is never left idle.
+            batching.request_pause(round_trip / 4);
+        }
+        tick.outputs.drain(..).for_each(|output| network.start(output, tick.now));
+        let alarm = tick.alarm.unwrap_or(tick.now);
         tokio::select! {
             biased;
-            () = elector.hold(&term) => warn!("lost the lease"),
-            handover = Controller::new(context, Some(term.clone())).run() => return elector.release(handover).await,
+            () = &mut stopped, if !is_stopping => {
+                is_stopping = true;
+                replica.stop(Instant::now());
+            }
+            _ = inputs.recv_many(&mut arrived, INPUT_BUFFER) => {}
+            () = tokio::time::sleep_until(alarm.into()) => {}
         }
     }
 }
 
-/// A standby follows the cluster without writing, so that its readiness shows that it could lead.
-async fn stand_by(context: &Context, elector: &mut Elector<'_>) -> Option<Term> {
-    context.metrics.set_leader(false);
-    if let Some(term) = elector.try_acquire().await {
-        return Some(term);
-    }
-    info!("standing by");
-    tokio::select! {
-        term = elector.acquire() => Some(term),
-        _ = Controller::new(context, None).run() => None,
-    }
+struct Network<'a> {
+    flags: &'a RunFlags,
+    api: Arc<Api>,
+    connected_at: Instant,
+    inputs: mpsc::Sender<Input>,
+    /// One for each resource.
+    streams: [Option<AbortOnDropHandle<()>>; 3],
 }
 
-async fn client_config(kubeconfig: Option<&Path>) -> Result<kube::Config, Error> {
-    let Some(path) = kubeconfig else {
-        return kube::Config::infer().await.map_err(|error| Error::NoCluster(Box::new(error)));
-    };
-    let load = async {
-        kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &KubeConfigOptions::default()).await
-    };
-    load.await.map_err(|source| Error::Kubeconfig { path: path.to_owned(), source: Box::new(source) })
+impl<'a> Network<'a> {
+    async fn connect(flags: &'a RunFlags, metrics: Arc<Metrics>, inputs: mpsc::Sender<Input>) -> Result<Self, Error> {
+        let client = api::connect(flags.kubeconfig.as_deref()).await?;
+        let api = Arc::new(Api { client, lease: flags.election.lease(), metrics });
+        Ok(Self { flags, api, connected_at: Instant::now(), inputs, streams: Default::default() })
+    }
+
+    fn start(&mut self, output: Output, sent: Instant) {
+        let (api, inputs) = (self.api.clone(), self.inputs.clone());
+        match output {
+            Output::Open(id, stream) => {
+                let task = tokio::spawn(async move { api.stream(id, stream, &inputs).await });
+                self.streams[id.resource as usize] = Some(AbortOnDropHandle::new(task));
+            }
+            Output::Send { call, timeout } => {
+                tokio::spawn(async move {
+                    // A process that was paused meanwhile must not send a write that has outlived its time.
+                    let result = match timeout.checked_sub(sent.elapsed()) {
+                        Some(left) => api.call(&call, left).await,
+                        None => Err(ApiError::Timeout),
+                    };
+                    _ = inputs.send(Input::Answer { call, sent, result }).await;
+                });
+            }
+        }
+    }
+
+    /// Where one connection has died in silence, the idle ones have too. A token that is refused may have a successor.
+    async fn reconnect_if_needed(&mut self, inputs: &[Input], now: Instant) {
+        let is_needed = inputs.iter().any(|input| match input {
+            Input::Answer { result: Err(error), .. } | Input::Stream(_, StreamEvent::Failed(error)) => {
+                matches!(error, ApiError::Timeout) || error.is(StatusCode::UNAUTHORIZED)
+            }
+            _ => false,
+        });
+        if is_needed && self.connected_at + RECONNECT_INTERVAL <= now {
+            self.connected_at = now;
+            match api::connect(self.flags.kubeconfig.as_deref()).await {
+                Ok(client) => {
+                    self.api =
+                        Arc::new(Api { client, lease: self.api.lease.clone(), metrics: self.api.metrics.clone() });
+                }
+                Err(error) => warn!(%error, "cannot load the credentials again; keeping the old ones"),
+            }
+        }
+    }
 }
 
 fn stop_on_signal() -> std::io::Result<CancellationToken> {

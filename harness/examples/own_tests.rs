@@ -20,6 +20,12 @@ fn built_in(harness: &Harness, #[values("new-node", "whole-pool")] name: &str) -
 }
 
 #[rstest]
+fn own(harness: &Harness, #[files("scenarios/core/deleted-node.yaml")] file: std::path::PathBuf) -> Result<()> {
+    harness.assert_passes(&Scenario::load(file)?);
+    Ok(())
+}
+
+#[rstest]
 fn the_first_node_gets_the_first_block(harness: &Harness) -> Result<()> {
     let mut session = harness.session("first-block")?;
     session.steps(

@@ -2,12 +2,8 @@
 //!
 //! It takes the arguments of any test binary: `cargo run --example whole_suite -- new-node`.
 
-use std::process::ExitCode;
-
-use ipamcheck::Harness;
-
-fn main() -> ipamcheck::Result<ExitCode> {
+fn main() -> ipamcheck::Result<std::process::ExitCode> {
     // For your own: `Harness::builder("target.yaml").set("binary", env!("CARGO_BIN_EXE_acme"))`.
-    let harness = Harness::builder("kube-controller-manager").build()?;
+    let harness = ipamcheck::Harness::builder("kube-controller-manager").build()?;
     Ok(harness.test_main(harness.claimed()))
 }

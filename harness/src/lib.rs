@@ -24,42 +24,23 @@
 
 mod audit;
 mod bench;
-mod binaries;
-mod capacity;
-mod catalogue;
 mod checker;
-mod cidr;
-mod cidr_index;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod cluster;
-mod doctor;
-mod duration;
-mod error;
 #[cfg(feature = "cli")]
 mod explore;
-mod files;
-mod harness;
-mod history;
-mod known_failures;
-mod pki;
-mod pool;
-mod process;
-mod proxy;
+mod host;
+mod library;
+mod model;
 mod report;
 mod runner;
-mod scenario;
-mod selector;
-mod session;
-mod target;
-mod testing;
-mod yaml;
+mod spec;
 
-pub use checker::{Verdict, Violation};
+pub use checker::{Outcome, Verdict, Violation};
 pub use cluster::Backend;
-pub use error::{Error, ErrorKind, Result};
-pub use harness::{Builder, Harness};
-pub use report::Outcome;
-pub use scenario::Scenario;
-pub use session::Session;
+pub use library::harness::{Builder, Harness};
+pub use library::session::Session;
+pub use model::error::{Error, ErrorKind, Result};
+pub use spec::scenario::Scenario;

@@ -2,6 +2,7 @@ apiVersion: ipamcheck/v1
 kind: Target
 name: kube-controller-manager-multicidr
 description: The alpha ClusterCIDR allocator of kube-controller-manager 1.25.
+testedWith: 1.25.3
 profiles: [core, dual-stack, reconfigure, cluster-cidr, order]
 families: [ipv4, ipv6]
 features: [multiplePools, selectors, serviceRanges, replicas]

@@ -2,6 +2,7 @@ apiVersion: ipamcheck/v1
 kind: Target
 name: kube-controller-manager
 description: Kubernetes' own range allocator, of the same version as the cluster.
+testedWith: 1.30.3 and 1.34.3
 profiles: [core, dual-stack]
 families: [ipv4, ipv6]
 features: [splitHostBits, serviceRanges, replicas]

@@ -1,19 +1,24 @@
 apiVersion: ipamcheck/v1
 kind: Target
 name: node-ipam-controller
-description: kubernetes-sigs/node-ipam-controller. Name its program and its CRD with --set binary=PATH --set crd=PATH.
-profiles: [core, dual-stack, reconfigure, cluster-cidr, order]
+description: kubernetes-sigs/node-ipam-controller, which implements ClusterCIDR.
+requires: Its program, and the file of its CRD, which is under charts/node-ipam-controller/gen/crds.
+testedWith: aa9996c
+profiles: [core, dual-stack, reconfigure, faults, ha, cluster-cidr, order]
 families: [ipv4, ipv6]
-features: [multiplePools, selectors]
-variables:
-  binary: null
-  crd: null
+features: [multiplePools, selectors, replicas]
+variables: {binary: null, crd: null}
 command:
   - "{{ binary }}"
   - --kubeconfig={{ kubeconfig }}
   - --webserver-bind-address=127.0.0.1:{{ port }}
 env:
-  IPAM_ENABLE_LEADER_ELECTION: "false"
+  IPAM_ENABLE_LEADER_ELECTION: "{{ replicas > 1 }}"
+  IPAM_LEADER_ELECT_ID: replica-{{ replica }}
+  IPAM_LEADER_ELECT_NAMESPACE: kube-system
+  IPAM_LEASE_DURATION: 8s
+  IPAM_RENEW_DEADLINE: 6s
+  IPAM_LEADER_ELECT_RETRY_PERIOD: 500ms
 objects:
   - file: "{{ crd }}"
 poolObject:

@@ -2,7 +2,8 @@ apiVersion: ipamcheck/v1
 kind: Target
 name: reference
 description: This project's ClusterCIDR controller, under the service account and RBAC rules of its Helm chart.
-profiles: [core, dual-stack, reconfigure, faults, ha, cluster-cidr, order, flags, service-cidr, kind]
+testedWith: this release
+profiles: [core, dual-stack, reconfigure, faults, ha, disasters, cluster-cidr, order, flags, service-cidr, kind]
 families: [ipv4, ipv6]
 features: [multiplePools, selectors, splitHostBits, serviceRanges, serviceCIDRs, flagPool, replicas]
 
@@ -10,6 +11,7 @@ features: [multiplePools, selectors, splitHostBits, serviceRanges, serviceCIDRs,
 variables:
   binary: clustercidr-controller
   subcommand: ""
+  clusterServiceRanges: 10.96.0.0/27,fd00:10:96::/123
 
 command:
   - "{{ binary }}"
@@ -17,11 +19,11 @@ command:
   - run
   - --kubeconfig={{ kubeconfig }}
   - --bind-address=127.0.0.1:{{ port }}
-  - --leader-elect={{ replicas > 1 }}
   - --leader-elect-lease-duration=4s
   - --leader-elect-renew-deadline=3s
   - --leader-elect-retry-period=250ms
-  - "{% if serviceRanges %}--service-cluster-ip-range={{ serviceRanges | join(',') }}{% endif %}"
+  # It must be told the cluster's own range where there are no ServiceCIDR objects, as before Kubernetes 1.33.
+  - --service-cluster-ip-range={{ serviceRanges | join(',') or clusterServiceRanges }}
   - "{% if flagPool %}--cluster-cidr={{ flagPool.ranges | join(',') }}{% endif %}"
   - "{% if flagPool and flagPool.ipv4 %}--node-cidr-mask-size-ipv4={{ flagPool.maskIPv4 }}{% endif %}"
   - "{% if flagPool and flagPool.ipv6 %}--node-cidr-mask-size-ipv6={{ flagPool.maskIPv6 }}{% endif %}"
@@ -35,6 +37,7 @@ chart:
   path: chart
   values:
     image: {repository: localhost/clustercidr-controller, tag: under-test, pullPolicy: Never}
+    serviceClusterIPRange: "{{ clusterServiceRanges }}"
 localImages:
   - pack:
       name: localhost/clustercidr-controller:under-test

@@ -38,3 +38,15 @@ fn a_kind_of_step_that_the_target_lacks_is_bad_usage() {
     assert_eq!(code, Some(2), "{said}");
     assert!(said.contains("`services` cannot be explored"), "{said}");
 }
+
+#[test]
+fn a_pool_that_holds_the_blocks_is_never_replaced() {
+    let folder = tempfile::tempdir().unwrap();
+    for file in ["pool-status.yaml", "kinds.yaml"] {
+        let look_alikes = Path::new(env!("CARGO_MANIFEST_DIR")).join("../mutants/targets/look-alike");
+        std::fs::copy(look_alikes.join(file), folder.path().join(file)).unwrap();
+    }
+    let (code, said) = ipamcheck("explore --target pool-status.yaml --set binary=true --steps masks", folder.path());
+    assert_eq!(code, Some(2), "{said}");
+    assert!(said.contains("it takes blocks that are kept outside the pool's object"), "{said}");
+}

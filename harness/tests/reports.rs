@@ -18,14 +18,6 @@ const OVERLAP: &str = "node fill-1 got 10.60.0.0/23, which overlaps";
 const FAILED_HISTORY: &str = "scenarios/mask-grows/history.jsonl";
 
 impl Workplace {
-    fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.path(name)).expect(name)
-    }
-
-    fn json(&self, name: &str) -> Value {
-        serde_json::from_str(&self.read(name)).expect("JSON")
-    }
-
     /// Copies the stored run. Its first scenario is mask-grows, which failed, and its second passed.
     fn stored_run(&self, folder: &str, change: impl FnOnce(&mut Value)) {
         let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/files/run-0.1.0");
@@ -86,6 +78,8 @@ fn real_shards_merge_into_the_report_of_a_whole_run(place: Workplace) {
     let report = place.json("all/report.json");
     assert_eq!((&report["shard"], &report["command"]), (&Value::Null, &json!(format!("ipamcheck {run}"))));
     assert_eq!(place.read("all/report.html").matches("<svg").count(), 2);
+    place.run(&format!("{run} --shard=2/2 --out slow --patience 90s"), 0);
+    place.run("merge one slow", 2).says(&["differ in --patience"]);
     for shard in ["one", "two"] {
         fs::remove_dir_all(place.path(shard)).unwrap();
     }
@@ -109,8 +103,7 @@ fn a_failure_in_any_shard_fails_the_whole(place: Workplace) {
 #[case("one two", "/shard", json!(null), "two is not a shard")]
 #[case("one two", "/shard/of", json!(3), "differ in the number of shards")]
 #[case("one two", "/target/digest", json!("other"), "differ in the target")]
-#[case("one two", "/command", json!("ipamcheck run --set binary=other"), "differ in the values of --set")]
-#[case("one two", "/command", json!("ipamcheck run --kind-config=ha"), "differ in --kind-config")]
+#[case("one two", "/command", json!("ipamcheck run --set binary=other"), "differ in their commands")]
 #[case("one two", "/cluster/kubernetes", json!("1.30.3"), "differ in the versions of Kubernetes")]
 #[case("one two", "/scenarios/0/digest", json!("other"), "differ in their scenarios")]
 #[case("one two", "/scenarios/0/reason", json!("not selected"), "disagree on which of them runs mask-grows")]
@@ -165,4 +158,30 @@ fn text_from_a_cluster_or_a_user_stays_text_in_every_page(place: Workplace) {
     }
     let markdown = place.read("both/report.md");
     assert!(markdown.contains(r#""\>\</title\>\<script\>\|\[x\](y) "#) && !markdown.contains("<script>"), "{markdown}");
+}
+
+#[rstest]
+fn a_failure_becomes_a_bug_report(place: Workplace) {
+    place.stored_run("run", |report| report["scenarios"][0]["logTail"] = json!("```\n# no heading"));
+    place.run("report-bug run mask-grows --target-version v1.34.3", 0).says(&[
+        "| kube-controller-manager | v1.34.3 |",
+        "2. Create node a, b.",
+        "- RECONF-01: ",
+        OVERLAP,
+        "\n    ```\n    # no heading\n",
+        "\n    ipamcheck run ",
+    ]);
+    place.run("report-bug run lost-reply", 2).says(&["the verdict of lost-reply is `passed`"]);
+    place.run("report-bug run mask-grow", 2).says(&["did you mean `mask-grows`?"]);
+    place.stored_run("rows", |report| report["scenarios"][0]["name"] = json!("mask-grows/ipv4"));
+    place.run("report-bug rows mask-grows", 0).says(&["The scenario mask-grows/ipv4 "]);
+}
+
+#[rstest]
+fn a_built_in_target_is_a_start_for_ones_own(place: Workplace) {
+    place.run("init --from cilium-cluster-pool", 0).says(&["--set binary=PATH --set crds=PATH"]);
+    place.run("validate target.yaml", 0);
+    place.run("init --from cilum-multi-pool other.yaml", 2).says(&["did you mean `cilium-multi-pool`?"]);
+    assert!(!place.path("other.yaml").exists());
+    place.run("list targets", 0).says(&["run with: aa9996c", "run with: not run"]);
 }

@@ -16,6 +16,7 @@ fn reference_passes(
     #[base_dir = "../scenarios"]
     #[files("*/*.yaml")]
     #[exclude("^kind/")]
+    #[exclude("etcd-restored")]
     #[exclude("large-service-cidr")]
     file: PathBuf,
 ) -> ipamcheck::Result<()> {
@@ -23,7 +24,14 @@ fn reference_passes(
     Ok(())
 }
 
-/// The one scenario that is left out above, because this control plane really fails it.
+/// Left out above, because only the `local` back end can restore etcd.
+#[test]
+fn reference_survives_a_restored_etcd() -> ipamcheck::Result<()> {
+    common::reference().backend(Backend::Local).build()?.assert_passes(&Scenario::built_in("etcd-restored")?);
+    Ok(())
+}
+
+/// Left out above, because this control plane really fails it.
 #[test]
 fn kubernetes_1_34_3_gives_services_addresses_outside_a_64() -> ipamcheck::Result<()> {
     let harness = common::reference().backend(Backend::Local).kubernetes("1.34.3").build()?;

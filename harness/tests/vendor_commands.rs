@@ -69,6 +69,54 @@ fn the_schema_tells_good_documents_from_bad() {
 }
 
 #[test]
+fn the_schema_and_validate_agree() {
+    let steps = [
+        ("expect: {is: unchanged, for: 10}", false),
+        ("expect: {is: unchanged, for: soon}", false),
+        ("expect: {is: unchanged, for: 1m 30s}", true),
+        ("expect: {is: unserved, event: 'true'}", true),
+        ("expect: {is: unserved, event: maybe}", false),
+        ("inject: {name: a, fault: {delayWatch: 2}}", false),
+        ("addPools: [{name: q, ipv4: 10.61.0.0, hostBits: 8}]", false),
+        ("addPools: [{name: q, ipv4: 10, hostBits: 8}]", false),
+        ("addNodes: {count: 1, labels: null, finalizers: null}", true),
+        ("killReplica: boss", false),
+        ("killReplica: 0", true),
+        ("fill", true),
+        ("fill: null", true),
+        ("churn", false),
+        ("startTarget", true),
+        ("stopTarget: {}", true),
+        ("stopTarget: now", false),
+    ];
+    let head = "apiVersion: ipamcheck/v1\nkind: Scenario\nname: a\npools: [{name: p, ipv4: 10.60.0.0/22, hostBits: 8}]";
+    let documents = steps.map(|(step, _)| format!("{head}\nsteps:\n- addNodes: 1\n- restartTarget\n- {step}"));
+    let folder = tempfile::tempdir().unwrap();
+    for (((step, is_good), complaint), document) in
+        steps.into_iter().zip(complaints("schema", &documents)).zip(&documents)
+    {
+        fs::write(folder.path().join("a.yaml"), document).unwrap();
+        let (code, printed) = ipamcheck(folder.path(), "validate a.yaml");
+        assert_eq!((complaint.is_none(), code == Some(0)), (is_good, is_good), "{step}: {complaint:?}\n{printed}");
+    }
+}
+
+#[rstest]
+#[case("run mask-grows", "did you mean `--scenario mask-grows`?")]
+#[case("run mask-*", "did you mean `--scenario 'mask-*'`?")]
+#[case("run dual-stack", "did you mean `--profile dual-stack`?")]
+#[case("run kube-controller-manager", "did you mean `--target kube-controller-manager`?")]
+#[case("run --scenario new-node --known-failures known.yaml", "known.yaml:1:71: `mask-grwos` matches no scenario")]
+#[case("validate known.yaml", "did you mean `mask-grows`?")]
+fn a_slip_gets_the_right_hint(#[case] line: &str, #[case] hint: &str) {
+    let folder = tempfile::tempdir().unwrap();
+    let known = "{apiVersion: ipamcheck/v1, kind: KnownFailures, failures: [{scenario: mask-grwos, reason: r}]}";
+    fs::write(folder.path().join("known.yaml"), known).unwrap();
+    let (code, printed) = ipamcheck(folder.path(), line);
+    assert!(code == Some(2) && printed.contains(hint), "{printed}");
+}
+
+#[test]
 fn init_overwrites_nothing() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("target.yaml"), "mine").unwrap();

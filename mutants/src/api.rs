@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams, PostParams};
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, PostParams};
 use kube::config::KubeConfigOptions;
 use serde_json::Value;
+
+use crate::switches::Habit;
 
 pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 pub type Objects = Api<DynamicObject>;
@@ -43,6 +45,12 @@ fn resource(group: &str, kind: &str) -> ApiResource {
     ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind))
 }
 
+/// Lists in one piece, and insists on an answer.
+pub async fn list_all(objects: &Objects) -> Vec<DynamicObject> {
+    let everything = ListParams::default();
+    insist(|| objects.list(&everything)).await.into_iter().flatten().collect()
+}
+
 pub async fn create(objects: &Objects, object: Value) -> kube::Result<DynamicObject> {
     let object = serde_json::from_value(object).map_err(kube::Error::SerdeError)?;
     objects.create(&PostParams::default(), &object).await
@@ -63,6 +71,7 @@ pub async fn insist<T, F: Future<Output = kube::Result<T>>>(request: impl Fn() -
         match request().await {
             Ok(answer) => return Some(answer),
             Err(error) if status(&error) == Some(404) => return None,
+            Err(error) if Habit::QuitsWhenCutOff.is_on() && status(&error).is_none() => std::process::exit(1),
             Err(error) => eprintln!("will try again: {error}"),
         }
         tokio::time::sleep(RETRY_PAUSE).await;

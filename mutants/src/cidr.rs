@@ -66,6 +66,9 @@ impl Range {
         let offset = index.unbounded_shl(self.host_bits.into());
         let address = match self.whole {
             IpNet::V4(whole) => Ipv4Addr::from_bits(whole.network().to_bits() + offset as u32).into(),
+            IpNet::V6(whole) if Fault::CutsIpv6InHalf.is_on() => {
+                Ipv6Addr::from_bits(whole.network().to_bits() + u128::from(offset as u64)).into()
+            }
             IpNet::V6(whole) => Ipv6Addr::from_bits(whole.network().to_bits() + offset).into(),
         };
         IpNet::new_assert(address, self.block_prefix())

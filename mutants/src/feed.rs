@@ -3,14 +3,23 @@
 use std::time::Duration;
 
 use futures::StreamExt;
-use kube::api::{DynamicObject, ListParams, WatchEvent, WatchParams};
+use kube::api::{DynamicObject, ListParams, VersionMatch, WatchEvent, WatchParams};
 use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::sleep;
 
 use crate::api::{self, Objects, RETRY_PAUSE};
-use crate::switches::{Fault, Oddity};
+use crate::switches::{Fault, Habit};
 
+const SLOW_POLLING_PERIOD: Duration = Duration::from_secs(3);
 const POLLING_PERIOD: Duration = Duration::from_millis(200);
+const PAGE: u32 = 500;
+
+/// To be held for a request, by an allocator that makes one at a time.
+pub async fn turn() -> Option<MutexGuard<'static, ()>> {
+    static TURN: Mutex<()> = Mutex::const_new(());
+    if Habit::PollsInTurn.is_on() { Some(TURN.lock().await) } else { None }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Subject {
@@ -22,6 +31,8 @@ pub enum Subject {
 pub enum Change {
     /// These are all that exist.
     Listed(Vec<DynamicObject>),
+    /// These existed a moment ago, and nothing will tell of those that go before the next list.
+    Glimpsed(Vec<DynamicObject>),
     Added(DynamicObject),
     Modified(DynamicObject),
     Deleted(DynamicObject),
@@ -35,13 +46,18 @@ pub struct Feed {
 
 impl Feed {
     pub async fn run(self) {
+        if self.is_of_nodes_with(Fault::CountsBeforeItWatches) {
+            self.send(Change::Glimpsed(api::insist(|| self.read_pages()).await.unwrap_or_default().0));
+        }
         let mut version = tokio::select! {
             version = self.list() => version,
             version = self.jump_the_list(), if self.is_of_nodes_with(Fault::ServesBeforeFirstList) => version,
         };
         while let Some(from) = version {
-            if Oddity::Polls.is_on() {
+            if Habit::Polls.is_on() || Habit::PollsInTurn.is_on() {
                 sleep(POLLING_PERIOD).await;
+            } else if Habit::PollsSlowly.is_on() {
+                sleep(SLOW_POLLING_PERIOD).await;
             } else {
                 self.watch_until_expired(from).await;
             }
@@ -60,9 +76,7 @@ impl Feed {
 
     /// Tells the list's version, or `None` if the cluster has no such kind.
     async fn list(&self) -> Option<String> {
-        let everything = ListParams::default();
-        let list = api::insist(|| self.objects.list(&everything)).await;
-        let (items, version) = list.map(|list| (list.items, list.metadata.resource_version)).unwrap_or_default();
+        let (items, version) = api::insist(|| self.read_pages()).await.unwrap_or_default();
         if self.is_of_nodes_with(Fault::ServesWhileListing) {
             self.send(Change::Listed(Vec::new()));
             items.into_iter().for_each(|item| self.send(Change::Added(item)));
@@ -72,24 +86,55 @@ impl Feed {
         version
     }
 
+    async fn read_pages(&self) -> kube::Result<(Vec<DynamicObject>, Option<String>)> {
+        let (mut items, mut next, _turn) = (Vec::new(), ListParams::default().limit(PAGE), turn().await);
+        if self.is_of_nodes_with(Fault::ListsAnyVersion) {
+            next = ListParams::default().at("0").matching(VersionMatch::NotOlderThan);
+        }
+        loop {
+            let page = match self.objects.list(&next).await {
+                Err(_) if self.is_of_nodes_with(Fault::TakesFailedListForEmpty) => {
+                    return Ok((Vec::new(), Some("0".into())));
+                }
+                page => page?,
+            };
+            let stops =
+                Fault::ReadsOnePage.is_on() || (Fault::StopsAtShortPage.is_on() && page.items.len() < PAGE as usize);
+            items.extend(page.items);
+            next.continue_token = page.metadata.continue_.filter(|token| !token.is_empty() && !stops);
+            if next.continue_token.is_none() {
+                return Ok((items, page.metadata.resource_version));
+            }
+        }
+    }
+
     async fn watch_until_expired(&self, mut version: String) {
         loop {
             let mut events = match self.objects.watch(&WatchParams::default(), &version).await {
                 Ok(events) => events.boxed(),
+                Err(error) if Habit::QuitsWhenCutOff.is_on() && api::status(&error).is_none() => std::process::exit(1),
                 Err(_) if Fault::NeverReconnects.is_on() => return std::future::pending().await,
-                Err(error) if api::status(&error) == Some(410) => return,
-                Err(_) => futures::stream::empty().boxed(),
+                Err(_) if Fault::ResumesAfterOutage.is_on() => futures::stream::empty().boxed(),
+                // The API server that answers next may have another history.
+                Err(_) => return,
             };
             while let Some(Ok(event)) = events.next().await {
                 let (object, change): (_, fn(_) -> _) = match event {
                     WatchEvent::Added(object) => (object, Change::Added),
                     WatchEvent::Modified(object) => (object, Change::Modified),
                     WatchEvent::Deleted(object) => (object, Change::Deleted),
-                    WatchEvent::Bookmark(_) => continue,
+                    WatchEvent::Bookmark(_) => {
+                        Fault::CrashesOnBookmark.crash_if(true);
+                        continue;
+                    }
+                    WatchEvent::Error(_) if Fault::IgnoresExpiry.is_on() => break,
                     WatchEvent::Error(_) => return,
                 };
                 version = object.metadata.resource_version.clone().unwrap_or_default();
                 self.send(change(object));
+            }
+            if Fault::StopsWhenWatchEnds.is_on() {
+                return std::future::pending().await;
             }
             sleep(RETRY_PAUSE).await;
         }

@@ -3,12 +3,13 @@
 use std::time::{Duration, Instant};
 
 use kube::ResourceExt;
-use kube::api::{DynamicObject, ListParams};
+use kube::api::DynamicObject;
 use serde_json::json;
 use tokio::sync::watch::{Receiver, Sender, channel};
 use tokio::time::sleep;
 
 use crate::api::{self, Cluster, GROUP, Objects, RETRY_PAUSE};
+use crate::store::Store;
 use crate::switches::Fault;
 
 const NAME: &str = "ipamcheck-mutants";
@@ -20,38 +21,70 @@ const VALIDITY: Duration = Duration::from_secs(2);
 /// One replica's time as the leader. When another takes over, the process ends.
 pub struct Term {
     pub has_predecessor: bool,
+    /// The nodes on which its predecessor's writes could still land when it began.
+    pub unfenced: Vec<String>,
     valid_until: Receiver<Instant>,
 }
 
 impl Term {
     pub fn is_valid(&self) -> bool {
-        Instant::now() < *self.valid_until.borrow() || Fault::OutstaysItsLease.is_on()
+        Instant::now() < *self.valid_until.borrow()
+            || Fault::OutstaysItsLease.is_on()
+            || Fault::IgnoresFailedRenewals.is_on()
     }
+}
+
+/// How a replica came by the lease.
+enum Win {
+    Expired,
+    /// There was none, so this is the first term, or somebody deleted it.
+    Missing {
+        was_seen: bool,
+    },
 }
 
 /// Returns once this replica leads, and no write of an earlier leader can land.
 pub async fn win(cluster: &Cluster) -> Term {
     let leases = cluster.namespaced("coordination.k8s.io", "Lease");
     let identity = format!("{:x}", rand::random::<u64>());
-    let (lease, has_predecessor) = campaign(&leases, &identity).await;
+    let (lease, win) = campaign(&leases, &identity).await;
     eprintln!("leading as {identity}");
     let (renewals, valid_until) = channel(Instant::now());
     tokio::spawn(keep(leases, lease, identity.clone(), renewals));
-    if has_predecessor && !Fault::SkipsFence.is_on() {
-        fence(&cluster.nodes(), &identity).await;
+    let has_predecessor = match win {
+        Win::Expired => true,
+        Win::Missing { .. } if Fault::TrustsMissingLease.is_on() => false,
+        Win::Missing { was_seen } => {
+            // A replica may never have seen the lease, but a served node shows that somebody led, and may still.
+            let was_deleted = was_seen || !api::list_all(&cluster.nodes()).await.iter().all(is_waiting);
+            if was_deleted {
+                sleep(DURATION).await;
+            }
+            was_deleted
+        }
+    };
+    let mut unfenced = Vec::new();
+    if has_predecessor && !Fault::SkipsFence.is_on() && !Fault::IgnoresFailedRenewals.is_on() {
+        let nodes = api::list_all(&cluster.nodes()).await;
+        let waiting: Vec<_> = nodes.into_iter().filter(is_waiting).map(|node| node.name_any()).collect();
+        if Fault::FencesInBackground.is_on() {
+            unfenced.clone_from(&waiting);
+            tokio::spawn(fence(cluster.nodes(), waiting, identity));
+        } else {
+            fence(cluster.nodes(), waiting, identity).await;
+        }
     }
-    Term { has_predecessor, valid_until }
+    Term { has_predecessor, unfenced, valid_until }
 }
 
-/// Tells the lease that it won, and whether it was another's before.
-async fn campaign(leases: &Objects, identity: &str) -> (DynamicObject, bool) {
+async fn campaign(leases: &Objects, identity: &str) -> (DynamicObject, Win) {
     let (mut version, mut since) = (None, Instant::now());
     loop {
         match api::insist(|| leases.get(NAME)).await {
             None => {
                 let lease = json!({"metadata": {"name": NAME}, "spec": {"holderIdentity": identity}});
                 if let Ok(won) = api::create(leases, lease).await {
-                    return (won, false);
+                    return (won, Win::Missing { was_seen: version.is_some() });
                 }
             }
             Some(lease) if lease.resource_version() != version => {
@@ -59,7 +92,7 @@ async fn campaign(leases: &Objects, identity: &str) -> (DynamicObject, bool) {
             }
             Some(lease) if since.elapsed() > DURATION => {
                 if let Ok(won) = claim(leases, &lease, identity).await {
-                    return (won, true);
+                    return (won, Win::Expired);
                 }
             }
             Some(_) => {}
@@ -92,13 +125,14 @@ async fn keep(leases: Objects, mut lease: DynamicObject, identity: String, valid
     }
 }
 
+fn is_waiting(node: &DynamicObject) -> bool {
+    Store::Spec.blocks_on(node).is_empty()
+}
+
 /// A write carries its node's version, so moving that version makes the write fail.
-async fn fence(nodes: &Objects, identity: &str) {
-    let everything = ListParams::default();
-    let listed = api::insist(|| nodes.list(&everything)).await.into_iter().flatten();
-    let waiting: Vec<_> = listed.filter(|node| node.data["spec"]["podCIDRs"].is_null()).collect();
+async fn fence(nodes: Objects, names: Vec<String>, identity: String) {
     let patch = json!({"metadata": {"annotations": {format!("{GROUP}/leader"): identity}}});
-    for name in waiting.iter().map(ResourceExt::name_any) {
-        api::insist(|| api::merge(nodes, &name, patch.clone())).await;
+    for name in names {
+        api::insist(|| api::merge(&nodes, &name, patch.clone())).await;
     }
 }

@@ -3,12 +3,16 @@
 use std::collections::HashMap;
 use std::fs;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use ipnet::IpNet;
 
-use crate::cidr::{self, Range, overlap};
+use crate::cidr::{Range, overlap};
+use crate::memory;
 use crate::pool::Pool;
-use crate::switches::{Fault, Oddity};
+use crate::switches::{Fault, Habit};
+
+const REST: Duration = Duration::from_secs(3);
 
 /// The blocks that one node has, or is about to get.
 #[derive(Clone)]
@@ -24,6 +28,8 @@ pub struct Ledger {
     claims: HashMap<String, Claim>,
     /// Blocks that a fault has lost for good.
     leaked: Vec<IpNet>,
+    /// Blocks that were freed, and when.
+    resting: Vec<(IpNet, Instant)>,
     /// Where the next search of a range starts. Going round hides mistakes for longest, as in real allocators.
     cursors: HashMap<Range, u128>,
     /// A folder with a file for each claim.
@@ -33,18 +39,14 @@ pub struct Ledger {
 impl Ledger {
     pub fn new(state_dir: Option<PathBuf>) -> Self {
         let checkpoint = state_dir.filter(|_| Fault::TrustsItsCheckpoint.is_on());
-        let files = checkpoint.iter().flat_map(fs::read_dir).flatten().flatten();
-        let claims = files.map(|file| {
-            let blocks = fs::read_to_string(file.path()).unwrap_or_default().lines().filter_map(cidr::parse).collect();
-            (file.file_name().to_string_lossy().into_owned(), Claim { blocks, pool: None })
-        });
+        let files = checkpoint.as_deref().map(memory::read_folder).unwrap_or_default();
+        let claims = files.into_iter().map(|(uid, blocks)| (uid, Claim { blocks, pool: None }));
         Self { claims: claims.collect(), checkpoint, ..Self::default() }
     }
 
     pub fn claim(&mut self, uid: &str, claim: Claim) {
         if let Some(folder) = &self.checkpoint {
-            let lines: Vec<_> = claim.blocks.iter().map(IpNet::to_string).collect();
-            let _ = fs::write(folder.join(uid), lines.join("\n"));
+            memory::write_file(&folder.join(uid), &claim.blocks);
         }
         self.claims.insert(uid.into(), claim);
     }
@@ -54,7 +56,14 @@ impl Ledger {
         if let Some(folder) = &self.checkpoint {
             let _ = fs::remove_file(folder.join(uid));
         }
-        self.claims.remove(uid).map(|claim| claim.blocks).unwrap_or_default()
+        let blocks = self.claims.remove(uid).map(|claim| claim.blocks).unwrap_or_default();
+        if Habit::RestsBlocks.is_on()
+            || Fault::FreesTerminatingNodesLate.is_on()
+            || Fault::FreesWholeWideBlockLate.is_on()
+        {
+            self.resting.extend(blocks.iter().map(|&block| (block, Instant::now())));
+        }
+        blocks
     }
 
     /// Frees these addresses, whoever has them.
@@ -69,12 +78,15 @@ impl Ledger {
     }
 
     pub fn is_in_use(&self, pool: &Pool) -> bool {
-        let mut blocks = self.claims.values().flat_map(|claim| &claim.blocks);
+        let counts = |claim: &&Claim| claim.pool.is_some() || !Fault::ReleasesPoolsOfAdoptedNodes.is_on();
+        let mut blocks = self.claims.values().filter(counts).flat_map(|claim| &claim.blocks);
         blocks.any(|&block| pool.ranges.iter().any(|range| range.yields(block)))
     }
 
     /// A free block in each family of the pool, or none at all.
     pub fn choose(&mut self, pool: &Pool, off_limits: &[IpNet]) -> Option<Vec<IpNet>> {
+        self.resting.retain(|(_, freed)| freed.elapsed() < REST);
+        let off_limits = off_limits.iter().chain(self.resting.iter().map(|(block, _)| block));
         let counted = self.claims.values().filter(|claim| claim.counts_against(pool));
         let taken: Vec<_> = counted.flat_map(|claim| &claim.blocks).chain(&self.leaked).chain(off_limits).collect();
         let first_free = |&range: &Range| {
@@ -103,7 +115,7 @@ impl Ledger {
             capacity => capacity,
         };
         let cursor = match self.cursors.get(&range) {
-            _ if Oddity::RandomBlocks.is_on() => rand::random_range(0..range.capacity()),
+            _ if Habit::RandomBlocks.is_on() => rand::random_range(0..range.capacity()),
             Some(&cursor) if !Fault::ReservesNothing.is_on() => cursor,
             _ => first,
         };

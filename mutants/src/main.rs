@@ -9,6 +9,7 @@ mod feed;
 mod flag_pool;
 mod lease;
 mod ledger;
+mod memory;
 mod node;
 mod pool;
 mod selector;
@@ -24,7 +25,7 @@ use crate::allocator::Allocator;
 use crate::api::{Cluster, Result};
 use crate::pool::PoolKind;
 use crate::store::Store;
-use crate::switches::{Fault, Oddity};
+use crate::switches::{Fault, Habit};
 
 /// A node CIDR allocator that can be made wrong, for testing ipamcheck. It serves the cluster in $KUBECONFIG.
 #[derive(Parser)]
@@ -37,7 +38,7 @@ struct Options {
     fault: Option<Fault>,
     /// A lawful habit to take up.
     #[arg(long)]
-    oddity: Option<Oddity>,
+    habit: Option<Habit>,
 
     /// The kind of object that pools are.
     #[arg(long, default_value = "cluster-cidr")]
@@ -77,7 +78,8 @@ async fn main() -> Result {
         faults.for_each(|fault| println!("{}", fault.get_name()));
         return Ok(());
     }
-    switches::set(options.fault, options.oddity);
+    switches::set(options.fault, options.habit);
+    eprintln!("starting");
 
     let cluster = Cluster::connect().await?;
     let elects = options.leader_elect && !Fault::SkipsElection.is_on();

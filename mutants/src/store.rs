@@ -5,13 +5,13 @@ use std::collections::HashMap;
 use clap::ValueEnum;
 use ipnet::{IpAdd, IpNet};
 use kube::ResourceExt;
-use kube::api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams};
+use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams};
 use serde_json::json;
 
 use crate::api::{self, Cluster, GROUP, Objects};
 use crate::cidr;
 use crate::node::Node;
-use crate::switches::{Fault, Oddity};
+use crate::switches::{Fault, Habit};
 
 const ANNOTATION: &str = "mutants.example.com/pod-cidrs";
 pub const NODE_FINALIZER: &str = "mutants.example.com/holds-block";
@@ -43,8 +43,7 @@ impl Store {
     pub async fn recover(self, cluster: &Cluster, nodes: &[Node]) -> HashMap<String, Vec<IpNet>> {
         let mut blocks = HashMap::new();
         if self == Self::Object {
-            let (allotments, everything) = (allotments(cluster), ListParams::default());
-            for allotment in api::insist(|| allotments.list(&everything)).await.into_iter().flatten() {
+            for allotment in api::list_all(&allotments(cluster)).await {
                 let spec = &allotment.data["spec"];
                 match nodes.iter().find(|node| spec["nodeUID"] == node.uid) {
                     Some(node) => drop(blocks.insert(node.uid.clone(), cidr::parse_list(&spec["cidrs"]))),
@@ -83,9 +82,13 @@ impl Store {
         }
         if Fault::WipesLabels.is_on() {
             patch["metadata"]["labels"] = json!(null);
+        } else if Fault::WipesTaints.is_on() {
+            patch["spec"]["taints"] = json!(null);
+        } else if Fault::Uncordons.is_on() {
+            patch["spec"]["unschedulable"] = json!(false);
         } else if Fault::WipesFinalizers.is_on() {
             patch["metadata"]["finalizers"] = json!(null);
-        } else if Fault::OverlapsForAMoment.is_on() {
+        } else if Fault::OverlapsForAMoment.is_on() || Habit::HoldsNodes.is_on() {
             patch["metadata"]["finalizers"] = json!([&node.finalizers[..], &[NODE_FINALIZER.into()]].concat());
         }
         api::merge(&cluster.nodes(), &node.name, patch).await
@@ -105,7 +108,7 @@ fn spell(blocks: &[IpNet]) -> Vec<String> {
         _ => block.to_string(),
     };
     let mut cidrs: Vec<String> = blocks.iter().map(spell_one).collect();
-    if Oddity::Ipv6First.is_on() {
+    if Habit::Ipv6First.is_on() {
         cidrs.reverse();
     }
     if Fault::WritesOneFamily.is_on() {

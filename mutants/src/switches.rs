@@ -61,6 +61,80 @@ pub enum Fault {
     /// Frees a block that two nodes hold when the first goes.
     FreesSharedBlocks,
 
+    /// Lists 500 nodes, and does not ask for the next page.
+    ReadsOnePage,
+    /// Does its sums in the lower 64 bits of an address.
+    CutsIpv6InHalf,
+    /// After a restart, counts only the nodes that its own files name.
+    CountsOnlyRememberedNodes,
+    /// Gives a node the blocks that its own files hold for that name.
+    GivesRememberedBlocks,
+    /// Frees a block when its node is terminating, and hides that by resting freed blocks.
+    FreesTerminatingNodesLate,
+    /// Frees the whole of a wide block when one narrow block in it goes, and hides that by resting freed blocks.
+    FreesWholeWideBlockLate,
+    /// Gives up a write after 5 s, and frees its block.
+    FreesOnSlowWrite,
+    /// Takes new blocks after a failed write, and loses the old IPv6 one.
+    LeaksIpv6OnRefusal,
+    /// Frees only the IPv4 block of a node that a relist lacks.
+    RelistLeaksIpv6,
+    /// Takes over knowing only the IPv4 blocks.
+    TakesOverWithoutIpv6,
+
+    /// Frees the block of a node that was Ready and is no longer.
+    FreesNotReadyNodes,
+    /// Frees the block of a node when it is cordoned.
+    FreesCordonedNodes,
+    /// Does not serve a cordoned node.
+    SkipsCordonedNodes,
+    /// Wipes the taints of a node that it serves.
+    WipesTaints,
+    /// Uncordons a node that it serves.
+    Uncordons,
+    /// Keeps its ledger by the name up to the first dot.
+    KeysByShortName,
+    /// Keeps its ledger by the first 63 letters of the name.
+    KeysByCutName,
+    /// Keeps its ledger by the node's address.
+    KeysByAddress,
+    /// Takes a list that got an error for an empty one.
+    TakesFailedListForEmpty,
+    /// Takes a page that is shorter than it asked for to be the last.
+    StopsAtShortPage,
+    /// Does not watch again after a watch has ended.
+    StopsWhenWatchEnds,
+    /// Exits on a bookmark.
+    CrashesOnBookmark,
+    /// Answers 410 by watching from the same version.
+    IgnoresExpiry,
+    /// Takes 504 as proof that its write did not land.
+    FreesOnTimeout,
+    /// Takes 500 as proof that its write did not land.
+    FreesOnServerError,
+    /// Takes 409 as proof that no earlier write will land either.
+    FreesOnConflict,
+    /// Counts the blocks of one list, and follows the nodes from a second.
+    CountsBeforeItWatches,
+    /// Goes on serving while its renewals are refused, and has no fence to make up for that.
+    IgnoresFailedRenewals,
+    /// Takes a missing Lease to mean that nobody leads.
+    TrustsMissingLease,
+    /// Goes on watching from its old version after an outage.
+    ResumesAfterOutage,
+    /// Hands out a block that holds a node's address.
+    CoversNodeAddresses,
+    /// Lets the API server answer its lists from any cache.
+    ListsAnyVersion,
+    /// Lets terminating pools with a selector go before it has listed nodes.
+    ReleasesSelectivePoolsAtStart,
+    /// Keeps a terminating pool only for the nodes that it has served itself.
+    ReleasesPoolsOfAdoptedNodes,
+    /// Serves from a pool whose finalizer it could not write.
+    ServesFromUnprotectedPools,
+    /// Forgets a block that has been in no pool for 6 s.
+    ForgetsOldStrayBlocks,
+
     /// Writes only the first block of a dual-stack pool.
     WritesOneFamily,
     /// Loses the block of one family when the other is full.
@@ -105,6 +179,8 @@ pub enum Fault {
     RelistMissesDeletions,
     /// Takes a node in a relist for its deleted namesake.
     RelistMatchesNames,
+    /// Frees the blocks of nodes that a relist lacks after it has counted the new ones, whoever has them now.
+    RelistFreesLast,
     /// Exits when a relist lacks a node.
     CrashesOnMissedDeletion,
     /// Takes another block on each event that does not show its write yet.
@@ -126,6 +202,8 @@ pub enum Fault {
     OutstaysItsLease,
     /// Takes over without making its predecessor's writes fail.
     SkipsFence,
+    /// Serves new nodes before it has made its predecessor's writes fail.
+    FencesInBackground,
 
     /// Its CRD is namespaced.
     CrdIsNamespaced,
@@ -213,23 +291,39 @@ pub enum Fault {
 
 /// A way to be unusual, for which no allocator may be failed.
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub enum Oddity {
+pub enum Habit {
     /// Lets each node wait, and is slow to retry.
     Slow,
     /// Lists again and again, and never watches.
     Polls,
+    /// The same, with seconds between its lists.
+    PollsSlowly,
+    /// Lists, writes and sleeps in turn, and so never lists while a write is under way.
+    PollsInTurn,
+    /// Notes the blocks that it is about to give in an annotation, in a write of its own.
+    NotesIntent,
+    /// Exits with an error whenever it cannot reach the API server.
+    QuitsWhenCutOff,
+    /// Keeps each node that it serves by a finalizer, until it has seen the deletion.
+    HoldsNodes,
     /// Picks any free block.
     RandomBlocks,
     /// Writes the IPv6 block first.
     Ipv6First,
     /// Gives each node a label, an annotation and a taint, in a write of their own.
     MarksNodes,
+    /// Lets a freed block rest for 3 s before it hands it out again.
+    RestsBlocks,
+    /// Tells of a node without room in an Event on another object.
+    WarnsElsewhere,
+    /// Takes the taint `out-of-service` off a node that is Ready, as a cloud's controller does.
+    LiftsFences,
 }
 
-static SWITCHES: OnceLock<(Option<Fault>, Option<Oddity>)> = OnceLock::new();
+static SWITCHES: OnceLock<(Option<Fault>, Option<Habit>)> = OnceLock::new();
 
-pub fn set(fault: Option<Fault>, oddity: Option<Oddity>) {
-    SWITCHES.get_or_init(|| (fault, oddity));
+pub fn set(fault: Option<Fault>, habit: Option<Habit>) {
+    SWITCHES.get_or_init(|| (fault, habit));
 }
 
 impl Fault {
@@ -246,8 +340,8 @@ impl Fault {
     }
 }
 
-impl Oddity {
+impl Habit {
     pub fn is_on(self) -> bool {
-        SWITCHES.get().is_some_and(|(_, oddity)| *oddity == Some(self))
+        SWITCHES.get().is_some_and(|(_, habit)| *habit == Some(self))
     }
 }

@@ -2,19 +2,23 @@ apiVersion: ipamcheck/v1
 kind: Target
 name: mutant
 description: An allocator for testing the suite. It is correct unless `fault` is set.
-profiles: [core, dual-stack, reconfigure, faults, ha, cluster-cidr, order, flags, service-cidr]
+profiles: [core, dual-stack, reconfigure, faults, ha, disasters, cluster-cidr, order, flags, service-cidr]
 families: [ipv4, ipv6]
 features: [multiplePools, selectors, splitHostBits, serviceRanges, serviceCIDRs, flagPool, replicas]
 
 variables:
   binary: target/debug/ipamcheck-mutants
   fault: ""
-  oddity: ""
+  habit: ""
+  wrapper: ""
 
 command:
+  - "{% if wrapper %}sh{% endif %}"
+  - "{% if wrapper %}-c{% endif %}"
+  - '{% if wrapper %}{{ wrapper }} "$0" "$@"; exit{% endif %}'
   - "{{ binary }}"
   - "{% if fault %}--fault={{ fault }}{% endif %}"
-  - "{% if oddity %}--oddity={{ oddity }}{% endif %}"
+  - "{% if habit %}--habit={{ habit }}{% endif %}"
   - --state-dir={{ dir }}
   - "{% if replicas > 1 %}--leader-elect{% endif %}"
   - "{% if serviceRanges %}--service-ranges={{ serviceRanges | join(',') }}{% endif %}"

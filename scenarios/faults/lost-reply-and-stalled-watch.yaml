@@ -6,12 +6,14 @@ profile: faults
 verifies: [FAULT-02]
 sources: [kubernetes/kubernetes#29064]
 pools:
-  - {name: main, ipv4: 10.60.0.0/24, hostBits: 8}
+  - {name: main, ipv4: 10.60.0.0/23, hostBits: 8}
 steps:
+  - addNodes: [filler]
+  - expect: {nodes: [filler], from: main}
   - inject: {name: held, fault: holdWrite, node: a}
   - addNodes: [a]
   - awaitFault: {name: held}
-  # The watch stalls twice: at a rival for the only block, and then at the news of the write.
+  # The watch stalls twice: at a rival for the last block, and then at the news of the write.
   - inject: {name: rival-unseen, fault: stallWatch, times: 1}
   - addNodes: [rival]
   - awaitFault: {name: rival-unseen}

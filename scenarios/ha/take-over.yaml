@@ -6,16 +6,17 @@ profile: ha
 verifies: [HA-02]
 sources: [gardener/aws-ipam-controller#284]
 table:
-  stopped: {end: stopReplica}
-  killed: {end: killReplica}
+  # A leader that stops may be succeeded at once, and a deletion in that very moment is for FAULT-14 to judge.
+  stopped: {first: {deleteNodes: [a]}, second: {stopReplica: leader}}
+  killed: {first: {killReplica: leader}, second: {deleteNodes: [a]}}
 pools:
   - {name: main, ipv4: 10.60.0.0/22, hostBits: 8}
 replicas: 2
 steps:
   - addNodes: [a, b, c]
   - expect: {nodes: [a, b, c]}
-  - $end: leader
-  - deleteNodes: [a]
+  - $first
+  - $second
   - addNodes: [d]
   - expect: {nodes: [d], from: main}
   - fill: {served: 1}

@@ -8,6 +8,9 @@ inputs:
   known-failures:
     description: A file that lists failures which do not fail the job.
     required: false
+  baseline:
+    description: The report folder of an earlier run. The summary then says what broke and what was mended since.
+    required: false
   args:
     description: More arguments for `ipamcheck run`. Quotes group words; nothing is expanded.
     required: false
@@ -40,6 +43,7 @@ runs:
         INPUT_BINARY: ${{ inputs.binary || steps.install.outputs.binary }}
         INPUT_TARGET: ${{ inputs.target }}
         INPUT_KNOWN_FAILURES: ${{ inputs.known-failures }}
+        INPUT_BASELINE: ${{ inputs.baseline }}
         INPUT_ARGS: ${{ inputs.args }}
     - if: always() && steps.run.outputs.report != ''
       uses: actions/upload-artifact@v7

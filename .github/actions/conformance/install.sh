@@ -3,7 +3,8 @@
 set -euo pipefail
 
 root=$(mktemp -d -p "${RUNNER_TEMP:-/tmp}")
-if [[ ${REF-} =~ ^v[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.]+)?$ ]]; then
+# Releases have binaries for Linux alone.
+if [[ $(uname -s) == Linux && ${REF-} =~ ^v[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.]+)?$ ]]; then
     archive=ipamcheck-$REF-linux-$(uname -m).tar.gz
     mkdir "$root/bin"
     for file in "$archive" SHA256SUMS; do

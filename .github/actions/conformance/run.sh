@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the suite as the action's inputs say, writes the job summary, and exits as ipamcheck did.
+# Runs the suite as the action's inputs say, writes the job summary, and fails if the run or the comparison does.
 set -euo pipefail
 
 report=$(mktemp -d -p "${RUNNER_TEMP:-/tmp}" ipamcheck-report.XXXXXX)
@@ -19,4 +19,11 @@ if [[ -f $report/report.json ]]; then
 else
     echo "ipamcheck ended with exit code $status before it could write a report. The step's log says why."
 fi >>"${GITHUB_STEP_SUMMARY:-/dev/stdout}"
+
+if [[ -n ${INPUT_BASELINE-} && -f $report/report.json ]]; then
+    compared=0
+    { echo && "${INPUT_BINARY:-ipamcheck}" compare --markdown -- "$INPUT_BASELINE" "$report"; } \
+        >>"${GITHUB_STEP_SUMMARY:-/dev/stdout}" || compared=$?
+    ((status != 0)) || status=$compared
+fi
 exit "$status"

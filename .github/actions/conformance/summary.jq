@@ -7,6 +7,7 @@ def table(head; rows): [rows | row] | select(length > 0) | "", (head | row), (he
 
 def notes: [
     (select(.extended) | "extended"),
+    (.tries | values | select(.passed > 0) | "flaky: \(.passed) of \(add) tries passed"),
     (select(.knownFailure) | (if .verdict == "passed" then "unexpected pass" else "known" end) + ": " + .knownFailure)
 ] | join("; ");
 def cause: if .violations == [] then .reason // "" else .violations[0] | "\(.requirement): \(.message)" end;

@@ -196,16 +196,8 @@ spec:
               message: a node's block must not be larger than the ipv4 range
             - rule: '!has(self.ipv6) || !self.ipv6.matches(''^[^/]+/[0-9]{1,3}$'') || (has(self.perNodeHostBitsIPv6) ? self.perNodeHostBitsIPv6 : self.perNodeHostBits) <= 128 - int(self.ipv6.split(''/'')[1])'
               message: a node's block must not be larger than the ipv6 range
-            - rule: 'has(self.perNodeHostBits) ? has(oldSelf.perNodeHostBits) && self.perNodeHostBits == oldSelf.perNodeHostBits : !has(oldSelf.perNodeHostBits)'
-              message: 'perNodeHostBits is immutable: create another ClusterCIDR and delete this one'
-            - rule: 'has(self.perNodeHostBitsIPv6) ? has(oldSelf.perNodeHostBitsIPv6) && self.perNodeHostBitsIPv6 == oldSelf.perNodeHostBitsIPv6 : !has(oldSelf.perNodeHostBitsIPv6)'
-              message: 'perNodeHostBitsIPv6 is immutable: create another ClusterCIDR and delete this one'
-            - rule: '(has(self.ipv4) ? self.ipv4 : '''') == (has(oldSelf.ipv4) ? oldSelf.ipv4 : '''')'
-              message: 'ipv4 is immutable: create another ClusterCIDR and delete this one'
-            - rule: '(has(self.ipv6) ? self.ipv6 : '''') == (has(oldSelf.ipv6) ? oldSelf.ipv6 : '''')'
-              message: 'ipv6 is immutable: create another ClusterCIDR and delete this one'
-            - rule: 'has(self.nodeSelector) ? has(oldSelf.nodeSelector) && self.nodeSelector == oldSelf.nodeSelector : !has(oldSelf.nodeSelector)'
-              message: 'nodeSelector is immutable: create another ClusterCIDR and delete this one'
+            - rule: 'self == oldSelf || (has(self.perNodeHostBits) ? has(oldSelf.perNodeHostBits) && self.perNodeHostBits == oldSelf.perNodeHostBits : !has(oldSelf.perNodeHostBits)) && (has(self.perNodeHostBitsIPv6) ? has(oldSelf.perNodeHostBitsIPv6) && self.perNodeHostBitsIPv6 == oldSelf.perNodeHostBitsIPv6 : !has(oldSelf.perNodeHostBitsIPv6)) && (has(self.ipv4) ? self.ipv4 : '''') == (has(oldSelf.ipv4) ? oldSelf.ipv4 : '''') && (has(self.ipv6) ? self.ipv6 : '''') == (has(oldSelf.ipv6) ? oldSelf.ipv6 : '''') && (has(self.nodeSelector) ? has(oldSelf.nodeSelector) && self.nodeSelector == oldSelf.nodeSelector : !has(oldSelf.nodeSelector))'
+              message: 'the spec is immutable: create another ClusterCIDR and delete this one'
           status:
             type: object
             properties:

@@ -20,3 +20,29 @@ subjects:
     name: {{ $root.Chart.Name }}
     namespace: {{ $root.Release.Namespace | quote }}
 {{- end }}
+
+{{/* `helm upgrade --reuse-values` brings no defaults for values that the installed chart lacked, hence the brackets. */}}
+{{- define "controller.env" -}}
+{{- if .Values.apiServer.host }}
+- name: KUBERNETES_SERVICE_HOST
+  value: {{ .Values.apiServer.host | quote }}
+- name: KUBERNETES_SERVICE_PORT
+  value: {{ .Values.apiServer.port | quote }}
+{{- end }}
+{{- with (.Values.proxy).url }}
+- name: HTTPS_PROXY
+  value: {{ quote . }}
+{{- end }}
+{{- with (.Values.proxy).noProxy }}
+- name: NO_PROXY
+  value: {{ quote . }}
+{{- end }}
+{{- with .Values.extraEnv }}
+{{ toYaml . }}
+{{- end }}
+{{- end }}
+
+{{/* The chart's labels, and those by which a Prometheus finds an object. Takes the root context and the latter. */}}
+{{- define "controller.monitoringLabels" -}}
+{{ include "controller.labels" (index . 0) | fromYaml | merge (dict) (index . 1 | default dict) | toYaml }}
+{{- end }}

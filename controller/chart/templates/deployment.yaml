@@ -1,3 +1,14 @@
+{{- /* Lookups find nothing under `helm template`, which gets the forms that work on any cluster. */ -}}
+{{- $replicas := int .Values.replicas -}}
+{{- $available := 0 -}}
+{{- if .Release.IsUpgrade -}}
+{{- $running := lookup "apps/v1" "Deployment" .Release.Namespace "clustercidr-controller" -}}
+{{- $available = dig "status" "availableReplicas" 0 $running | int -}}
+{{- /* A new cluster is still gaining nodes, so only an upgrade drops the replicas that have none. */ -}}
+{{- if lt $available $replicas -}}
+{{- with (lookup "v1" "Node" "" "").items }}{{ $replicas = min $replicas (len .) | int }}{{ end -}}
+{{- end -}}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -5,12 +16,13 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "controller.labels" . | nindent 4 }}
 spec:
-  replicas: {{ .Values.replicas }}
+  replicas: {{ $replicas }}
   selector:
     matchLabels: {{- include "controller.selector" . | nindent 6 }}
   strategy:
-    # A new pod may need the host port of the one that it replaces.
-    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    # A new pod may need the host port of the one that it replaces. Pods go one by one only if all are known to run,
+    # as one that has no node would hold the others back for ever.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: {{ ternary 1 "100%" (and (gt $available 0) (ge $available $replicas)) }}}
   template:
     metadata:
       labels: {{- include "controller.labels" . | nindent 8 }}
@@ -52,12 +64,8 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          {{- if .Values.apiServer.host }}
-          env:
-            - name: KUBERNETES_SERVICE_HOST
-              value: {{ .Values.apiServer.host | quote }}
-            - name: KUBERNETES_SERVICE_PORT
-              value: {{ .Values.apiServer.port | quote }}
+          {{- with include "controller.env" . | trim }}
+          env: {{- nindent 12 . }}
           {{- end }}
           ports:
             # The host port keeps two replicas off one node.

@@ -1,21 +1,20 @@
-//! Looking over all nodes at once: how pools are used, and which holdings are wrong.
+//! How each pool is used.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use ipnet::IpNet;
 
-use super::catalogue::Catalogue;
-use super::cidr::overlap;
-use super::ledger::power_of_two;
-use super::{Allocator, Holder, NodeId, Pool, Uid};
+use super::pool_set::PoolSet;
+use super::trie::power_of_two;
+use super::{Allocator, ByUid, Pool, ServedNode, Uid};
 
 /// How one pool is used.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Usage {
     /// How many nodes it could serve if all its addresses were free.
     pub(crate) capacity: u128,
-    /// How much of that is gone, to any node or Service range.
+    /// How much of that is gone, to any node or excluded range.
     pub(crate) used: u128,
     /// A range that has no free block.
     pub(crate) exhausted: Option<IpNet>,
@@ -25,35 +24,17 @@ pub(crate) struct Usage {
     pub(crate) first_dependent: Option<Arc<str>>,
 }
 
-/// Something wrong with a block that a node already holds.
-#[derive(Debug, PartialEq)]
-pub(crate) enum Anomaly {
-    OverlapsNode { block: IpNet, other: Arc<str>, other_block: IpNet },
-    OverlapsServices { block: IpNet, range: IpNet },
-    OutsidePools { block: IpNet },
-}
-
-/// How far a holder has been checked for anomalies.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Audit {
-    Due,
-    Clean,
-    ReportedOutside,
-    ReportedOverlap,
-}
-
 impl Allocator {
     /// The usage of every pool. Takes time in proportion to the number of nodes.
-    pub(crate) fn census(&self) -> HashMap<Uid, Usage> {
+    pub(crate) fn census(&self) -> ByUid<Usage> {
         let mut taken = HashMap::new();
-        let mut census = HashMap::new();
+        let mut census = ByUid::default();
         for (uid, entry) in &self.pools.entries {
             let mut usage = Usage { capacity: u128::MAX, ..Usage::default() };
             let mut least_free = u128::MAX;
             for &range in &entry.pool.ranges {
                 let blocks = power_of_two(range.index_bits());
-                let free = blocks
-                    - *taken.entry(range).or_insert_with(|| self.ledger.count_taken(range.cidr, range.block_len));
+                let free = blocks - *taken.entry(range).or_insert_with(|| self.ledger.count_taken(range));
                 usage.capacity = usage.capacity.min(blocks);
                 usage.exhausted = usage.exhausted.or((free == 0).then_some(range.cidr));
                 least_free = least_free.min(free);
@@ -70,81 +51,36 @@ impl Allocator {
             }
         };
         let index = RangeIndex::new(&self.pools);
-        for holder in self.holders.values() {
-            match self.valid_origin(holder) {
-                Some(pool) => count(pool, &holder.name),
-                None => index.likely_origins(&holder.blocks).for_each(|pool| count(pool, &holder.name)),
+        for node in self.served.values() {
+            match self.valid_origin(node) {
+                Some((pool, _)) => count(pool, &node.name),
+                None => index.likely_origins(&node.blocks).for_each(|pool| count(pool, &node.name)),
             }
         }
-        for applicant in self.applicants.values() {
-            applicant.reservation.iter().for_each(|reservation| count(&reservation.pool, &applicant.name));
+        for node in self.waiting.values() {
+            node.reservation.iter().for_each(|reservation| count(&reservation.pool, &node.name));
         }
         census
     }
 
-    /// Up to `limit` anomalies that have not been reported yet.
-    pub(crate) fn new_anomalies(&mut self, limit: usize) -> Vec<(NodeId, Anomaly)> {
-        let index = RangeIndex::new(&self.pools);
-        let mut found = Vec::new();
-        let mut audited = Vec::new();
-        for (uid, holder) in &self.holders {
-            if found.len() == limit {
-                break;
-            }
-            if holder.audit == Audit::ReportedOverlap || (holder.audit != Audit::Due && !self.should_audit_all) {
-                continue;
-            }
-            let outside = || holder.blocks.iter().copied().find(|&block| index.containing(block).next().is_none());
-            let (audit, anomaly) = match holder.blocks.iter().find_map(|&block| self.overlap_of(uid, block)) {
-                Some(overlap) => (Audit::ReportedOverlap, Some(overlap)),
-                None if holder.audit == Audit::ReportedOutside => continue,
-                None => match outside() {
-                    Some(block) => (Audit::ReportedOutside, Some(Anomaly::OutsidePools { block })),
-                    None => (Audit::Clean, None),
-                },
-            };
-            found.extend(anomaly.map(|anomaly| (NodeId { uid: uid.clone(), name: holder.name.clone() }, anomaly)));
-            audited.push((uid.clone(), audit));
-        }
-        for (uid, audit) in audited {
-            self.holders.entry(uid).and_modify(|holder| holder.audit = audit);
-        }
-        self.should_audit_all &= found.len() == limit;
-        found
-    }
-
-    fn overlap_of(&self, uid: &Uid, block: IpNet) -> Option<Anomaly> {
-        if !self.ledger.is_contested(block) {
-            return None;
-        }
-        let mut service_ranges = self.service_ranges.values().flatten().chain(&self.fixed_service_ranges);
-        if let Some(&range) = service_ranges.find(|&&range| overlap(range, block)) {
-            return Some(Anomaly::OverlapsServices { block, range });
-        }
-        self.holders.iter().filter(|(other, _)| *other != uid).find_map(|(_, other)| {
-            let &other_block = other.blocks.iter().find(|&&other_block| overlap(other_block, block))?;
-            Some(Anomaly::OverlapsNode { block, other: other.name.clone(), other_block })
-        })
-    }
-
     /// Anyone can write an annotation, or restore one from another cluster, so it counts only if it could be true.
-    fn valid_origin<'a>(&self, holder: &'a Holder) -> Option<&'a Uid> {
-        let origin = holder.origin.as_ref()?;
+    pub(super) fn valid_origin<'a>(&'a self, node: &'a ServedNode) -> Option<(&'a Uid, &'a Arc<Pool>)> {
+        let origin = node.origin.as_ref()?;
         let pool = &self.pools.entries.get(origin)?.pool;
-        holder.blocks.iter().all(|&block| pool.fits(block)).then_some(origin)
+        node.blocks.iter().all(|&block| pool.fits(block)).then_some((origin, pool))
     }
 }
 
 /// Finds the pools round a block without trying each.
-struct RangeIndex<'a> {
+pub(super) struct RangeIndex<'a> {
     prefix_lens: BTreeSet<u8>,
     pools: HashMap<IpNet, Vec<(&'a Uid, &'a Pool)>>,
 }
 
 impl<'a> RangeIndex<'a> {
-    fn new(catalogue: &'a Catalogue) -> Self {
+    pub(super) fn new(pools: &'a PoolSet) -> Self {
         let mut index = Self { prefix_lens: BTreeSet::new(), pools: HashMap::new() };
-        for (uid, entry) in &catalogue.entries {
+        for (uid, entry) in &pools.entries {
             for range in &entry.pool.ranges {
                 index.prefix_lens.insert(range.cidr.prefix_len());
                 index.pools.entry(range.cidr).or_default().push((uid, &entry.pool));
@@ -153,7 +89,7 @@ impl<'a> RangeIndex<'a> {
         index
     }
 
-    fn containing(&self, block: IpNet) -> impl Iterator<Item = (&'a Uid, &'a Pool)> {
+    pub(super) fn containing(&self, block: IpNet) -> impl Iterator<Item = (&'a Uid, &'a Pool)> {
         self.prefix_lens
             .range(..=block.prefix_len())
             .filter_map(move |&len| self.pools.get(&IpNet::new(block.addr(), len).ok()?.trunc()))

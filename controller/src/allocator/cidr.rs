@@ -25,6 +25,11 @@ pub(crate) fn parse_cidr(text: &str) -> Option<IpNet> {
     Some(net.ok()?.trunc())
 }
 
+/// An address stands for the CIDR that holds it alone.
+pub(crate) fn parse_cidr_or_address(text: &str) -> Option<IpNet> {
+    parse_cidr(text).or_else(|| parse_cidr(&format!("{text}/{}", if text.contains(':') { 128 } else { 32 })))
+}
+
 fn without_leading_zeros(address: &str) -> String {
     let groups = address.split_inclusive([':', '.']).map(|mut group| {
         while let [b'0', next, ..] = group.as_bytes()

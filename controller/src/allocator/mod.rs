@@ -1,48 +1,73 @@
-//! The pure core: it is told what the cluster holds and says what to write. No I/O, and it reads no clock.
+//! Decides which node gets which blocks. It is told what the cluster holds, and says what to write.
 //!
 //! Its safety rests on one fact: a write names the version of the node that it was planned for, so it can land only
-//! while the node has that version. A reservation therefore lasts until the node is seen at another version, or gone.
+//! while the node has that version. A reservation therefore lasts until the node is seen at another version, or gone,
+//! or until no write of it can have landed.
 
-mod catalogue;
+mod anomalies;
 mod census;
 mod cidr;
 mod ledger;
+mod open_writes;
 mod plan;
 mod pool;
+mod pool_set;
+mod rival;
 mod selector;
 #[cfg(test)]
 mod tests;
+mod trie;
+mod waiting;
 
 use std::collections::{BTreeMap, HashMap};
+use std::hash::{BuildHasherDefault, DefaultHasher};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
 use ipnet::IpNet;
 
-use self::catalogue::Catalogue;
-pub(crate) use self::catalogue::Phase;
-pub(crate) use self::census::{Anomaly, Usage};
-pub(crate) use self::cidr::parse_cidr;
+pub(crate) use self::anomalies::{Anomaly, Occupant};
+pub(crate) use self::census::Usage;
+pub(crate) use self::cidr::{parse_cidr, parse_cidr_or_address};
 use self::ledger::Ledger;
-pub(crate) use self::plan::{Action, Attempt, Edit, Outcome, Shortage};
+use self::open_writes::OpenWrites;
+pub(crate) use self::plan::{Action, Attempt, Edit};
 pub(crate) use self::pool::{InvalidPool, Pool};
+use self::pool_set::PoolSet;
+pub(crate) use self::pool_set::{Phase, Shortage, Withdrawal};
+pub(crate) use self::rival::RIVAL_SILENCE;
 use self::selector::{Interner, Labels};
+pub(crate) use self::waiting::{Failure, Hindrance, Outcome, WRITE_LIFETIME};
+use self::waiting::{Queue, WaitingNode};
 
 /// An object's `metadata.uid`. Names are reused, so nothing is known by name.
 pub(crate) type Uid = Arc<str>;
+/// An object's `metadata.resourceVersion`.
+pub(crate) type Version = u64;
+/// Its order follows from its keys alone, so that a simulation can be repeated. The API server picks those.
+pub(crate) type ByUid<T> = HashMap<Uid, T, BuildHasherDefault<DefaultHasher>>;
+/// Nodes in the order in which they came.
+type ByArrival = BTreeMap<u64, Uid>;
 
 /// What matters of a Node.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct NodeView {
     pub(crate) uid: Uid,
     pub(crate) name: String,
-    pub(crate) version: String,
+    pub(crate) version: Version,
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) terminating: bool,
+    /// Its cloud provider has yet to label it.
+    pub(crate) uninitialized: bool,
+    /// Its own.
+    pub(crate) addresses: Vec<IpAddr>,
     /// `None` until the node has been served.
     pub(crate) blocks: Option<Vec<IpNet>>,
     /// The UID of the pool that served it, if it says so.
     pub(crate) origin: Option<String>,
+    /// The allocator that served it, if that is known to be another.
+    pub(crate) other_allocator: Option<String>,
 }
 
 /// Names a node in a write or an Event.
@@ -52,203 +77,166 @@ pub(crate) struct NodeId {
     pub(crate) name: Arc<str>,
 }
 
-/// A node that has its blocks.
-struct Holder {
+/// What a range is kept free for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Exclusion {
+    Services,
+    /// A pool's annotation asks for it.
+    Reserved,
+}
+
+struct ServedNode {
     name: Arc<str>,
+    labels: Labels,
     blocks: Box<[IpNet]>,
     origin: Option<Uid>,
-    audit: census::Audit,
 }
 
-/// A node without blocks.
-struct Applicant {
-    name: Arc<str>,
-    since: Instant,
-    turn: Turn,
-    told: Option<Shortage>,
-    version: Arc<str>,
-    labels: Labels,
-    terminating: bool,
-    reservation: Option<Reservation>,
-    /// An earlier leader may have a write under way for this version.
-    unfenced: bool,
-    in_flight: bool,
-    /// A write for this version got no clear answer, and may still land.
-    in_doubt: bool,
-}
-
-struct Reservation {
-    pool: Uid,
-    blocks: Vec<IpNet>,
-}
-
-/// First come, first served; but a node whose writes keep failing holds up no other.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Turn {
-    failures: u32,
-    arrival: u64,
-}
-
-type Line = BTreeMap<Turn, Uid>;
-
-/// Decides which node gets which blocks.
 #[derive(Default)]
 pub(crate) struct Allocator {
-    /// Every holder's blocks, every reservation and every Service range.
+    /// Every node's blocks and addresses, every reservation and every exclusion.
     ledger: Ledger,
-    pools: Catalogue,
-    fixed_service_ranges: Vec<IpNet>,
-    service_ranges: HashMap<Uid, Vec<IpNet>>,
-    holders: HashMap<Uid, Holder>,
-    applicants: HashMap<Uid, Box<Applicant>>,
-    /// Applicants to plan for.
-    ready: Line,
-    /// Applicants for which nothing can be done until a block is freed, a pool is added or the fence is complete.
-    blocked: Line,
-    should_unblock: bool,
-    should_audit_all: bool,
+    pools: PoolSet,
+    /// By the object that asks for them.
+    exclusions: ByUid<(Exclusion, Vec<IpNet>)>,
+    addresses: ByUid<Box<[IpAddr]>>,
+    served: ByUid<ServedNode>,
+    waiting: ByUid<Box<WaitingNode>>,
+    queue: Queue,
+    open_writes: OpenWrites,
+    /// Waiting nodes on which a write may still land whose blocks are not reserved, such as an earlier leader's.
     unfenced: usize,
-    arrivals: u64,
+    /// Whether nodes have been listed, so that any other that turns up served is new.
+    knows_all_nodes: bool,
+    /// How many dual-stack nodes have IPv4 first, and how many IPv6.
+    family_orders: [usize; 2],
     strings: Interner,
 }
 
 impl Allocator {
-    /// `fixed_service_ranges` stay out of bounds for good.
-    pub(crate) fn new(fixed_service_ranges: &[IpNet]) -> Self {
-        let mut allocator = Self { fixed_service_ranges: fixed_service_ranges.to_vec(), ..Self::default() };
-        fixed_service_ranges.iter().for_each(|&range| allocator.ledger.take(range));
-        allocator
-    }
-
     /// Takes in a node's latest state. Returns whether anything changed; a served node's heartbeat changes nothing.
     pub(crate) fn observe_node(&mut self, node: &NodeView, now: Instant) -> bool {
-        match &node.blocks {
-            Some(blocks) => self.observe_holder(node, blocks),
-            None => self.observe_applicant(node, now),
-        }
+        let has_moved = self.set_addresses(&node.uid, &node.addresses);
+        let has_changed = match &node.blocks {
+            Some(blocks) => self.observe_served(node, blocks, now),
+            None => self.observe_waiting(node, now),
+        };
+        has_moved || has_changed
     }
 
-    fn observe_holder(&mut self, node: &NodeView, blocks: &[IpNet]) -> bool {
-        let is_same = |holder: &Holder| *holder.blocks == *blocks && holder.origin.as_deref() == node.origin.as_deref();
-        if self.holders.get(&node.uid).is_some_and(is_same) {
-            return false;
+    fn observe_served(&mut self, node: &NodeView, blocks: &[IpNet], now: Instant) -> bool {
+        match self.served.get(&node.uid) {
+            Some(known) if known.is_same_as(node, blocks) => return false,
+            None if self.knows_all_nodes => match (&node.other_allocator, &node.origin) {
+                (Some(manager), _) => self.note_rival(manager, blocks, now),
+                (None, Some(pool)) => self.note_own_service(pool, now),
+                (None, None) => {}
+            },
+            _ => {}
         }
         // Taking comes before releasing, so that a reservation turns into a holding without waking anyone.
         blocks.iter().for_each(|&block| self.ledger.take(block));
-        self.forget_node(&node.uid);
-        let origin = node.origin.as_deref().map(|origin| self.strings.intern(origin));
-        let holder =
-            Holder { name: node.name.as_str().into(), blocks: blocks.into(), origin, audit: census::Audit::Due };
-        self.holders.insert(node.uid.clone(), holder);
-        true
-    }
-
-    fn observe_applicant(&mut self, node: &NodeView, now: Instant) -> bool {
-        self.arrivals += 1;
-        let (since, arrival, told) = match self.applicants.get(&node.uid) {
-            Some(known) if *known.version == node.version => return false,
-            Some(known) => (known.since, known.turn.arrival, known.told),
-            None => (now, self.arrivals, None),
-        };
-        self.forget_node(&node.uid);
-        let applicant = Applicant {
+        self.remove_served(&node.uid);
+        let earlier_labels = self.remove_waiting(&node.uid).map(|waiting| waiting.labels);
+        if let [first, _] = blocks {
+            self.family_orders[usize::from(first.addr().is_ipv6())] += 1;
+        }
+        let served = ServedNode {
             name: node.name.as_str().into(),
-            since,
-            turn: Turn { failures: 0, arrival },
-            told,
-            version: node.version.as_str().into(),
-            labels: Labels::new(&node.labels, &mut self.strings),
-            terminating: node.terminating,
-            reservation: None,
-            unfenced: false,
-            in_flight: false,
-            in_doubt: false,
+            labels: earlier_labels
+                .filter(|labels| labels.are(&node.labels))
+                .unwrap_or_else(|| Labels::new(&node.labels, &mut self.strings)),
+            blocks: blocks.into(),
+            origin: node.origin.as_deref().map(|origin| self.strings.intern(origin)),
         };
-        self.ready.insert(applicant.turn, node.uid.clone());
-        self.applicants.insert(node.uid.clone(), Box::new(applicant));
+        self.served.insert(node.uid.clone(), served);
         true
     }
 
     /// Frees all that a node held or had reserved.
-    pub(crate) fn forget_node(&mut self, uid: &str) {
-        if let Some(holder) = self.holders.remove(uid) {
-            self.release(&holder.blocks);
+    pub(crate) fn forget_node(&mut self, uid: &Uid, now: Instant) {
+        self.set_addresses(uid, &[]);
+        self.remove_waiting(uid);
+        for block in self.remove_served(uid).into_iter().flat_map(|node| node.blocks) {
+            self.ledger.rest(block, now);
         }
-        let Some(applicant) = self.applicants.remove(uid) else { return };
-        self.ready.remove(&applicant.turn);
-        self.blocked.remove(&applicant.turn);
-        if applicant.unfenced {
-            self.unfenced -= 1;
-            self.should_unblock |= self.unfenced == 0;
+    }
+
+    fn remove_served(&mut self, uid: &Uid) -> Option<ServedNode> {
+        let node = self.served.remove(uid)?;
+        self.release(node.blocks.iter().copied());
+        if let [first, _] = *node.blocks {
+            self.family_orders[usize::from(first.addr().is_ipv6())] -= 1;
         }
-        if let Some(reservation) = applicant.reservation {
-            self.release(&reservation.blocks);
-            if let Some(entry) = self.pools.entries.get_mut(&reservation.pool) {
-                entry.parked.remove(&applicant.turn);
-            }
+        Some(node)
+    }
+
+    fn set_addresses(&mut self, uid: &Uid, addresses: &[IpAddr]) -> bool {
+        if self.addresses.get(uid).map_or(&[][..], |known| known) == addresses {
+            return false;
         }
+        addresses.iter().for_each(|&address| self.ledger.take(address.into()));
+        let previous = self.addresses.remove(uid).unwrap_or_default();
+        self.release(previous.into_iter().map(IpNet::from));
+        if !addresses.is_empty() {
+            self.addresses.insert(uid.clone(), addresses.into());
+        }
+        true
     }
 
     /// Takes in a pool's latest state.
     pub(crate) fn observe_pool(&mut self, uid: Uid, pool: Pool, phase: Phase) {
         let (rules_changed, parked) = self.pools.insert(uid, pool, phase);
-        self.ready.extend(parked);
-        self.should_unblock |= rules_changed;
+        self.requeue(parked.into_values());
+        self.queue.should_unblock |= rules_changed;
     }
 
     /// Stops serving from a pool. The blocks that came from it stay taken.
     pub(crate) fn forget_pool(&mut self, uid: &str) {
         if let Some(parked) = self.pools.remove(uid) {
-            self.ready.extend(parked);
-            self.should_audit_all = true;
+            self.requeue(parked.into_values());
+            self.queue.should_unblock = true;
         }
     }
 
-    /// Replaces the ranges of one ServiceCIDR. With none, it is forgotten.
-    pub(crate) fn set_service_ranges(&mut self, uid: Uid, ranges: Vec<IpNet>) {
+    /// Replaces the ranges that one object keeps out of use. With none, it is forgotten.
+    pub(crate) fn exclude(&mut self, owner: &Uid, purpose: Exclusion, ranges: Vec<IpNet>) {
         ranges.iter().for_each(|&range| self.ledger.take(range));
-        let previous = self.service_ranges.remove(&uid).unwrap_or_default();
-        self.release(&previous);
+        let previous = self.exclusions.remove(owner);
+        self.release(previous.into_iter().flat_map(|(_, ranges)| ranges));
         if !ranges.is_empty() {
-            self.should_audit_all |= ranges != previous;
-            self.service_ranges.insert(uid, ranges);
+            self.exclusions.insert(owner.clone(), (purpose, ranges));
         }
     }
 
-    /// Serves nobody until each node that now lacks blocks has been seen at a new version. Call it before any planning.
-    pub(crate) fn fence_off_earlier_leaders(&mut self) {
-        self.applicants.values_mut().for_each(|applicant| applicant.unfenced = true);
-        self.unfenced = self.applicants.len();
+    /// Whether some node says that this controller served it.
+    pub(crate) fn has_own_nodes(&self) -> bool {
+        self.served.values().any(|node| node.origin.is_some())
     }
 
-    pub(crate) fn is_fencing(&self) -> bool {
-        self.unfenced > 0
-    }
-
-    /// Whether no write, of this leader or an earlier one, can still land.
-    pub(crate) fn is_settled(&self) -> bool {
-        !self.applicants.values().any(|applicant| applicant.unfenced || applicant.in_flight || applicant.in_doubt)
+    /// Whether dual-stack nodes have IPv6 first, if there are some and they agree.
+    pub(crate) fn are_nodes_ipv6_first(&self) -> Option<bool> {
+        let [ipv4_first, ipv6_first] = self.family_orders.map(|count| count > 0);
+        (ipv4_first != ipv6_first).then_some(ipv6_first)
     }
 
     pub(crate) fn node_uids(&self) -> impl Iterator<Item = &Uid> {
-        self.holders.keys().chain(self.applicants.keys())
-    }
-
-    pub(crate) fn service_cidr_uids(&self) -> impl Iterator<Item = &Uid> {
-        self.service_ranges.keys()
+        self.served.keys().chain(self.waiting.keys())
     }
 
     pub(crate) fn node_count(&self) -> usize {
-        self.holders.len() + self.applicants.len()
+        self.served.len() + self.waiting.len()
     }
 
-    pub(crate) fn waiting_count(&self) -> usize {
-        self.applicants.values().filter(|applicant| !applicant.terminating).count()
-    }
-
-    fn release(&mut self, cidrs: &[IpNet]) {
-        for &cidr in cidrs {
-            self.should_unblock |= self.ledger.release(cidr);
+    fn release(&mut self, cidrs: impl IntoIterator<Item = IpNet>) {
+        for cidr in cidrs {
+            self.queue.should_unblock |= self.ledger.release(cidr);
         }
+    }
+}
+
+impl ServedNode {
+    fn is_same_as(&self, node: &NodeView, blocks: &[IpNet]) -> bool {
+        *self.blocks == *blocks && self.origin.as_deref() == node.origin.as_deref() && self.labels.are(&node.labels)
     }
 }

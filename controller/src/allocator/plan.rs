@@ -1,21 +1,23 @@
 //! What to do next for the nodes that wait.
 
-use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ipnet::IpNet;
 
-use super::{Allocator, Applicant, NodeId, Phase, Reservation, Uid};
+use super::waiting::{Reservation, WRITE_LIFETIME, WaitingNode, WriteState};
+use super::{Allocator, NodeId, Phase, Uid, Version};
 
-/// Something for the shell to do.
+/// How long a node may wait for its cloud provider's labels.
+pub(super) const INITIALIZATION: Duration = Duration::from_secs(60);
+
 #[derive(Debug, PartialEq)]
 pub(crate) enum Action {
     /// Patch a node, then call [`Allocator::finish`].
     Write(Attempt),
     /// Put the finalizer on this pool: a node waits for it.
     Protect(Uid),
-    /// Say why a node cannot be served.
-    Explain(NodeId, Shortage),
+    /// A node cannot be served, for a new reason.
+    Explain,
 }
 
 /// One try at patching a node.
@@ -23,10 +25,18 @@ pub(crate) enum Action {
 pub(crate) struct Attempt {
     pub(crate) node: NodeId,
     /// The patch must fail unless the node still has this version.
-    pub(crate) version: Arc<str>,
+    pub(crate) version: Version,
     pub(crate) edit: Edit,
-    pub(crate) earlier_failures: u32,
+    pub(crate) planned_at: Instant,
     pub(crate) waiting_since: Instant,
+    pub(crate) earlier_failures: u32,
+    pub(crate) failing_since: Option<Instant>,
+}
+
+impl Attempt {
+    pub(super) fn lands_by(&self) -> Instant {
+        self.planned_at + WRITE_LIFETIME
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,136 +47,133 @@ pub(crate) enum Edit {
     Fence,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Outcome {
-    Landed,
-    Refused,
-    /// It may have landed, or may yet.
-    Unknown,
-}
-
-/// Why a node cannot be served.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Shortage {
-    NoPoolMatches,
-    PoolsFull,
-}
-
 impl Allocator {
     /// Call this only while nodes, pools and Service ranges are all completely known.
-    pub(crate) fn next_action(&mut self) -> Option<Action> {
+    pub(crate) fn next_action(&mut self, now: Instant, may_retry: bool) -> Option<Action> {
+        while self.next_timer().is_some_and(|due| due <= now) {
+            let due = self.queue.timers.pop_first();
+            self.requeue(due.map(|(_, uid)| uid));
+        }
         loop {
-            if std::mem::take(&mut self.should_unblock) {
-                self.pools.forget_which_are_full();
-                self.ready.extend(std::mem::take(&mut self.blocked));
+            self.unblock();
+            let next = self.queue.ready.first_entry().filter(|next| may_retry || next.key().0 == 0)?;
+            let uid = next.remove();
+            let Some(mut node) = self.waiting.remove(&uid) else { continue };
+            let action = self.plan(&uid, &mut node, now);
+            self.waiting.insert(uid, node);
+            if let Some(Action::Write(attempt)) = &action {
+                self.open_writes.start(attempt);
             }
-            let (_, uid) = self.ready.pop_first()?;
-            let Some(mut applicant) = self.applicants.remove(&uid) else { continue };
-            let action = self.plan(&uid, &mut applicant);
-            self.applicants.insert(uid, applicant);
             if action.is_some() {
                 return action;
             }
         }
     }
 
-    /// Records how a write ended. Its reservation stands either way, until the node is seen to change.
-    pub(crate) fn finish(&mut self, attempt: &Attempt, outcome: Outcome) {
-        if let Some(applicant) = self.applicant_of(attempt) {
-            applicant.in_flight = false;
-            applicant.in_doubt = match outcome {
-                Outcome::Landed => false,
-                Outcome::Refused => applicant.in_doubt,
-                Outcome::Unknown => true,
-            };
+    /// When a node that was told to wait is due again.
+    pub(crate) fn next_timer(&self) -> Option<Instant> {
+        self.queue.timers.first().map(|(due, _)| *due)
+    }
+
+    pub(super) fn unblock(&mut self) {
+        if std::mem::take(&mut self.queue.should_unblock) {
+            self.pools.forget_which_are_full();
+            let blocked = std::mem::take(&mut self.queue.blocked);
+            self.requeue(blocked.into_values());
         }
     }
 
-    /// Plans again for a node whose write failed, unless it has changed since.
-    pub(crate) fn retry(&mut self, attempt: &Attempt) {
-        if let Some(applicant) = self.applicant_of(attempt) {
-            applicant.turn.failures = applicant.turn.failures.saturating_add(1);
-            let turn = applicant.turn;
-            self.ready.insert(turn, attempt.node.uid.clone());
+    fn plan(&mut self, uid: &Uid, node: &mut WaitingNode, now: Instant) -> Option<Action> {
+        let is_backing_off = node.failures.as_ref().is_some_and(|failures| now < failures.latest.retry_at);
+        if node.write != WriteState::Idle || is_backing_off {
+            return None;
         }
-    }
-
-    fn applicant_of(&mut self, attempt: &Attempt) -> Option<&mut Applicant> {
-        let applicant = self.applicants.get_mut(&attempt.node.uid)?;
-        (applicant.version == attempt.version).then_some(applicant)
-    }
-
-    fn plan(&mut self, uid: &Uid, applicant: &mut Applicant) -> Option<Action> {
-        if applicant.unfenced {
-            return Some(applicant.write(uid, Edit::Fence));
+        if node.unfenced {
+            return Some(node.start_write(uid, Edit::Fence, now));
         }
-        if applicant.terminating {
+        if node.terminating {
             return None;
         }
         if self.is_fencing() {
-            self.blocked.insert(applicant.turn, uid.clone());
+            return self.block(uid, node, None);
+        }
+        if node.reservation.as_ref().is_some_and(|reservation| !self.is_still_lawful(reservation, node)) {
+            if node.exposed_until.is_some() {
+                return Some(node.start_write(uid, Edit::Fence, now));
+            }
+            self.cancel_reservation(node);
+            // Through the queue again, so that the choice sees the freed blocks.
+            self.queue.ready.insert(node.place(), uid.clone());
             return None;
         }
-        if let Some(reservation) = &applicant.reservation
-            && !self.is_still_lawful(reservation, applicant)
-        {
-            if applicant.in_doubt {
-                return Some(applicant.write(uid, Edit::Fence));
+        if node.reservation.is_none() {
+            let choice = self.pools.choose(&node.name, &node.labels, &self.ledger);
+            let is_news = node.shortage.as_ref() != choice.as_ref().err();
+            node.shortage = choice.as_ref().err().cloned();
+            let Ok(pool) = choice else {
+                return self.block(uid, node, None).or(is_news.then_some(Action::Explain));
+            };
+            if let Some(later) = self.reason_to_wait(&pool, node, now) {
+                return self.block(uid, node, Some(later));
             }
-            self.release(&reservation.blocks);
-            applicant.reservation = None;
-            // Through the line again, so that the choice sees the freed blocks.
-            self.ready.insert(applicant.turn, uid.clone());
-            return None;
-        }
-        if applicant.reservation.is_none() {
-            match self.pools.choose(&applicant.name, &applicant.labels, &self.ledger) {
-                Ok((pool, blocks)) => {
-                    blocks.iter().for_each(|&block| self.ledger.take(block));
-                    applicant.reservation = Some(Reservation { pool, blocks });
-                }
-                Err(shortage) => {
-                    self.blocked.insert(applicant.turn, uid.clone());
-                    let is_news = applicant.told.replace(shortage) != Some(shortage);
-                    return is_news.then(|| Action::Explain(applicant.id(uid), shortage));
-                }
-            }
+            let blocks = self.pools.next_blocks(&pool, &mut self.ledger, now)?;
+            blocks.iter().for_each(|&block| self.ledger.take(block));
+            node.reservation = Some(Reservation { pool, blocks });
         }
 
-        let Reservation { pool, blocks } = applicant.reservation.as_ref()?;
+        let Reservation { pool, blocks } = node.reservation.as_ref()?;
         let entry = self.pools.entries.get_mut(pool)?;
         if entry.phase == Phase::Unprotected {
-            entry.parked.insert(applicant.turn, uid.clone());
+            entry.parked.insert(node.arrival, uid.clone());
             return (entry.parked.len() == 1).then(|| Action::Protect(pool.clone()));
         }
         let edit = Edit::Assign { pool: pool.clone(), blocks: blocks.clone() };
-        Some(applicant.write(uid, edit))
+        Some(node.start_write(uid, edit, now))
     }
 
-    /// While a reservation waited, its pool may have gone, or another node or a Service range may have come over it.
-    fn is_still_lawful(&self, reservation: &Reservation, applicant: &Applicant) -> bool {
+    fn block(&mut self, uid: &Uid, node: &WaitingNode, until: Option<Instant>) -> Option<Action> {
+        self.queue.blocked.insert(node.arrival, uid.clone());
+        self.queue.timers.extend(until.map(|until| (until, uid.clone())));
+        None
+    }
+
+    /// A node's blocks never change, so it is better served late than from the wrong pool, or beside a rival.
+    fn reason_to_wait(&mut self, pool: &Uid, node: &WaitingNode, now: Instant) -> Option<Instant> {
+        let labelled_by = node.since + INITIALIZATION;
+        if node.uninitialized
+            && now < labelled_by
+            && self.pools.could_more_labels_matter(pool, &node.name, &node.labels)
+        {
+            return Some(labelled_by);
+        }
+        let rival = &mut self.pools.entries.get_mut(pool)?.rival;
+        let gone_at = rival.as_mut()?.gone_at(node.since, now);
+        rival.take_if(|_| gone_at <= now).is_none().then_some(gone_at)
+    }
+
+    /// While a reservation waited, its pool may have gone, or something else may have come over its blocks.
+    fn is_still_lawful(&self, reservation: &Reservation, node: &WaitingNode) -> bool {
         self.pools.entries.get(&reservation.pool).is_some_and(|entry| {
-            entry.phase != Phase::Terminating
-                && entry.pool.selects(&applicant.name, &applicant.labels)
+            entry.phase.withdrawal().is_none()
+                && entry.rival.is_none()
+                && entry.pool.requirements_met(&node.name, &node.labels).is_some()
                 && entry.pool.ranges.len() == reservation.blocks.len()
                 && reservation.blocks.iter().all(|&block| entry.pool.fits(block) && !self.ledger.is_contested(block))
         })
     }
 }
 
-impl Applicant {
-    fn id(&self, uid: &Uid) -> NodeId {
-        NodeId { uid: uid.clone(), name: self.name.clone() }
-    }
-
-    fn write(&mut self, uid: &Uid, edit: Edit) -> Action {
-        self.in_flight = true;
+impl WaitingNode {
+    fn start_write(&mut self, uid: &Uid, edit: Edit, now: Instant) -> Action {
+        self.write = WriteState::InFlight;
         Action::Write(Attempt {
             node: self.id(uid),
-            version: self.version.clone(),
+            version: self.version,
             edit,
-            earlier_failures: self.turn.failures,
+            planned_at: now,
             waiting_since: self.since,
+            earlier_failures: self.place().0,
+            failing_since: self.failures.as_ref().map(|failures| failures.since),
         })
     }
 }

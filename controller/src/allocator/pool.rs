@@ -1,6 +1,7 @@
 //! A pool's rules: which nodes it serves, with what, and before which other pools.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use ipnet::IpNet;
 
@@ -11,7 +12,7 @@ use crate::crd::ClusterCidrSpec;
 /// A valid ClusterCIDR spec.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Pool {
-    name: String,
+    pub(super) name: Arc<str>,
     /// One or two, IPv4 first.
     pub(super) ranges: Vec<Range>,
     /// One of these must match.
@@ -26,7 +27,7 @@ pub(super) struct Range {
 }
 
 /// Why a stored ClusterCIDR cannot be used.
-#[derive(Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum InvalidPool {
     #[error("its spec cannot be read: {0}")]
     Unreadable(String),
@@ -63,11 +64,12 @@ impl Pool {
         if written.is_empty() {
             terms.push(Term::default());
         }
-        Ok(Self { name: name.to_owned(), ranges, terms })
+        Ok(Self { name: name.into(), ranges, terms })
     }
 
-    pub(super) fn selects(&self, name: &str, labels: &Labels) -> bool {
-        self.terms.iter().any(|term| term.matches(name, labels))
+    /// The number of requirements in the best term that a node matches. `None` if the pool does not select it.
+    pub(super) fn requirements_met(&self, name: &str, labels: &Labels) -> Option<usize> {
+        self.terms.iter().filter(|term| term.matches(name, labels)).map(Term::requirements).max()
     }
 
     /// Whether `block` lies in this pool and has its size.

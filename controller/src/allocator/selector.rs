@@ -14,6 +14,10 @@ impl Labels {
         Self(labels.iter().map(|(key, value)| (strings.intern(key), strings.intern(value))).collect())
     }
 
+    pub(super) fn are(&self, labels: &BTreeMap<String, String>) -> bool {
+        self.0.iter().map(|(key, value)| (&**key, &**value)).eq(labels.iter().map(|(key, value)| (&**key, &**value)))
+    }
+
     fn get(&self, key: &str) -> Option<&str> {
         let index = self.0.binary_search_by(|(candidate, _)| (**candidate).cmp(key)).ok()?;
         Some(&self.0[index].1)
@@ -63,7 +67,7 @@ enum Test {
 }
 
 /// A selector requirement that makes no sense.
-#[derive(Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum InvalidSelector {
     #[error("the operator {operator:?} with the values {values:?} is no valid requirement for {key:?}")]
     Requirement { key: String, operator: String, values: Vec<String> },
@@ -91,6 +95,20 @@ impl Term {
             Subject::Label(key) => test.passes(labels.get(key)),
             Subject::Name => test.passes(Some(name)),
         })
+    }
+
+    /// Whether it asks about a label that the node lacks, and nothing that the node has rules it out.
+    pub(super) fn hangs_on_missing_label(&self, name: &str, labels: &Labels) -> bool {
+        let mut is_open = false;
+        let holds_so_far = self.0.iter().all(|(subject, test)| match subject {
+            Subject::Label(key) if labels.get(key).is_none() => {
+                is_open = true;
+                true
+            }
+            Subject::Label(key) => test.passes(labels.get(key)),
+            Subject::Name => test.passes(Some(name)),
+        });
+        holds_so_far && is_open
     }
 }
 

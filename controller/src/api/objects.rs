@@ -1,54 +1,119 @@
-//! The few fields that are read of each kind. The rest, a node's status above all, is skipped while parsing.
+//! The few fields that are read of each kind. The rest, most of a node's status above all, is skipped while parsing.
 
 use std::collections::BTreeMap;
 
 use ipnet::IpNet;
-use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::{Error as _, IgnoredAny};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::allocator::{InvalidPool, NodeView, Uid, parse_cidr};
-use crate::crd::{ClusterCidrSpec, ClusterCidrStatus, FINALIZER};
+use crate::allocator::{InvalidPool, NodeView, Uid, Version, parse_cidr, parse_cidr_or_address};
+use crate::crd::ClusterCidrStatus;
+use crate::protocol::{self, Object, PoolView, Resource, ServiceCidrView};
 
-/// On a node: the UID of the pool that served it.
-pub(crate) const POOL_ANNOTATION: &str = "networking.x-k8s.io/cluster-cidr-uid";
-/// On a node: written only to move its resource version.
-pub(crate) const FENCE_ANNOTATION: &str = "networking.x-k8s.io/cluster-cidr-fence";
+const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 
-/// A kind that can be listed and watched.
-pub(crate) trait Resource: DeserializeOwned + Send + 'static {
-    const PLURAL: &str;
-    /// Where it may be served, best first.
-    const PATHS: &[&str];
-    /// Whether a cluster may lack the kind altogether.
-    const OPTIONAL: bool = false;
-
-    fn metadata(&self) -> &Metadata;
+pub(super) fn parse(resource: Resource, json: &str) -> serde_json::Result<Object> {
+    Ok(match resource {
+        Resource::Nodes => Object::Node(serde_json::from_str::<Node>(json)?.into()),
+        Resource::Pools => Object::Pool(Box::new(serde_json::from_str::<ClusterCidr>(json)?.into())),
+        Resource::ServiceCidrs => Object::ServiceCidr(serde_json::from_str::<ServiceCidr>(json)?.into()),
+    })
 }
 
-#[derive(Debug, Default, Deserialize)]
+/// Of any object or list.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct MetadataOnly {
+    pub(super) metadata: BasicMetadata,
+}
+
+#[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Metadata {
-    pub(crate) uid: Uid,
-    pub(crate) name: String,
-    pub(crate) resource_version: String,
-    pub(crate) finalizers: Vec<String>,
-    labels: BTreeMap<String, String>,
-    annotations: Annotations,
+pub(super) struct BasicMetadata {
+    #[serde(deserialize_with = "version")]
+    pub(super) resource_version: Version,
+    pub(super) r#continue: String,
+    finalizers: Vec<String>,
     deletion_timestamp: Option<IgnoredAny>,
 }
 
-#[derive(Debug, Default, Deserialize)]
-struct Annotations {
-    #[serde(rename = "networking.x-k8s.io/cluster-cidr-uid")]
-    pool: Option<String>,
+impl From<MetadataOnly> for protocol::Metadata {
+    fn from(MetadataOnly { metadata }: MetadataOnly) -> Self {
+        let BasicMetadata { resource_version: version, finalizers, deletion_timestamp, .. } = metadata;
+        Self { version, finalizers, terminating: deletion_timestamp.is_some() }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    uid: Uid,
+    name: String,
+    #[serde(deserialize_with = "version")]
+    resource_version: Version,
+    finalizers: Vec<String>,
+    labels: BTreeMap<String, String>,
+    annotations: Annotations,
+    deletion_timestamp: Option<IgnoredAny>,
+    managed_fields: Vec<ManagedFields>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Node {
+struct Annotations {
+    #[serde(rename = "networking.x-k8s.io/cluster-cidr-uid")]
+    pool: Option<String>,
+    #[serde(rename = "networking.x-k8s.io/cluster-cidr-closed")]
+    closed: String,
+    #[serde(rename = "networking.x-k8s.io/cluster-cidr-reserved")]
+    reserved: String,
+    /// The kubelet's `--node-ip`, which is all there is until a cloud provider has filled in the status.
+    #[serde(rename = "alpha.kubernetes.io/provided-node-ip")]
+    provided_addresses: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ManagedFields {
+    manager: String,
+    fields_v1: Fields,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fields {
+    #[serde(rename = "f:spec")]
+    spec: SpecFields,
+}
+
+#[derive(Default, Deserialize)]
+struct SpecFields {
+    #[serde(rename = "f:podCIDR")]
+    pod_cidr: Option<IgnoredAny>,
+    #[serde(rename = "f:podCIDRs")]
+    pod_cidrs: Option<IgnoredAny>,
+}
+
+impl ManagedFields {
+    /// A person or a script may set a node's block too, and that is no reason to stop.
+    fn is_of_other_allocator(&self) -> bool {
+        let SpecFields { pod_cidr, pod_cidrs } = &self.fields_v1.spec;
+        let name = self.manager.as_str();
+        // node-ipam-controller's program was called `manager` up to v0.2.0. k3s has kube-controller-manager inside.
+        (pod_cidr.is_some() || pod_cidrs.is_some())
+            && (name.contains("controller-manager")
+                || name.contains("ipam-controller")
+                || ["manager", "k3s"].contains(&name))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Node {
     metadata: Metadata,
     spec: NodeSpec,
+    status: NodeStatus,
 }
 
 #[derive(Default, Deserialize)]
@@ -56,67 +121,80 @@ pub(crate) struct Node {
 struct NodeSpec {
     #[serde(rename = "podCIDRs")]
     pod_cidrs: Vec<String>,
+    taints: Vec<Taint>,
 }
 
-impl Resource for Node {
-    const PLURAL: &str = "nodes";
-    const PATHS: &[&str] = &[super::NODES];
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Taint {
+    key: String,
+}
 
-    fn metadata(&self) -> &Metadata {
-        &self.metadata
-    }
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeStatus {
+    addresses: Vec<NodeAddress>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeAddress {
+    address: String,
 }
 
 impl From<Node> for NodeView {
-    fn from(Node { metadata, spec }: Node) -> Self {
+    fn from(Node { metadata, spec, status }: Node) -> Self {
+        // Host names are among them, and do not parse.
+        let listed = status.addresses.iter().map(|entry| entry.address.as_str());
+        let provided = metadata.annotations.provided_addresses.split_terminator(',');
+        let addresses = listed.chain(provided).filter_map(parse_cidr_or_address).map(|it| it.addr());
+        let mut managers = metadata.managed_fields.into_iter();
         Self {
             uid: metadata.uid,
             name: metadata.name,
             version: metadata.resource_version,
             labels: metadata.labels,
             terminating: metadata.deletion_timestamp.is_some(),
+            uninitialized: spec.taints.iter().any(|taint| taint.key == UNINITIALIZED_TAINT),
+            addresses: addresses.collect(),
             blocks: (!spec.pod_cidrs.is_empty()).then(|| parse_all(&spec.pod_cidrs)),
             origin: metadata.annotations.pool,
+            other_allocator: managers.find(ManagedFields::is_of_other_allocator).map(|fields| fields.manager),
         }
-    }
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct ClusterCidr {
-    pub(crate) metadata: Metadata,
-    /// Parsed apart, so that one pool that cannot be read does not fail the list of all.
-    spec: Option<Box<RawValue>>,
-    pub(crate) status: ClusterCidrStatus,
-}
-
-impl ClusterCidr {
-    pub(crate) fn spec(&self) -> Result<ClusterCidrSpec, InvalidPool> {
-        let spec = self.spec.as_ref().ok_or(InvalidPool::NoRange)?;
-        serde_json::from_str(spec.get()).map_err(|error| InvalidPool::Unreadable(error.to_string()))
-    }
-
-    pub(crate) fn is_terminating(&self) -> bool {
-        self.metadata.deletion_timestamp.is_some()
-    }
-
-    pub(crate) fn has_finalizer(&self) -> bool {
-        self.metadata.finalizers.iter().any(|finalizer| finalizer == FINALIZER)
-    }
-}
-
-impl Resource for ClusterCidr {
-    const PLURAL: &str = "clustercidrs";
-    const PATHS: &[&str] = &[super::CLUSTER_CIDRS];
-
-    fn metadata(&self) -> &Metadata {
-        &self.metadata
     }
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct ServiceCidr {
+struct ClusterCidr {
+    metadata: Metadata,
+    /// Parsed apart, so that one pool that cannot be read does not fail the list of all.
+    spec: Option<Box<RawValue>>,
+    status: ClusterCidrStatus,
+}
+
+impl From<ClusterCidr> for PoolView {
+    fn from(ClusterCidr { metadata, spec, status }: ClusterCidr) -> Self {
+        let read = |spec: Box<RawValue>| {
+            serde_json::from_str(spec.get()).map_err(|error| InvalidPool::Unreadable(error.to_string()))
+        };
+        Self {
+            uid: metadata.uid,
+            name: metadata.name.into(),
+            version: metadata.resource_version,
+            finalizers: metadata.finalizers,
+            terminating: metadata.deletion_timestamp.is_some(),
+            closed: metadata.annotations.closed,
+            reserved: metadata.annotations.reserved,
+            spec: spec.ok_or(InvalidPool::NoRange).and_then(read),
+            status,
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ServiceCidr {
     metadata: Metadata,
     spec: ServiceCidrSpec,
 }
@@ -127,20 +205,16 @@ struct ServiceCidrSpec {
     cidrs: Vec<String>,
 }
 
-impl ServiceCidr {
-    pub(crate) fn ranges(&self) -> Vec<IpNet> {
-        parse_all(&self.spec.cidrs)
+impl From<ServiceCidr> for ServiceCidrView {
+    fn from(ServiceCidr { metadata, spec }: ServiceCidr) -> Self {
+        let is_default = metadata.name == "kubernetes";
+        Self { uid: metadata.uid, version: metadata.resource_version, is_default, ranges: parse_all(&spec.cidrs) }
     }
 }
 
-impl Resource for ServiceCidr {
-    const PLURAL: &str = "servicecidrs";
-    const PATHS: &[&str] = &["/apis/networking.k8s.io/v1/servicecidrs", "/apis/networking.k8s.io/v1beta1/servicecidrs"];
-    const OPTIONAL: bool = true;
-
-    fn metadata(&self) -> &Metadata {
-        &self.metadata
-    }
+/// Kubernetes promises that the versions of one resource are decimal numbers that grow with time.
+fn version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Version, D::Error> {
+    <&str>::deserialize(deserializer)?.parse().map_err(D::Error::custom)
 }
 
 /// The API server has validated these, with a parser that accepts no more than ours.
@@ -150,20 +224,45 @@ fn parse_all(cidrs: &[String]) -> Vec<IpNet> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use rstest::rstest;
+    use serde_json::{Value, json};
 
     use super::*;
+    use crate::protocol::{CLOSED_ANNOTATION, POOL_ANNOTATION, RESERVED_ANNOTATION};
+
+    fn node(json: &Value) -> NodeView {
+        serde_json::from_str::<Node>(&json.to_string()).unwrap().into()
+    }
 
     #[test]
-    fn a_served_node_is_read_with_its_origin() {
-        let node = json!({
-            "metadata": {"uid": "u", "deletionTimestamp": "now", "annotations": {POOL_ANNOTATION: "p"}},
-            "spec": {"podCIDRs": ["FD00::/64", "010.0.0.1/24"]},
-            "status": {"images": []},
-        });
-        let view = NodeView::from(serde_json::from_value::<Node>(node).unwrap());
+    fn a_served_node_is_read_with_its_origin_and_addresses() {
+        let annotations = json!({POOL_ANNOTATION: "p", "alpha.kubernetes.io/provided-node-ip": "10.9.0.2,fd09::2"});
+        let view = node(&json!({
+            "metadata": {"uid": "u", "resourceVersion": "7", "deletionTimestamp": "now", "annotations": annotations},
+            "spec": {"podCIDRs": ["FD00::/64", "010.0.0.1/24"], "taints": [{"key": UNINITIALIZED_TAINT}]},
+            "status": {"images": [], "addresses": [{"address": "node-1"}, {"address": "10.9.0.1"}]},
+        }));
         assert_eq!(view.blocks.unwrap(), ["fd00::/64".parse().unwrap(), "10.0.0.0/24".parse().unwrap()]);
-        assert_eq!(view.origin.as_deref(), Some("p"));
-        assert!(view.terminating);
+        assert_eq!(format!("{:?}", view.addresses), "[10.9.0.1, 10.9.0.2, fd09::2]");
+        assert_eq!((view.origin.as_deref(), view.version), (Some("p"), 7));
+        assert!(view.terminating && view.uninitialized);
+    }
+
+    #[rstest]
+    #[case("kube-controller-manager", "f:podCIDRs", true)]
+    #[case("node-ipam-controller", "f:podCIDR", true)]
+    #[case("kube-controller-manager", "f:taints", false)]
+    #[case("kubectl-patch", "f:podCIDRs", false)]
+    #[case("clustercidr-controller", "f:podCIDRs", false)]
+    fn another_allocator_is_told_from_a_person(#[case] manager: &str, #[case] field: &str, #[case] is_rival: bool) {
+        let fields = json!([{"manager": manager, "fieldsV1": {"f:spec": {field: {}}}}]);
+        assert_eq!(node(&json!({"metadata": {"managedFields": fields}})).other_allocator.is_some(), is_rival);
+    }
+
+    #[test]
+    fn a_pool_is_read_with_its_annotations() {
+        let json = json!({"metadata": {"annotations": {CLOSED_ANNOTATION: "a", RESERVED_ANNOTATION: "b"}}});
+        let Object::Pool(pool) = parse(Resource::Pools, &json.to_string()).unwrap() else { panic!("no pool") };
+        assert_eq!((&*pool.closed, &*pool.reserved, pool.spec), ("a", "b", Err(InvalidPool::NoRange)));
     }
 }

@@ -82,22 +82,24 @@ pub(super) fn spec_rules() -> Vec<Value> {
         )
     };
     let ipv6_host_bits = "(has(self.perNodeHostBitsIPv6) ? self.perNodeHostBitsIPv6 : self.perNodeHostBits)";
-    let mut rules = vec![
+    let unchanged =
+        ["perNodeHostBits", "perNodeHostBitsIPv6", "ipv4", "ipv6", "nodeSelector"].map(|field| match field {
+            "ipv4" | "ipv6" => format!("{} == {}", range("self", field), range("oldSelf", field)),
+            _ => format!(
+                "(has(self.{field}) ? has(oldSelf.{field}) && self.{field} == oldSelf.{field} : !has(oldSelf.{field}))"
+            ),
+        });
+    vec![
         rule(&format!("{ipv4} != '' || {ipv6} != ''"), "at least one of ipv4 and ipv6 is required"),
         rule(&format!("!has(self.perNodeHostBitsIPv6) || {ipv6} != ''"), "perNodeHostBitsIPv6 needs an ipv6 range"),
         rule(&fits("ipv4", "self.perNodeHostBits", 32), "a node's block must not be larger than the ipv4 range"),
         rule(&fits("ipv6", ipv6_host_bits, 128), "a node's block must not be larger than the ipv6 range"),
-    ];
-    for field in ["perNodeHostBits", "perNodeHostBitsIPv6", "ipv4", "ipv6", "nodeSelector"] {
-        let unchanged = match field {
-            "ipv4" | "ipv6" => format!("{} == {}", range("self", field), range("oldSelf", field)),
-            _ => format!(
-                "has(self.{field}) ? has(oldSelf.{field}) && self.{field} == oldSelf.{field} : !has(oldSelf.{field})"
-            ),
-        };
-        rules.push(rule(&unchanged, &format!("{field} is immutable: create another ClusterCIDR and delete this one")));
-    }
-    rules
+        // Every rule runs on each write of a finalizer too, which the first comparison settles.
+        rule(
+            &format!("self == oldSelf || {}", unchanged.join(" && ")),
+            "the spec is immutable: create another ClusterCIDR and delete this one",
+        ),
+    ]
 }
 
 pub(super) fn ipv4_rules() -> Vec<Value> {

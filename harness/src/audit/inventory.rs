@@ -1,230 +1,312 @@
-//! The little that an audit needs to know of nodes, ClusterCIDRs and ServiceCIDRs.
+//! The little that an audit keeps of each object: names, addresses, and what it says about the cluster.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Deserialize;
+use crate::model::cidr::{Cidr, Family};
+use crate::model::selector::{Labels, Term};
 
-use super::Holding;
-use crate::cidr::Cidr;
-use crate::pool::Pool;
-use crate::selector::{Labels, Term};
-use crate::yaml::Keep;
-
+/// A kind of object that an audit reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Sort {
     Node,
-    Pool,
-    Services,
+    Pod,
+    Service,
+    ConfigMap,
+    ClusterCidr,
+    ServiceCidr,
+    CiliumNode,
+    CiliumPool,
+    BlockAffinity,
+    CalicoPool,
+    OpenShiftNetwork,
+    /// Another kind, in which the user's target keeps blocks.
+    Own(usize),
 }
 
-impl Sort {
-    pub const ALL: [Self; 3] = [Self::Node, Self::Pool, Self::Services];
-
-    pub fn kind(self) -> &'static str {
-        match self {
-            Self::Node => "Node",
-            Self::Pool => "ClusterCIDR",
-            Self::Services => "ServiceCIDR",
-        }
-    }
-}
-
-/// The parts of a file that an [`Object`] is read from.
-pub(super) const WANTED: Keep = Keep::Objects(&[
-    ("apiVersion", Keep::All),
-    ("kind", Keep::All),
-    (
-        "metadata",
-        Keep::Fields(&[
-            ("name", Keep::All),
-            ("labels", Keep::All),
-            ("deletionTimestamp", Keep::All),
-            ("continue", Keep::All),
-        ]),
-    ),
-    ("spec", Keep::All),
-]);
-
-/// An object of any of the three sorts.
-#[derive(Clone, Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Object {
-    pub metadata: Metadata,
-    spec: Spec,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Metadata {
-    pub name: String,
-    pub resource_version: Option<String>,
-    labels: Labels,
-    deletion_timestamp: Option<String>,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    #[serde(rename = "podCIDR")]
-    pod_cidr: Option<String>,
-    #[serde(rename = "podCIDRs")]
-    pod_cidrs: Vec<String>,
-
-    ipv4: Option<String>,
-    ipv6: Option<String>,
-    per_node_host_bits: Option<i64>,
-    #[serde(rename = "perNodeHostBitsIPv6")]
-    per_node_host_bits_ipv6: Option<i64>,
-    /// Read later, since a lax CRD stores selectors that make no sense.
-    node_selector: Option<serde_json::Value>,
-
-    cidrs: Vec<String>,
-}
-
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Inventory {
-    pub(super) nodes: BTreeMap<String, Node>,
-    pub(super) pools: BTreeMap<String, StoredPool>,
-    pub(super) services: BTreeMap<String, Vec<Cidr>>,
-    /// Why the cluster would not list a sort.
-    pub(super) withheld: BTreeMap<Sort, String>,
+    /// By name, which is `namespace/name` where there is a namespace.
+    pub(super) records: BTreeMap<Sort, BTreeMap<String, Record>>,
+    /// The sorts of which the input has a list, if only an empty one.
+    pub(super) listed: BTreeSet<Sort>,
+    /// The sorts that the cluster would not list, each with the name of its resource.
+    pub(super) forbidden: BTreeMap<Sort, String>,
+    /// Why files in a folder could not be read.
+    pub(super) bad_files: Vec<String>,
+    pub(super) past_overlaps: Vec<PastOverlap>,
 }
 
-#[derive(Clone, PartialEq)]
+/// Two nodes that shared addresses until one was deleted.
+#[derive(Clone)]
+pub(super) struct PastOverlap {
+    pub deleted: (String, Cidr),
+    pub other: (String, Cidr),
+}
+
+#[derive(Clone)]
+pub(super) struct Record {
+    pub version: Option<u64>,
+    pub facts: Facts,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Facts {
+    pub body: Body,
+    pub statements: Box<[Statement]>,
+    pub claims: Box<[Claim]>,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub(super) enum Body {
+    #[default]
+    Nothing,
+    Node(Box<Node>),
+    /// A pod that has addresses of its own now.
+    Pod(Pod),
+    ClusterIps(Box<[Cidr]>),
+}
+
+#[derive(Clone, Default, PartialEq)]
 pub(super) struct Node {
+    pub uid: String,
+    /// `spec.podCIDRs`, in their order.
     pub blocks: Vec<Cidr>,
-    /// Blocks that are no CIDRs.
-    pub garbled: Vec<String>,
-    /// Its labels, if it waits for a block. Those of other nodes decide nothing, and would take most of the memory.
-    pub waiting: Option<Labels>,
+    pub internal: Vec<Cidr>,
+    pub external: Vec<Cidr>,
+    pub max_pods: Option<u32>,
+    /// Only if it has no block. Those of other nodes decide nothing, and would take most of the memory.
+    pub labels: Labels,
+    /// It is being deleted, or is no machine.
+    pub needs_no_block: bool,
 }
 
 #[derive(Clone, PartialEq)]
-pub(super) struct StoredPool {
-    /// Nothing if its ranges cannot be made out.
-    pub offer: Option<Offer>,
-    pub flaw: Option<String>,
+pub(super) struct Pod {
+    pub node: Box<str>,
+    pub addresses: Box<[Cidr]>,
+}
+
+/// Where blocks are kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize)]
+pub(super) enum Store {
+    Spec,
+    CiliumNode,
+    CiliumAnnotation,
+    Calico,
+    Ovn,
+    Own,
+}
+
+/// Whose pools blocks come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Allocator {
+    /// Whatever writes `spec.podCIDRs`.
+    Kubernetes,
+    Cilium,
+    Calico,
+    Ovn,
+    Own,
+}
+
+/// A block of any store. Those of `spec.podCIDRs` are claims only if they are no CIDRs.
+#[derive(Clone, PartialEq)]
+pub(super) struct Claim {
+    pub store: Store,
+    /// The node's name, or the object's if it names none.
+    pub holder: String,
+    pub has_node: bool,
+    /// Or else words for what stands in its place.
+    pub block: Result<Cidr, String>,
+}
+
+/// What an object says about the cluster as a whole.
+#[derive(Clone, PartialEq)]
+pub(super) enum Statement {
+    Pool(Pool),
+    InvalidPool {
+        name: String,
+        flaw: String,
+    },
+    Manager(Manager),
+    ServiceRanges(Authority, Ranges),
+    Reserved(Ranges),
+    /// A program takes it that all pods have addresses in these ranges.
+    Expects(Consumer, Ranges),
+    Plugin(Plugin),
+    /// Words for a value that should hold addresses, and cannot be made out.
+    Illegible(String),
 }
 
 #[derive(Clone, PartialEq)]
-pub(super) struct Offer {
-    pub pool: Pool,
-    /// It serves no more nodes: it is being deleted, or has a flaw.
+pub(super) struct Ranges {
+    pub source: String,
+    pub cidrs: Vec<Cidr>,
+}
+
+/// How far a statement can be trusted, the most first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Authority {
+    /// It is what the program that decides is running with.
+    Running,
+    /// It is what another program was told, or what an installer noted.
+    Noted,
+    /// It is a distribution's default, which counts unless the cluster contradicts it.
+    Default,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Consumer {
+    Flannel,
+    Kindnet,
+    KubeProxy,
+    /// It has the first of the ranges, and does not mind the others.
+    GkeProxy,
+    Kubeadm,
+}
+
+/// A sign of the network plug-in that a cluster runs.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Plugin {
+    /// One that takes pods' addresses from `spec.podCIDRs`.
+    UsesSpec,
+    /// flannel's annotations, which stay when it is replaced.
+    FlannelTraces,
+    Calico,
+    Cilium,
+    CiliumMode(CiliumMode),
+    CiliumWithout(Family),
+    Ovn,
+    /// One that gives nodes no blocks.
+    Blockless(&'static str),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum CiliumMode {
+    Kubernetes,
+    ClusterPool,
+    MultiPool,
+    /// Pods' addresses come from a cloud.
+    Cloud,
+    /// They come from another plug-in.
+    Chained,
+}
+
+/// The settings of kube-controller-manager's allocator.
+#[derive(Clone, PartialEq)]
+pub(super) struct Manager {
+    pub source: String,
+    pub authority: Authority,
+    pub allocates: bool,
+    pub ranges: Vec<Cidr>,
+    pub mask: Option<u8>,
+    pub mask_ipv4: Option<u8>,
+    pub mask_ipv6: Option<u8>,
+    pub services: Vec<Cidr>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Pool {
+    pub name: String,
+    pub allocator: Allocator,
+    /// A node gets a block of each family that they have.
+    pub ranges: Vec<Range>,
+    pub selector: Vec<Term>,
+    /// It serves no more nodes.
     pub closed: bool,
+    /// It is an object of its own, so its nodes may be older than it is.
+    pub is_object: bool,
 }
 
-/// What came of putting an object in the inventory.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Put {
-    New,
-    Same,
-    Changed,
+pub(super) struct Range {
+    pub cidr: Cidr,
+    /// The prefix length of a block.
+    pub mask: u8,
+    pub mask_source: MaskSource,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum MaskSource {
+    Stated,
+    Default,
+    /// It is that of most blocks.
+    Guessed,
 }
 
 impl Inventory {
-    pub(super) fn put(&mut self, sort: Sort, object: Object) -> Result<Put, String> {
-        fn put<T: Clone + PartialEq>(all: &mut BTreeMap<String, T>, name: String, value: T) -> Put {
-            all.insert(name, value.clone()).map_or(Put::New, |old| if old == value { Put::Same } else { Put::Changed })
-        }
-        let name = object.metadata.name.clone();
-        Ok(match sort {
-            Sort::Node => put(&mut self.nodes, name, object.into_node()),
-            Sort::Pool => put(&mut self.pools, name, object.into_pool()),
-            Sort::Services => {
-                let ranges = object.spec.cidrs.iter().map(|text| range(text)).collect::<Result<_, _>>()?;
-                put(&mut self.services, name, ranges)
-            }
-        })
+    pub(super) fn get(&self, sort: Sort, name: &str) -> Option<&Record> {
+        self.records.get(&sort)?.get(name)
+    }
+
+    pub(super) fn of(&self, sort: Sort) -> impl Iterator<Item = (&str, &Record)> {
+        self.records.get(&sort).into_iter().flatten().map(|(name, record)| (name.as_str(), record))
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &Record> {
+        self.records.values().flat_map(BTreeMap::values)
+    }
+
+    pub(super) fn put(&mut self, sort: Sort, name: String, record: Record) {
+        self.records.entry(sort).or_default().insert(name, record);
     }
 
     pub(super) fn remove(&mut self, sort: Sort, name: &str) {
-        match sort {
-            Sort::Node => drop(self.nodes.remove(name)),
-            Sort::Pool => drop(self.pools.remove(name)),
-            Sort::Services => drop(self.services.remove(name)),
-        }
-    }
-
-    /// Takes all that is known of one sort from another inventory.
-    pub(super) fn replace(&mut self, sort: Sort, mut listed: Self) {
-        match sort {
-            Sort::Node => self.nodes = listed.nodes,
-            Sort::Pool => self.pools = listed.pools,
-            Sort::Services => self.services = listed.services,
-        }
-        self.withheld.remove(&sort);
-        self.withheld.append(&mut listed.withheld);
-    }
-
-    /// Sorted, so that each block comes just before those inside it.
-    pub(super) fn holdings(&self) -> Vec<Holding<'_>> {
-        let all = self.nodes.iter().flat_map(|(node, it)| it.blocks.iter().map(move |&block| Holding { block, node }));
-        let mut holdings: Vec<_> = all.collect();
-        holdings.sort_unstable();
-        holdings
+        self.records.entry(sort).or_default().remove(name);
     }
 }
 
-impl Object {
-    /// The API server leaves `kind` out of a list's items.
-    pub fn likely_sort(&self) -> Sort {
-        match &self.spec {
-            Spec { per_node_host_bits: Some(_), .. } => Sort::Pool,
-            Spec { cidrs, .. } if !cidrs.is_empty() => Sort::Services,
-            _ => Sort::Node,
-        }
+impl Record {
+    pub fn node(&self) -> Option<&Node> {
+        if let Body::Node(node) = &self.facts.body { Some(node) } else { None }
     }
 
-    fn into_node(self) -> Node {
-        let (mut blocks, mut garbled) = (Vec::new(), Vec::new());
-        for text in self.spec.pod_cidrs.into_iter().chain(self.spec.pod_cidr).filter(|text| !text.is_empty()) {
-            match range(&text) {
-                Ok(block) if !blocks.contains(&block) => blocks.push(block),
-                Err(_) if !garbled.contains(&text) => garbled.push(text),
-                _ => {}
-            }
-        }
-        let waits = blocks.is_empty() && garbled.is_empty() && self.metadata.deletion_timestamp.is_none();
-        Node { blocks, garbled, waiting: waits.then_some(self.metadata.labels) }
-    }
-
-    fn into_pool(self) -> StoredPool {
-        let mut pool = match self.spec.ranges_and_sizes(self.metadata.name) {
-            Ok(pool) => pool,
-            Err(flaw) => return StoredPool { offer: None, flaw: Some(flaw) },
-        };
-        let terms =
-            self.spec.node_selector.map_or(Ok(None), |it| Option::<Vec<Term>>::deserialize(&it["nodeSelectorTerms"]));
-        let flaw = terms.as_ref().err().map(|error| format!("its selector is wrong: {error}"));
-        pool.selector = terms.ok().flatten();
-        let flaw = flaw.or_else(|| pool.flaw());
-        let closed = flaw.is_some() || self.metadata.deletion_timestamp.is_some();
-        StoredPool { offer: Some(Offer { pool, closed }), flaw }
+    /// Whether `other` is a later state of this object. A node with another UID may be of another cluster.
+    pub fn is_superseded_by(&self, other: &Self) -> bool {
+        self.version.zip(other.version).is_some_and(|(this, other)| this < other)
+            && self.node().map(|node| &node.uid) == other.node().map(|node| &node.uid)
     }
 }
 
-impl Spec {
-    fn ranges_and_sizes(&self, name: String) -> Result<Pool, String> {
-        let optional = |text: &Option<String>| text.as_deref().filter(|text| !text.is_empty()).map(range).transpose();
-        let size = |bits: i64| u8::try_from(bits).map_err(|_| format!("{bits} is no number of host bits"));
-        let pool = Pool {
-            name,
-            ipv4: optional(&self.ipv4)?,
-            ipv6: optional(&self.ipv6)?,
-            host_bits: size(self.per_node_host_bits.ok_or("it has no perNodeHostBits")?)?,
-            host_bits_ipv6: self.per_node_host_bits_ipv6.map(size).transpose()?,
-            selector: None,
-            finalizers: Vec::new(),
-            via_flags: false,
-        };
-        if pool.ranges().next().is_none() {
-            return Err("it has no range".into());
-        }
-        pool.flaw().map_or(Ok(pool), Err)
+impl Node {
+    pub fn addresses(&self) -> impl Iterator<Item = Cidr> {
+        self.internal.iter().chain(&self.external).copied()
     }
 }
 
-/// Stored ranges mean what they mean to Kubernetes, however they are spelled.
-fn range(text: &str) -> Result<Cidr, String> {
-    Cidr::lenient(text.trim()).map(|spelled| spelled.cidr).ok_or_else(|| format!("{text:?} is not a CIDR"))
+impl Manager {
+    pub fn ranges_with_masks(&self) -> Vec<Range> {
+        let mask = |cidr: Cidr| if cidr.family() == Family::Ipv4 { self.mask_ipv4 } else { self.mask_ipv6 };
+        self.ranges
+            .iter()
+            .map(|&cidr| Range::new(cidr, mask(cidr).or(self.mask.filter(|_| self.ranges.len() == 1))))
+            .collect()
+    }
+}
+
+impl Pool {
+    /// An open pool for all nodes.
+    pub fn new(name: impl Into<String>, allocator: Allocator, ranges: Vec<Range>) -> Self {
+        Self { name: name.into(), allocator, ranges, selector: Vec::new(), closed: false, is_object: false }
+    }
+
+    pub fn selects(&self, node: &str, labels: &Labels) -> bool {
+        self.selector.is_empty() || self.selector.iter().any(|term| term.matches(node, labels))
+    }
+
+    pub fn families(&self) -> BTreeSet<Family> {
+        self.ranges.iter().map(|range| range.cidr.family()).collect()
+    }
+}
+
+impl Range {
+    /// Without a mask, blocks have kube-controller-manager's default size.
+    pub fn new(cidr: Cidr, mask: Option<u8>) -> Self {
+        let default = if cidr.family() == Family::Ipv4 { 24 } else { 64 };
+        let mask_source = if mask.is_some() { MaskSource::Stated } else { MaskSource::Default };
+        Self { cidr, mask: mask.unwrap_or(default), mask_source }
+    }
+
+    pub fn holds_a_block(self) -> bool {
+        (self.cidr.prefix()..=self.cidr.family().bits()).contains(&self.mask)
+    }
 }

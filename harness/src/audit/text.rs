@@ -5,17 +5,13 @@ use std::fmt;
 
 use console::style;
 
+use super::Audit;
+use super::finding::Finding;
 use super::usage::Usage;
-use super::{Audit, Finding, Holding};
-use crate::report::printable;
+use super::words::counted;
+use crate::report::{self, printable};
 
-const MOST_OF_A_KIND: usize = 50;
-
-impl fmt::Display for Holding<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "node {} holds {}", self.node, self.block)
-    }
-}
+pub(super) const MOST_OF_A_KIND: usize = 50;
 
 impl fmt::Display for Audit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -29,24 +25,60 @@ impl fmt::Display for Audit {
             list(f, &style("at risk:").red().bold(), &proposal.risks)?;
             writeln!(f)?;
         }
-        let totals = [(self.nodes, "node"), (self.violations.len(), "violation"), (self.warnings.len(), "warning")];
-        let [nodes, violations, warnings] = totals.map(|(count, noun)| counted(count, noun));
-        write!(f, "{nodes}: {violations}, {warnings}")?;
-        self.proposal.iter().try_for_each(|it| write!(f, ", {} at risk", counted(it.nodes_at_risk.len(), "node")))
+        self.scope().iter().try_for_each(|scope| writeln!(f, "{} {scope}", style("checked:").dim()))?;
+        f.write_str(&self.summary())
     }
 }
 
 impl Audit {
+    /// What there was to check, if anything.
+    pub(super) fn scope(&self) -> Option<String> {
+        let parts = [
+            (self.blocks, format!("{} in {}", counted(self.blocks, "block"), self.stores.join(" and "))),
+            (self.pods, format!("the addresses of {}", counted(self.pods, "pod"))),
+            (self.cluster_ips, counted(self.cluster_ips, "ClusterIP")),
+        ];
+        let parts: Vec<_> = parts.into_iter().filter(|part| part.0 > 0).map(|part| part.1).collect();
+        (!parts.is_empty()).then(|| parts.join(", "))
+    }
+
+    /// Without blocks, finding nothing does not mean that there are no violations.
+    pub(super) fn summary(&self) -> String {
+        let counts = [(self.violations.len(), "violation"), (self.warnings.len(), "warning")];
+        let shown = counts.into_iter().filter(|&(count, _)| count > 0 || self.blocks > 0);
+        let mut parts: Vec<_> = shown.map(|(count, noun)| counted(count, noun)).collect();
+        if self.blocks == 0 {
+            parts.push(match (parts.is_empty(), self.pods) {
+                (true, 0) => "no block was found, so nothing was checked".into(),
+                (true, _) => "no block was found to check; the pods' addresses show no fault".into(),
+                (false, _) => "no block was found to check".into(),
+            });
+        }
+        if let Some(proposal) = &self.proposal {
+            let at_risk = proposal.nodes_at_risk.len();
+            parts.push(match proposal.controller_manager_starts {
+                Some(false) => format!("{} at risk: kube-controller-manager will not start", counted(at_risk, "node")),
+                _ if at_risk == 0 && !proposal.risks.is_empty() => counted(proposal.risks.len(), "risk"),
+                _ => format!("{} at risk", counted(at_risk, "node")),
+            });
+        }
+        format!("{}: {}", counted(self.nodes, "node"), parts.join(", "))
+    }
+
     /// A line for each finding that has come or gone, and for each pool whose use has changed.
     pub fn changes_since(&self, earlier: &Self) -> Vec<String> {
         let mut lines = Vec::new();
+        let remaining: HashSet<_> = self.findings().chain(self.risks()).flat_map(Finding::subjects).collect();
         for (word, now, before) in [
             ("violation", &*self.violations, &*earlier.violations),
             ("warning", &self.warnings, &earlier.warnings),
             ("at risk", self.risks(), earlier.risks()),
         ] {
-            lines.extend(missing_from(before, now).map(|finding| format!("{word}: {}", line(&finding.message))));
-            lines.extend(missing_from(now, before).map(|finding| format!("resolved: {}", line(&finding.message))));
+            let came = |it: &Finding| format!("{word}: {}; cure: {}", line(&it.message), line(&it.cure));
+            lines.extend(missing_from(before, now).map(came));
+            // A finding that has only spread to more nodes is not resolved.
+            let went = missing_from(now, before).filter(|it| !it.subjects().iter().all(|it| remaining.contains(it)));
+            lines.extend(went.map(|finding| format!("resolved: {}", line(&finding.message))));
         }
         lines.extend(
             missing_from(&earlier.not_checked, &self.not_checked).map(|it| format!("not checked: {}", line(it))),
@@ -57,17 +89,27 @@ impl Audit {
     }
 }
 
+impl Usage {
+    /// Rounded down, so that 100% means full.
+    pub fn fullness(&self) -> String {
+        let percent =
+            ((self.used as f64 / self.capacity as f64 * 100.0) as u8).min(if self.free == 0 { 100 } else { 99 });
+        self.unusable.map_or_else(|| format!("{percent}%"), |cause| format!("- ({cause})"))
+    }
+}
+
 fn missing_from<'a, T: Eq + std::hash::Hash>(these: &'a [T], all: &'a [T]) -> impl Iterator<Item = &'a T> {
     let these: HashSet<&T> = these.iter().collect();
     all.iter().filter(move |it| !these.contains(it))
 }
 
 fn list(f: &mut fmt::Formatter<'_>, word: &dyn fmt::Display, findings: &[Finding]) -> fmt::Result {
-    for group in findings.chunk_by(|a, b| a.kind == b.kind) {
+    for group in findings.chunk_by(|a, b| a.kind == b.kind && a.cure == b.cure) {
         group.iter().take(MOST_OF_A_KIND).try_for_each(|finding| writeln!(f, "{word} {}", line(&finding.message)))?;
         if group.len() > MOST_OF_A_KIND {
             writeln!(f, "  and {} more like these; --output json lists all", group.len() - MOST_OF_A_KIND)?;
         }
+        writeln!(f, "  {} {}", style("cure:").green(), line(&group[0].cure))?;
     }
     Ok(())
 }
@@ -77,34 +119,14 @@ fn table(f: &mut fmt::Formatter<'_>, pools: &[Usage]) -> fmt::Result {
         return Ok(());
     }
     let row = |it: &Usage| {
-        // Rounded down, so that 100% means full.
-        let percent = ((it.used as f64 / it.capacity as f64 * 100.0) as u8).min(if it.free == 0 { 100 } else { 99 });
         let name = format!("{}{}", line(&it.name), if it.closed { " (closed)" } else { "" });
-        [
-            name,
-            it.range.to_string(),
-            format!("/{}", it.mask),
-            it.used.to_string(),
-            it.free.to_string(),
-            format!("{percent}%"),
-        ]
+        [name, it.range.to_string(), format!("/{}", it.mask), it.used.to_string(), it.free.to_string(), it.fullness()]
     };
     let head = ["POOL", "RANGE", "BLOCK", "USED", "FREE", "FULL"].map(String::from);
-    let rows: Vec<_> = [head].into_iter().chain(pools.iter().map(row)).collect();
-    let widths: [usize; 6] =
-        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
-    for row in &rows {
-        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        writeln!(f, "{}", cells.join("   ").trim_end())?;
-    }
-    Ok(())
+    writeln!(f, "{}", report::table([head].into_iter().chain(pools.iter().map(row))))
 }
 
 /// A name from a file must not pass for a line of the audit.
 fn line(text: &str) -> String {
     printable(text).replace('\n', " ")
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -6,12 +6,12 @@ use std::time::Instant;
 use serde::Serialize;
 
 use crate::checker::{Verdict, judge};
-use crate::cidr::{Cidr, Family};
-use crate::error::{Context, Error, Result};
-use crate::history::{Event, Header, History, NodeState, Record, Verb};
-use crate::pool::Pool;
-use crate::selector::Labels;
-use crate::yaml::API_VERSION;
+use crate::model::cidr::{Cidr, Family};
+use crate::model::error::{Context, Error, Result};
+use crate::model::history::{Event, Header, History, NodeState, Record, Verb};
+use crate::model::pool::Pool;
+use crate::model::selector::Labels;
+use crate::spec::yaml::API_VERSION;
 
 /// How many nodes exist at once. Each further one replaces the oldest.
 const LIVE_NODES: usize = 50_000;

@@ -5,10 +5,9 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::Workload;
-use crate::checker::{Verdict, Violation};
+use crate::checker::{ClusterFacts, Outcome, Verdict, Violation};
 use crate::cluster::Backend;
-use crate::report::{ClusterFacts, Outcome};
-use crate::yaml::API_VERSION;
+use crate::spec::yaml::API_VERSION;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -1,30 +1,22 @@
 //! Reads what has been spent so far: CPU and memory from Linux's /proc, and requests from the API server's metrics.
 
-use std::fs;
-
-use crate::error::{Context, Result};
-use crate::runner::api::ApiContext;
-
-/// The unit of times in /proc, whatever the kernel's own tick.
-const TICKS_PER_SECOND: f64 = 100.0;
+use crate::cluster::api::ApiContext;
+use crate::model::error::{Context, Result};
 
 /// Programs, with all that they have started.
 pub(super) struct Processes(Vec<Process>);
 
-#[derive(Debug, PartialEq)]
 struct Process {
     id: u32,
     parent: u32,
     /// Its own, and those of its children that have ended.
-    ticks: u64,
+    cpu_seconds: f64,
+    peak_bytes: Option<u64>,
 }
 
 impl Processes {
     pub fn under(roots: &[u32]) -> Self {
-        let ids = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let ids = ids.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        let (mut family, mut others): (Vec<_>, Vec<_>) =
-            ids.filter_map(Process::read).partition(|process| roots.contains(&process.id));
+        let (mut family, mut others): (Vec<_>, Vec<_>) = all_processes().partition(|it| roots.contains(&it.id));
         let mut visited = 0;
         while let Some(parent) = family.get(visited).map(|process| process.id) {
             family.extend(others.extract_if(.., |process| process.parent == parent));
@@ -35,37 +27,37 @@ impl Processes {
 
     /// The harness alone: the control plane and the target are its children.
     pub fn harness() -> Self {
-        Self(Vec::from_iter(Process::read(std::process::id())))
+        Self(all_processes().filter(|process| process.id == std::process::id()).collect())
     }
 
     /// `None` if the processes cannot be seen.
     pub fn cpu_seconds(&self) -> Option<f64> {
-        let ticks = self.0.iter().map(|process| process.ticks).reduce(|sum, ticks| sum + ticks)?;
-        Some(ticks as f64 / TICKS_PER_SECOND)
+        self.0.iter().map(|process| process.cpu_seconds).reduce(|sum, seconds| sum + seconds)
     }
 
     /// The sum of their highest resident sizes.
     pub fn peak_bytes(&self) -> Option<u64> {
-        let peak = |process: &Process| {
-            let status = fs::read_to_string(format!("/proc/{}/status", process.id)).ok()?;
-            let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-            Some(line.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
-        };
-        self.0.iter().filter_map(peak).reduce(|sum, bytes| sum + bytes)
+        self.0.iter().filter_map(|process| process.peak_bytes).reduce(|sum, bytes| sum + bytes)
     }
 }
 
-impl Process {
-    fn read(id: u32) -> Option<Self> {
-        Self::parse(id, &fs::read_to_string(format!("/proc/{id}/stat")).ok()?)
-    }
+#[cfg(target_os = "linux")]
+fn all_processes() -> impl Iterator<Item = Process> {
+    procfs::process::all_processes().into_iter().flatten().flatten().filter_map(|process| {
+        let stat = process.stat().ok()?;
+        let ticks = (stat.utime + stat.stime) as f64 + (stat.cutime + stat.cstime) as f64;
+        Some(Process {
+            id: stat.pid.cast_unsigned(),
+            parent: stat.ppid.cast_unsigned(),
+            cpu_seconds: ticks / procfs::ticks_per_second() as f64,
+            peak_bytes: process.status().ok().and_then(|status| Some(status.vmhwm? * 1024)),
+        })
+    })
+}
 
-    /// See proc_pid_stat(5). The second field is the program's name, which may hold anything.
-    fn parse(id: u32, stat: &str) -> Option<Self> {
-        let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
-        Some(Self { id, parent: field(4)?.try_into().ok()?, ticks: (14..=17).map(field).sum::<Option<u64>>()? })
-    }
+#[cfg(not(target_os = "linux"))]
+fn all_processes() -> impl Iterator<Item = Process> {
+    std::iter::empty()
 }
 
 /// What the API server has counted since its start.
@@ -114,12 +106,6 @@ impl Requests {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_name_with_brackets_does_not_shift_the_fields() {
-        let stat = "42 (a) 1 (b) S 7 42 42 0 -1 4194560 100 0 0 0 1000 200 30 4 20 0 1 0 12345";
-        assert_eq!(Process::parse(42, stat), Some(Process { id: 42, parent: 7, ticks: 1234 }));
-    }
 
     #[test]
     fn only_the_targets_requests_and_writes_to_nodes_count() {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::figures::{Benchmark, Figures, Latency};
-use crate::report::printable;
+use crate::report::{printable, table};
 
 /// Its name, how many decimals to show, and its value.
 type Row = (&'static str, usize, fn(&Figures) -> Option<f64>);
@@ -27,7 +27,7 @@ const ROWS: [Row; 15] = [
 ];
 
 impl Benchmark {
-    fn table(&self) -> Vec<Vec<String>> {
+    fn rows(&self) -> Vec<Vec<String>> {
         let first_target = self.trials.iter().position(|trial| !trial.baseline);
         let heading = std::iter::once(String::new()).chain(self.trials.iter().map(|trial| printable(&trial.name)));
         let mut table = vec![heading.collect()];
@@ -60,14 +60,7 @@ impl fmt::Display for Benchmark {
         }
         self.cluster.iter().try_for_each(|cluster| write!(f, ", Kubernetes {}", cluster.kubernetes))?;
         self.cores.iter().try_for_each(|cores| write!(f, ", {cores} cores"))?;
-        writeln!(f)?;
-
-        let table = self.table();
-        let width = |column: usize| table.iter().map(|row| row[column].chars().count()).max().unwrap_or_default();
-        for row in &table {
-            let cells = row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}", width(column)));
-            write!(f, "\n{}", cells.collect::<Vec<_>>().join("   ").trim_end())?;
-        }
+        write!(f, "\n\n{}", table(self.rows()))?;
         for trial in &self.trials {
             let Some(figures) = &trial.figures else {
                 write!(f, "\n\n{}", trial.outcome)?;

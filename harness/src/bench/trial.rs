@@ -12,53 +12,57 @@ use super::figures::{Figures, Latency, Trial};
 use super::meter::{Processes, Requests};
 use super::workload::Layout;
 use super::{Workload, realistic};
-use crate::duration::Period;
-use crate::error::Result;
-use crate::history::Event;
-use crate::runner::api::{self, ApiContext};
-use crate::runner::{Played, Rig, Stage, Stop};
-use crate::scenario::{Scenario, StartTarget, Step, WrittenStep};
+use crate::cluster::api::{self, ApiContext};
+use crate::model::duration::Period;
+use crate::model::error::Result;
+use crate::model::history::Event;
+use crate::runner::steps::{LifecycleStep, NodeStep, StartTarget, Step};
+use crate::runner::{Played, RunConfig, ScenarioRun, Stop};
+use crate::spec::scenario::{Scenario, WrittenStep};
 
 const BASELINE_WRITES_AT_ONCE: usize = 32;
 
 pub(crate) struct Contender {
     /// What tables call it.
     pub name: String,
-    pub rig: Rig,
+    pub config: RunConfig,
     /// Whether the harness writes the blocks itself, and the target stays down.
     pub baseline: bool,
 }
 
 /// `number` keeps the logs of namesakes apart.
 pub(crate) async fn run_trial(
-    Contender { name, mut rig, baseline }: Contender,
+    Contender { name, mut config, baseline }: Contender,
     number: usize,
     workload: Workload,
     on_phase: impl Fn(&str),
 ) -> Result<Trial> {
-    let layout = workload.layout(&rig.target.file)?;
-    rig.bypass_proxy = true;
-    let target = &mut rig.target.file;
+    let layout = workload.layout(&config.target.file)?;
+    config.bypass_proxy = true;
+    let target = &mut config.target.file;
     if workload.realistic {
         let own = target.node.take().unwrap_or_else(|| json!({}));
         api::overlay(target.node.insert(realistic::node()), own);
     }
     if baseline {
-        target.blocks = None;
+        target.blocks = Default::default();
     }
     // A scenario that has this step leaves the start of the target to it.
-    let start = WrittenStep { step: Step::StartTarget(StartTarget { wait: false }), text: "startTarget".into() };
+    let start = WrittenStep {
+        step: Step::Lifecycle(LifecycleStep::StartTarget(StartTarget { wait: false })),
+        text: "startTarget".into(),
+    };
     let folder = format!("bench-{number}-{}", if baseline { "baseline" } else { &target.name });
     let scenario = Scenario { pools: layout.pools.clone(), steps: vec![start.clone()], ..Scenario::blank(&folder) };
 
     on_phase("starting a cluster");
-    let mut stage = Stage::open(&Arc::new(rig), &scenario).await?;
+    let mut scenario_run = ScenarioRun::open(&Arc::new(config), &scenario).await?;
     // The next contender must not inherit this one's garbage.
-    stage.reusable = false;
-    stage.begin().await;
+    scenario_run.made.spoil_cluster();
+    scenario_run.begin().await;
     let mut figures = Figures::default();
-    let measure = async |stage: &mut Stage| {
-        let mut run = Run { stage, workload, layout };
+    let measure = async |scenario_run: &mut ScenarioRun| {
+        let mut run = Run { scenario_run, workload, layout };
         on_phase("adding nodes");
         run.add(0..workload.nodes).await?;
         on_phase("serving them");
@@ -73,13 +77,13 @@ pub(crate) async fn run_trial(
         }
         Ok(())
     };
-    stage.attempt(measure).await;
+    scenario_run.attempt(measure).await;
     on_phase("judging");
-    Ok(Trial::new(name, baseline, stage.close().await?, figures))
+    Ok(Trial::new(name, baseline, scenario_run.close().await?, figures))
 }
 
 struct Run<'a> {
-    stage: &'a mut Stage,
+    scenario_run: &'a mut ScenarioRun,
     workload: Workload,
     layout: Layout,
 }
@@ -87,19 +91,19 @@ struct Run<'a> {
 impl Run<'_> {
     /// Serves the nodes that wait: by the step that starts the target, or without one, by the baseline's writes.
     async fn burst(&mut self, start: Option<&Step>) -> Played<Figures> {
-        let (client, nodes) = (self.stage.site().kinds.client.clone(), self.workload.nodes);
-        let control_plane = self.stage.site().cluster.process_ids();
+        let (client, nodes) = (self.scenario_run.prepared().discovery.client.clone(), self.workload.nodes);
+        let control_plane = self.scenario_run.prepared().cluster.process_ids();
         let cpu = || [Processes::under(&control_plane), Processes::harness()].map(|it| it.cpu_seconds());
         let (requests_before, cpu_before, began) = (Requests::read(&client).await?, cpu(), Instant::now());
         match start {
-            Some(start) => self.stage.perform(start).await?,
+            Some(start) => self.scenario_run.perform(start).await?,
             None => self.write_blocks().await?,
         }
         let served = self.await_served(0..nodes).await?;
-        let (target, cpu_after) = (Processes::under(&self.stage.replicas.process_ids()), cpu());
+        let (target, cpu_after) = (Processes::under(&self.scenario_run.replicas.process_ids()), cpu());
         let peak_memory_bytes = target.peak_bytes();
         // A write is counted when it has been answered, and a second one to the same node may follow.
-        sleep(self.stage.rig().target.file.quiet()).await;
+        sleep(self.scenario_run.config().target.file.quiet()).await;
         let requests = Requests::read(&client).await?;
 
         let times: Vec<Duration> = served.into_iter().map(|at| at - began).collect();
@@ -121,7 +125,8 @@ impl Run<'_> {
 
     /// What a script would send: a merge patch with the block, and nothing else.
     async fn write_blocks(&self) -> Result<()> {
-        let (nodes, recorder, layout) = (&self.stage.site().kinds.nodes(), &self.stage.recorder, &self.layout);
+        let (nodes, recorder, layout) =
+            (&self.scenario_run.prepared().discovery.nodes(), &self.scenario_run.recorder, &self.layout);
         let write = |number: usize| async move {
             let (name, blocks) = (layout.name_of(number), Vec::from_iter(layout.block_of(number).map(String::from)));
             let patch = json!({"spec": {"podCIDR": blocks.first(), "podCIDRs": blocks}});
@@ -150,15 +155,15 @@ impl Run<'_> {
         let waiting = capacity..capacity + self.workload.samples;
         self.add(waiting.clone()).await?;
         let waiting: Vec<String> = waiting.map(|number| self.layout.name_of(number)).collect();
-        let (mut times, began, rig) = (Vec::new(), Instant::now(), self.stage.rig());
-        let patience = rig.patience;
+        let (mut times, began, config) = (Vec::new(), Instant::now(), self.scenario_run.config());
+        let patience = config.patience;
         // By then the target has found each of them unservable.
-        sleep(rig.target.file.quiet()).await;
+        sleep(config.target.file.quiet()).await;
         while self.wants_more(&times, began) {
             let (freed, asked) = (times.len(), Instant::now());
-            self.stage.perform(&Step::DeleteNodes(vec![self.layout.name_of(freed)])).await?;
+            self.scenario_run.perform(&Step::Nodes(NodeStep::DeleteNodes(vec![self.layout.name_of(freed)]))).await?;
             let mut served = Vec::new();
-            let one_more = self.stage.observer.until(|view| {
+            let one_more = self.scenario_run.observer.until(|view| {
                 served = waiting.iter().filter_map(|name| view.served_at(name)).collect();
                 served.len() > freed
             });
@@ -172,23 +177,23 @@ impl Run<'_> {
 
     /// A slow target gives fewer samples, rather than a run without end.
     fn wants_more(&self, times: &[Duration], began: Instant) -> bool {
-        times.len() < self.workload.samples && began.elapsed() < self.stage.rig().patience
+        times.len() < self.workload.samples && began.elapsed() < self.scenario_run.config().patience
     }
 
     fn added(&self) -> usize {
-        self.stage.roster.added()
+        self.scenario_run.expected.added()
     }
 
     async fn add(&mut self, numbers: Range<usize>) -> Played {
         for step in self.layout.steps_adding(numbers) {
-            self.stage.perform(&step).await?;
+            self.scenario_run.perform(&step).await?;
         }
         Ok(())
     }
 
     /// When each of these nodes was served. The target's patience runs anew whenever it has made progress.
     async fn await_served(&self, numbers: Range<usize>) -> Played<Vec<Instant>> {
-        let (observer, patience) = (&self.stage.observer, self.stage.rig().patience);
+        let (observer, patience) = (&self.scenario_run.observer, self.scenario_run.config().patience);
         let names: Vec<String> = numbers.map(|number| self.layout.name_of(number)).collect();
         let (mut times, mut served_before) = (Vec::new(), 0);
         loop {

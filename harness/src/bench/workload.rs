@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use crate::cidr::{Cidr, Family};
-use crate::error::{Error, Result};
-use crate::pool::Pool;
-use crate::scenario::{AddNodes, Step};
-use crate::selector::{Labels, Term};
-use crate::target::{Feature, TargetFile};
+use crate::model::cidr::{Cidr, Family};
+use crate::model::error::{Error, Result};
+use crate::model::pool::Pool;
+use crate::model::selector::{Labels, Term};
+use crate::runner::steps::{AddNodes, NodeStep, Step};
+use crate::spec::target::{Feature, TargetFile};
 
 const POOL_LABEL: &str = "ipamcheck/pool";
 /// The host bits of the range that pools are cut from: 10.128.0.0/9, or fd00:60::/105.
@@ -35,7 +35,6 @@ pub(crate) struct Workload {
 pub(super) struct Layout {
     pub pools: Vec<Pool>,
     pub blocks_per_pool: usize,
-    has_selectors: bool,
 }
 
 impl Workload {
@@ -78,7 +77,7 @@ impl Layout {
                 via_flags: false,
             }
         };
-        Ok(Self { pools: (0..workload.pools).map(pool).collect(), blocks_per_pool, has_selectors })
+        Ok(Self { pools: (0..workload.pools).map(pool).collect(), blocks_per_pool })
     }
 
     pub fn capacity(&self) -> usize {
@@ -90,7 +89,9 @@ impl Layout {
         let (pools, end) = (self.pools.len(), nodes.end);
         nodes.take(pools).map(move |first| {
             let count = (end - first).div_ceil(pools);
-            Step::AddNodes(AddNodes::numbered(&format!("node-{}", first % pools), count, self.labels_of(first)))
+            let add = AddNodes::numbered(&format!("node-{}", first % pools), count, self.labels_of(first));
+            // The workload decides how much a node holds.
+            Step::Nodes(NodeStep::AddNodes(AddNodes { bare: true, ..add }))
         })
     }
 
@@ -98,8 +99,10 @@ impl Layout {
         format!("node-{}-{}", node % self.pools.len(), node / self.pools.len() + 1)
     }
 
+    /// Even where no pool selects by them: the API server keeps no `managedFields` for a node with no field at all, and
+    /// writing to such a node costs it far less than to any real one.
     fn labels_of(&self, node: usize) -> Labels {
-        if self.has_selectors { label(node % self.pools.len()) } else { Labels::new() }
+        label(node % self.pools.len())
     }
 
     /// A lawful block for this node, which no other is given.

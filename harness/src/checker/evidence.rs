@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Violation;
-use crate::history::{Event, Record, ReplicaChange};
+use crate::model::history::{Event, Record, ReplicaChange};
 
 const MOST_EVENTS: usize = 12;
 
@@ -27,7 +27,8 @@ pub(super) fn attach(violation: &mut Violation, records: &[Record]) {
             }
             Event::NodeGone { uid, .. } if involved(uid) => own.push(index),
             Event::Replica { change: ReplicaChange::Ready, .. } => {}
-            Event::FaultHit { .. } if context.last().is_some_and(|&last| records[last].event == record.event) => {}
+            Event::FaultHit { .. }
+                if context.last().is_some_and(|&last| records[last].event.to_string() == record.event.to_string()) => {}
             Event::Exited { .. } if index != violation.record => {}
             Event::NodeGone { .. }
             | Event::PoolAdded(_)
@@ -39,6 +40,8 @@ pub(super) fn attach(violation: &mut Violation, records: &[Record]) {
             | Event::FaultHealed { .. }
             | Event::Replica { .. }
             | Event::Exited { .. }
+            | Event::DeletingLease { .. }
+            | Event::RestoringEtcd
             | Event::ApiServerRestarting => context.push(index),
             _ => {}
         }

@@ -1,7 +1,9 @@
 //! From a history to a verdict. Nothing here does I/O or reads a clock.
 
+mod bystanders;
 mod evidence;
 mod nodes;
+mod outcome;
 mod replicas;
 mod rules;
 #[cfg(test)]
@@ -9,9 +11,12 @@ mod tests;
 
 use std::collections::BTreeSet;
 
+pub use outcome::Outcome;
+pub(crate) use outcome::{ClusterFacts, HISTORY_FILE, Tries};
 use serde::{Deserialize, Serialize};
 
-use crate::history::{Event, Header, History};
+use crate::model::catalogue::CATALOGUE;
+use crate::model::history::{Event, Header, History};
 
 /// What came of a scenario.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -40,7 +45,7 @@ impl std::fmt::Display for Verdict {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Violation {
-    /// An ID from the catalogue, or `EXPECT` for a step of a scenario that verifies none.
+    /// An ID from the catalogue: `EXPECT` for a step of a scenario that verifies none.
     pub requirement: String,
     /// What happened.
     pub message: String,
@@ -63,11 +68,6 @@ const UNLAWFUL_BLOCK: &str = "INV-02";
 const IN_SERVICE_RANGE: &str = "INV-03";
 const UNASKED_EXIT: &str = "INV-04";
 const VANDALISM: &str = "INV-05";
-pub(crate) const UNNAMED_EXPECTATION: &str = "EXPECT";
-
-/// The one reason for a break that makes a scenario unsupported. Stored histories hold these very words.
-pub(crate) const PARKING_REFUSED: &str =
-    "the target refuses to start while the cluster's own nodes hold blocks outside its pools";
 
 /// A broken target can break an invariant on every event; past this many, more say nothing new.
 const MOST_VIOLATIONS: usize = 100;
@@ -123,20 +123,24 @@ pub(crate) struct Checker {
     rules: rules::Rules,
     nodes: nodes::Nodes,
     replicas: replicas::Replicas,
+    /// Only in a borrowed cluster.
+    bystanders: Option<bystanders::Bystanders>,
     faults_not_hit: BTreeSet<String>,
     doubt: Option<String>,
-    broken: Option<String>,
+    /// Why the scenario could not go on, through no fault of the target, and what that makes of it.
+    broken: Option<(Verdict, String)>,
     ended: bool,
 }
 
 impl Checker {
     pub fn new(header: &Header) -> Self {
         Self {
-            expectation: header.verifies.first().map_or(UNNAMED_EXPECTATION, String::as_str).into(),
+            expectation: header.verifies.first().unwrap_or(&CATALOGUE.expectation.id).clone(),
             findings: Findings::default(),
             rules: rules::Rules::default(),
-            nodes: nodes::Nodes::new(header.writes_visible),
+            nodes: nodes::Nodes::new(header),
             replicas: replicas::Replicas::default(),
+            bystanders: header.borrowed.then(Default::default),
             faults_not_hit: BTreeSet::new(),
             doubt: None,
             broken: None,
@@ -148,12 +152,19 @@ impl Checker {
         self.rules.observe(event, self.findings.now);
         self.nodes.observe(event, &self.rules, &mut self.findings);
         self.replicas.observe(event, &mut self.findings);
+        if let Some(bystanders) = &mut self.bystanders {
+            let damage = self.findings.violations.iter().find(|it| it.requirement == VANDALISM);
+            let excuse =
+                bystanders.observe(event).or(damage.map(|it| format!("someone else interfered: {}", it.message)));
+            self.broken = self.broken.take().or(excuse.map(|reason| (Verdict::Inconclusive, reason)));
+        }
         match event {
-            Event::FaultInjected { name, .. } => drop(self.faults_not_hit.insert(name.clone())),
-            Event::FaultHit { name } => drop(self.faults_not_hit.remove(name)),
+            Event::FaultInjected { name, optional: false, .. } => drop(self.faults_not_hit.insert(name.clone())),
+            Event::FaultHit { name, .. } => drop(self.faults_not_hit.remove(name)),
             Event::Unmet { message } => self.findings.violate(&self.expectation, message.clone(), &[]),
             Event::Doubt { reason } => drop(self.doubt.get_or_insert_with(|| reason.clone())),
-            Event::Broken { reason } => drop(self.broken.get_or_insert_with(|| reason.clone())),
+            Event::Broken { reason } => drop(self.broken.get_or_insert((Verdict::Inconclusive, reason.clone()))),
+            Event::Unsupported { reason } => drop(self.broken.get_or_insert((Verdict::Unsupported, reason.clone()))),
             Event::End => self.ended = true,
             _ => {}
         }
@@ -165,8 +176,12 @@ impl Checker {
         !self.findings.violations.is_empty() || self.findings.stranger.is_some() || self.broken.is_some()
     }
 
-    pub fn may_have_lost_lease(&self, replica: usize) -> bool {
-        self.replicas.may_have_lost_lease(replica)
+    pub fn is_owed_a_restart(&self, replica: usize, code: Option<i32>) -> bool {
+        self.replicas.is_owed_a_restart(replica, code)
+    }
+
+    pub fn is_refusal_to_start(&self, replica: usize, code: Option<i32>) -> bool {
+        self.replicas.is_refusal_to_start(replica, code)
     }
 
     fn conclude(self) -> Judgement {
@@ -182,12 +197,9 @@ impl Checker {
         }
         let never_hit = self.faults_not_hit.first().map(|name| format!("the fault `{name}` never hit"));
         let unfinished = (!self.ended).then(|| "the history has no end".to_owned());
-        let reason = stranger.or(self.broken).or(self.doubt).or(never_hit).or(unfinished);
-        let verdict = match reason.as_deref() {
-            None => Verdict::Passed,
-            Some(PARKING_REFUSED) => Verdict::Unsupported,
-            Some(_) => Verdict::Inconclusive,
-        };
-        Judgement { verdict, violations, reason }
+        let unproven = |reason: Option<String>| reason.map(|reason| (Verdict::Inconclusive, reason));
+        let (verdict, reason) =
+            unproven(stranger).or(self.broken).or(unproven(self.doubt.or(never_hit).or(unfinished))).unzip();
+        Judgement { verdict: verdict.unwrap_or(Verdict::Passed), violations, reason }
     }
 }

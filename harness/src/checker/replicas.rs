@@ -1,16 +1,33 @@
 //! Whether the target had a reason to exit (INV-04).
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{Findings, UNASKED_EXIT};
-use crate::history::{Event, ReplicaChange};
+use crate::model::history::{Event, ReplicaChange};
 
 /// After this many writes to its Lease, a leader has got over an upset. One or two prove nothing: a renewal can land
 /// after its sender gave up, and a leader may release the Lease as it leaves.
 const RENEWALS_TO_RECOVER: u8 = 3;
 
+/// SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE and SIGSEGV, as Linux numbers them.
+const CRASH_SIGNALS: [i32; 6] = [4, 5, 6, 7, 8, 11];
+
 #[derive(Default)]
-pub(super) struct Replicas(HashMap<usize, Life>);
+pub(super) struct Replicas {
+    lives: HashMap<usize, Life>,
+    /// Whether the API server is still out of reach, for each replica that an outage has hit. It outlasts a restart.
+    cut_off: HashMap<usize, bool>,
+    /// Who sent each unanswered request, among those replicas.
+    senders: HashMap<u64, usize>,
+    /// Reads that have no answer yet.
+    reads: HashMap<u64, Read>,
+}
+
+struct Read {
+    replica: usize,
+    resource: String,
+    met_fault: bool,
+}
 
 /// One replica, from its latest start.
 #[derive(Default)]
@@ -22,6 +39,8 @@ struct Life {
     renewals_owed: u8,
     /// Its latest request for a Lease, until that is answered.
     asking: Option<LeaseRequest>,
+    /// The resources whose latest read a fault has refused.
+    unreadable: HashSet<String>,
 }
 
 struct LeaseRequest {
@@ -48,9 +67,11 @@ impl Life {
 
 impl Replicas {
     pub fn observe(&mut self, event: &Event, findings: &mut Findings) {
+        self.follow_outages(event);
+        self.follow_reads(event);
         match event {
             Event::Replica { replica, change } => {
-                let life = self.0.entry(*replica).or_default();
+                let life = self.lives.entry(*replica).or_default();
                 match change {
                     ReplicaChange::Started => *life = Life::default(),
                     ReplicaChange::Ready => life.ready = true,
@@ -61,29 +82,81 @@ impl Replicas {
                     | ReplicaChange::Delayed => life.upset(),
                 }
             }
-            Event::ApiServerRestarting => self.0.values_mut().for_each(Life::upset),
+            Event::ApiServerRestarting => self.lives.values_mut().for_each(Life::upset),
             Event::Request { id, replica, verb, resource, .. } if resource == "leases" => {
-                self.0.entry(*replica).or_default().asking = Some(LeaseRequest { id: *id, writes: verb.writes() });
+                self.lives.entry(*replica).or_default().asking = Some(LeaseRequest { id: *id, writes: verb.writes() });
             }
             Event::Response { id, status } => {
-                for life in self.0.values_mut() {
+                for life in self.lives.values_mut() {
                     if let Some(request) = life.asking.take_if(|request| request.id == *id) {
                         life.answered(&request, *status);
                     }
                 }
             }
+            Event::Exited { signal: Some(signal), .. } if CRASH_SIGNALS.contains(signal) => {
+                findings.violate(UNASKED_EXIT, format!("{event}, which is a crash"), &[]);
+            }
             Event::Exited { replica, code, .. } => {
-                let Some(life) = self.0.get(replica) else { return };
-                let refused_to_start = !life.ready && code.is_some_and(|code| code != 0);
-                if !(life.asked_to_stop || refused_to_start || self.may_have_lost_lease(*replica)) {
+                let Some(life) = self.lives.get(replica) else { return };
+                if !(life.asked_to_stop
+                    || self.is_refusal_to_start(*replica, *code)
+                    || self.is_owed_a_restart(*replica, *code))
+                {
                     findings.violate(UNASKED_EXIT, format!("{event}, though nobody asked it to stop"), &[]);
+                }
+            }
+            Event::AgentFailed { .. } => findings.violate(UNASKED_EXIT, event.to_string(), &[]),
+            _ => {}
+        }
+    }
+
+    fn follow_outages(&mut self, event: &Event) {
+        match *event {
+            Event::Replica { replica, change: ReplicaChange::Partitioned } => {
+                self.cut_off.insert(replica, true);
+            }
+            Event::ApiServerRestarting => self.cut_off.extend(self.lives.keys().map(|&replica| (replica, true))),
+            Event::Request { id, replica, .. } if self.cut_off.contains_key(&replica) => {
+                self.senders.insert(id, replica);
+            }
+            Event::Response { id, status } => {
+                // An API server that is still starting answers with errors, which settle nothing.
+                if let (Some(replica), None | Some(200..300)) = (self.senders.remove(&id), status) {
+                    self.cut_off.insert(replica, status.is_none());
                 }
             }
             _ => {}
         }
     }
 
-    pub fn may_have_lost_lease(&self, replica: usize) -> bool {
-        self.0.get(&replica).is_some_and(|life| life.has_led && (life.renewals_owed > 0 || life.asking.is_some()))
+    fn follow_reads(&mut self, event: &Event) {
+        match event {
+            Event::Request { id, replica, verb, resource, .. } if !verb.writes() => {
+                self.reads.insert(*id, Read { replica: *replica, resource: resource.clone(), met_fault: false });
+            }
+            Event::FaultHit { request: Some(id), .. } => _ = self.reads.entry(*id).and_modify(|it| it.met_fault = true),
+            Event::Response { id, status } => {
+                let Some(Read { replica, resource, met_fault }) = self.reads.remove(id) else { return };
+                let Some(life) = self.lives.get_mut(&replica) else { return };
+                match status {
+                    Some(400..) if met_fault => _ = life.unreadable.insert(resource),
+                    Some(200..300) => _ = life.unreadable.remove(&resource),
+                    _ => {}
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn is_refusal_to_start(&self, replica: usize, code: Option<i32>) -> bool {
+        self.lives.get(&replica).is_some_and(|life| !life.ready) && code.is_some_and(|code| code != 0)
+    }
+
+    /// Whether it may exit now, for a kubelet to start it again: it may have lost its lease, or it reports an outage.
+    pub fn is_owed_a_restart(&self, replica: usize, code: Option<i32>) -> bool {
+        let may_have_lost_lease = |life: &Life| life.has_led && (life.renewals_owed > 0 || life.asking.is_some());
+        let life = self.lives.get(&replica);
+        let is_cut_off = self.cut_off.get(&replica) == Some(&true) || life.is_some_and(|it| !it.unreadable.is_empty());
+        life.is_some_and(may_have_lost_lease) || (is_cut_off && code.is_some_and(|code| code != 0))
     }
 }

@@ -5,11 +5,11 @@
 
 use std::collections::HashMap;
 
-use crate::cidr::{Cidr, Spelled};
-use crate::cidr_index::CidrIndex;
-use crate::history::Event;
-use crate::pool::Pool;
-use crate::selector::Labels;
+use crate::model::cidr::{Cidr, Spelled};
+use crate::model::cidr_index::CidrIndex;
+use crate::model::history::Event;
+use crate::model::pool::Pool;
+use crate::model::selector::Labels;
 
 /// Indexes of records stand for times.
 type Moment = usize;

@@ -8,9 +8,9 @@ use rstest::rstest;
 use serde_json::json;
 
 use super::*;
-use crate::cidr::{Cidr, Family};
-use crate::history::ReplicaChange::{self, Delayed, Partitioned, Paused, Ready, Started, Stopping};
-use crate::history::{NodeState, Record, Verb};
+use crate::model::cidr::{Cidr, Family};
+use crate::model::history::ReplicaChange::{self, Delayed, Partitioned, Paused, Ready, Started, Stopping};
+use crate::model::history::{NodeState, Record, Verb};
 
 /// Writes a history in a few words an event. A node's UID is its name, and its name is what precedes any `#`.
 #[derive(Default)]
@@ -137,13 +137,21 @@ impl Story {
         self.then(Event::Exited { replica: 0, code: Some(code), signal: None })
     }
 
+    fn dies_of(self, signal: i32) -> Self {
+        self.then(Event::Exited { replica: 0, code: None, signal: Some(signal) })
+    }
+
     fn proxied(self) -> Self {
         Self { writes_visible: true, ..self }
     }
 
     fn history(self) -> History {
-        let header =
-            Header { verifies: strings(&["CORE-01"]), writes_visible: self.writes_visible, ..Header::default() };
+        let header = Header {
+            verifies: strings(&["CORE-01"]),
+            writes_visible: self.writes_visible,
+            blocks_stay: true,
+            ..Header::default()
+        };
         History { header, records: self.events.into_iter().map(|event| Record { micros: 0, event }).collect() }
     }
 
@@ -192,7 +200,11 @@ fn zoned() -> Story {
 #[case::crash_after_a_delay_passed(story().leads().replica(&[Delayed]).renews(3).exits(1), "INV-04")]
 #[case::crash_long_after_an_outage(story().leads().then(Event::ApiServerRestarting).renews(3).exits(1), "INV-04")]
 #[case::upset_before_it_led(story().replica(&[Started, Ready, Partitioned]).renews(1).exits(1), "INV-04")]
-#[case::never_led(story().replica(&[Started, Ready, Partitioned]).exits(1), "INV-04")]
+#[case::never_led(story().replica(&[Started, Ready, Paused]).exits(1), "INV-04")]
+#[case::quits_in_an_outage(story().replica(&[Started, Ready, Partitioned]).exits(0), "INV-04")]
+#[case::error_after_an_outage(story().replica(&[Started, Ready, Partitioned]).writes("nodes", "a", 200).exits(1), "INV-04")]
+#[case::segfault_of_a_cut_off_leader(story().leads().replica(&[Partitioned]).dies_of(11), "INV-04")]
+#[case::abort_on_the_way_out(story().replica(&[Started, Ready, Stopping]).dies_of(6), "INV-04")]
 #[case::excuse_of_an_earlier_life(story().leads().replica(&[Paused]).exits(1).leads().exits(1), "INV-04")]
 #[case::node_deleted(story().add("a").vanishes("a"), "INV-05")]
 #[case::namesake_deleted(story().add("a#1").delete("a#1").add("a#2").vanishes("a#2"), "INV-05")]
@@ -200,6 +212,21 @@ fn zoned() -> Story {
 #[case::label_removed(story().labelled("a", "east").change("a", |a| a.labels.clear()), "INV-05")]
 #[case::finalizer_removed(story().held("a").change("a", |a| a.finalizers.clear()), "INV-05")]
 #[case::finalizer_removed_at_the_end(story().held("a").delete("a"), "INV-05")]
+#[case::block_taken_back(story().served("a", "10.0.1.0/24").change("a", |a| a.blocks.clear()), "INV-05")]
+#[case::block_swapped(story().served("a", "10.0.1.0/24").change("a", |a| a.blocks = strings(&["10.0.2.0/24"])), "INV-05")]
+#[case::block_of_a_namesake_taken_back_twice(
+    story().add("a").deleting("a").vanishes("a").served("a", "10.0.1.0/24").change("a", |a| a.blocks.clear())
+        .gets("a", "10.0.2.0/24").change("a", |a| a.blocks.clear()), "INV-05"
+)]
+#[case::block_of_a_served_nodes_namesake(
+    story().served("a", "10.0.1.0/24").deleting("a").vanishes("a").served("a", "10.0.2.0/24").change("a", |a| a.blocks.clear()), "INV-05"
+)]
+#[case::own_block_beside_a_namesakes(
+    story().add("a").change("a", |a| (a.blocks, a.inherited) = (strings(&["10.0.1.0/24"]), true))
+        .change("a", |a| (a.blocks, a.inherited) = (strings(&["10.0.1.0/24", "10.0.2.0/24"]), false))
+        .change("a", |a| a.blocks = strings(&["10.0.1.0/24"])), "INV-05"
+)]
+#[case::block_of_a_terminating_node(story().held("a").gets("a", "10.0.1.0/24").deleting("a").change("a", |a| a.blocks.clear()), "INV-05")]
 #[case::unmet(story().then(Event::Unmet { message: "late".into() }), "CORE-01")]
 #[case::despite_a_gap(story().then(Event::Doubt { reason: "gap".into() }).served("a", "10.1.0.0/24"), "INV-02")]
 #[case::despite_a_crash_of_etcd(story().served("a", "10.1.0.0/24").then(Event::Broken { reason: "etcd".into() }), "INV-02")]
@@ -223,20 +250,31 @@ fn a_bad_history_fails_for_exactly_its_fault(#[case] story: Story, #[case] requi
     story().service_range("10.0.1.0/24").settled().then(Event::ServiceRangeRemoved { name: "services".into() }).served("a", "10.0.1.0/24")
 )]
 #[case::label_of_its_own(story().labelled("a", "east").change("a", |a| drop(a.labels.insert("own".into(), "1".into()))))]
+#[case::block_goes_before_its_node(story().served("a", "10.0.1.0/24").deleting("a").change("a", |a| a.blocks.clear()).vanishes("a"))]
+#[case::block_meant_for_a_namesake(story().add("a").deleting("a").vanishes("a").served("a", "10.0.1.0/24").change("a", |a| a.blocks.clear()))]
+#[case::namesakes_block_goes_after_its_own_came(
+    story().add("a").change("a", |a| (a.blocks, a.inherited) = (strings(&["10.0.1.0/24"]), true))
+        .change("a", |a| (a.blocks, a.inherited) = (strings(&["10.0.1.0/24", "10.0.2.0/24"]), false))
+        .change("a", |a| a.blocks = strings(&["10.0.2.0/24"]))
+)]
 #[case::stopped(story().replica(&[Started, Ready, Stopping]).exits(1))]
 #[case::refused_to_start(story().replica(&[Started]).exits(1))]
 #[case::cut_off_leader(story().leads().replica(&[Partitioned]).exits(1))]
+#[case::killed_when_asked(story().replica(&[Started, Ready, Stopping]).dies_of(9))]
+#[case::error_in_an_outage(story().replica(&[Started, Ready, Partitioned]).exits(1).replica(&[Started, Ready]).exits(1))]
+#[case::api_server_still_starting(story().replica(&[Started, Ready]).then(Event::ApiServerRestarting).writes("nodes", "a", 503).exits(1))]
 #[case::late_renewal(story().leads().replica(&[Delayed]).exits(1))]
 #[case::late_renewal_and_release(story().leads().replica(&[Delayed]).renews(2).exits(1))]
 #[case::failed_renewal(story().leads().writes("leases", "lock", 409).exits(1))]
 #[case::seen_writing(story().proxied().add("a").writes("nodes", "a", 200).gets("a", "10.0.0.0/24"))]
+#[case::preset_over_an_old_claim(story().preset("heir", "10.0.1.0/24").add("a").change("a", |a| (a.blocks, a.inherited) = (strings(&["10.0.1.0/24"]), true)))]
 fn a_lawful_history_passes(#[case] story: Story) {
     assert_eq!(story.judged(), Judgement { verdict: Verdict::Passed, violations: Vec::new(), reason: None });
 }
 
 #[rstest]
 #[case::gap(story().then(Event::Doubt { reason: "a gap".into() }), "a gap")]
-#[case::fault_never_hit(story().then(Event::FaultInjected { name: "lag".into(), effect: String::new() }), "`lag` never hit")]
+#[case::fault_never_hit(story().then(Event::FaultInjected { name: "lag".into(), effect: String::new(), optional: false }), "`lag` never hit")]
 #[case::etcd_took_the_target_down(story().replica(&[Started, Ready]).exits(1).then(Event::Broken { reason: "etcd".into() }), "etcd")]
 #[case::second_allocator(
     story().proxied().add("a").writes("nodes", "a", 200).gets("a", "10.0.0.0/24").served("b", "10.0.0.0/24"),
@@ -250,7 +288,7 @@ fn what_is_not_proven_is_inconclusive(#[case] story: Story, #[case] reason: &str
 
 #[test]
 fn a_refusal_of_the_parked_nodes_is_unsupported() {
-    assert_eq!(story().then(Event::Broken { reason: PARKING_REFUSED.into() }).judged().verdict, Verdict::Unsupported);
+    assert_eq!(story().then(Event::Unsupported { reason: "parked".into() }).judged().verdict, Verdict::Unsupported);
 }
 
 #[test]

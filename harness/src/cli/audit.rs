@@ -1,48 +1,64 @@
 //! `ipamcheck audit`
 
+use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::{ArgGroup, Args, ValueEnum};
 
-use super::say;
-use crate::audit::{self, Layout, Live, Settings, connect, read_file};
-use crate::binaries::Notify;
-use crate::cidr::Cidr;
-use crate::error::{Context, Result};
-use crate::harness::block_on;
-use crate::report::{Status, printable};
+use super::options::key_and_value;
+use super::output::{note, say, tell};
+use crate::audit::{self, Layout, Live, Plan, Settings, Watch, read_files, write_page};
+use crate::cluster::kubeconfig;
+use crate::host::binaries::Notify;
+use crate::library::harness::block_on;
+use crate::model::cidr::Cidr;
+use crate::model::error::{Context, ErrorKind, Result};
+use crate::report::{Status, defused};
+use crate::spec::target::Target;
 
 const CURRENT: &str = "What the cluster's objects do not tell (as kube-controller-manager takes it)";
 const PROPOSED: &str = "A change to try";
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("source").required(true))]
+#[command(group = ArgGroup::new("files").multiple(true))]
 pub(super) struct Audit {
-    /// What `kubectl get nodes -o json` or `-o yaml` printed, perhaps with clustercidrs and servicecidrs; - for stdin
-    #[arg(long, value_name = "FILE", group = "source")]
-    nodes: Option<PathBuf>,
-    /// A live cluster, which is only read
-    #[arg(long, value_name = "FILE", group = "source")]
+    /// Saved objects of any kinds, from `kubectl get`, `cluster-info dump` or a support bundle; - for stdin
+    #[arg(value_name = "FILE|DIR", group = "files")]
+    paths: Vec<PathBuf>,
+    /// The same, as a flag
+    #[arg(long, value_name = "FILE|DIR", num_args = 1.., group = "files")]
+    nodes: Vec<PathBuf>,
+    /// A live cluster, which is only read [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "FILE", conflicts_with = "files")]
     kubeconfig: Option<PathBuf>,
     /// A context of the kubeconfig, in place of its current one
-    #[arg(long, value_name = "NAME", conflicts_with = "nodes")]
+    #[arg(long, value_name = "NAME", conflicts_with = "files")]
     context: Option<String>,
     /// Keep checking, and print what changes, until Ctrl-C
-    #[arg(long, short, conflicts_with = "nodes")]
+    #[arg(long, short, conflicts_with = "files")]
     watch: bool,
     /// How to print the result
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     output: Format,
+    /// Write audit.html, with a map of the address space, and audit.json to this folder
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
     /// Exit with 1 on a warning too, such as a node without a block
     #[arg(long)]
     strict: bool,
+    /// A target whose `blocks` say where your allocator keeps them
+    #[arg(long, value_name = "NAME|FILE")]
+    target: Option<String>,
+    /// Set a variable of the target file
+    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = key_and_value, requires = "target")]
+    variables: Vec<(String, String)>,
 
     /// Ranges that nodes' blocks come from
     #[arg(long, value_name = "CIDR,...", value_delimiter = ',', value_parser = cidr, help_heading = CURRENT)]
     cluster_cidr: Vec<Cidr>,
-    /// The prefix length of their blocks [default: the commonest among the nodes]
+    /// The prefix length of their blocks [default: the commonest in each range]
     #[arg(long, visible_alias = "node-cidr-mask-size-ipv4", value_name = "N", value_parser = mask)]
     #[arg(requires = "cluster_cidr", help_heading = CURRENT)]
     node_cidr_mask_size: Option<u8>,
@@ -81,75 +97,99 @@ fn mask(text: &str) -> Result<u8, &'static str> {
     text.trim_start_matches('/').parse().ok().filter(|&mask| mask <= 128).ok_or("give a prefix length, such as 24")
 }
 
+/// Under a name such as `kubectl-ipamcheck`, the program is a kubectl plug-in, and `audit` may be left out.
+pub(super) fn as_plugin(mut words: Vec<OsString>) -> Vec<OsString> {
+    let name = words.first().and_then(|program| Path::new(program).file_name()?.to_str());
+    let is_plugin = name.is_some_and(|name| name.starts_with("kubectl-"));
+    if is_plugin && words.get(1).is_none_or(|word| word != "audit" && word != "--version") {
+        words.insert(1, "audit".into());
+    }
+    words
+}
+
 impl Audit {
     pub fn execute(self) -> Result<Status> {
-        match (&self.kubeconfig, &self.nodes) {
-            (Some(kubeconfig), _) => block_on(|| self.live(kubeconfig)),
-            (None, file) => self.once(&read_file(file.as_deref().unwrap_or(Path::new("-")))?),
+        let (settings, paths) = (self.settings()?, [&*self.nodes, &self.paths].concat());
+        if paths.is_empty() {
+            return block_on(|| self.live(&settings));
         }
-    }
-
-    fn once(&self, inventory: &audit::Inventory) -> Result<Status> {
-        let audit = audit::Audit::of(inventory, &self.settings())?;
-        match self.output {
-            Format::Text => say(&audit),
-            Format::Json => say(serde_json::to_string_pretty(&audit).cannot("write JSON")?),
-        }
+        let inventory = read_files(&paths, &settings.reader)?;
+        let plan = Plan::of(&inventory, &settings)?;
+        let audit = audit::Audit::of(&plan, &settings)?;
+        self.print(&audit)?;
+        self.out.iter().try_for_each(|folder| write_page(folder, &plan, &audit))?;
         Ok(audit.status(self.strict))
     }
 
-    async fn live(&self, kubeconfig: &Path) -> Result<Status> {
-        let client = connect(kubeconfig, self.context.clone()).await?;
-        let listed = Live::list(&client).await;
-        let live = listed.map_err(|error| error.help("check that `kubectl get nodes` works with this kubeconfig"))?;
+    fn print(&self, audit: &audit::Audit) -> Result<()> {
+        match self.output {
+            Format::Text => say(audit),
+            Format::Json if self.watch => say(serde_json::to_string(audit).cannot("write JSON")?),
+            Format::Json => say(serde_json::to_string_pretty(audit).cannot("write JSON")?),
+        }
+        Ok(())
+    }
+
+    async fn live(&self, settings: &Settings) -> Result<Status> {
+        let config = match &self.kubeconfig {
+            Some(path) => kubeconfig::load(path, self.context.as_deref())?,
+            None => kubeconfig::load_usual(self.context.as_deref())?,
+        };
+        let client = config.try_into().cannot("make a Kubernetes client")?;
+        let read = Live::read(&client, settings).await;
+        let (live, audit) = read.map_err(|error| match error.kind() {
+            ErrorKind::Environment => error.help("check that `kubectl get nodes` works with this kubeconfig"),
+            ErrorKind::Usage => error,
+        })?;
+        self.out.iter().try_for_each(|folder| write_page(folder, &Plan::of(&live.inventory, settings)?, &audit))?;
         if !self.watch {
-            return self.once(&live.inventory);
+            self.print(&audit)?;
+            return Ok(audit.status(self.strict));
         }
         tokio::select! {
             biased;
             _ = tokio::signal::ctrl_c() => Ok(Status::Interrupted),
-            status = self.keep_checking(live) => status,
+            status = self.keep_checking(live, audit, settings) => status,
         }
     }
 
     /// Ends only when nobody reads the output any more.
-    async fn keep_checking(&self, mut live: Live) -> Result<Status> {
+    async fn keep_checking(&self, live: Live, mut last: audit::Audit, settings: &Settings) -> Result<Status> {
         let now = || jiff::Timestamp::now().strftime("%FT%TZ");
-        let notify: Notify = Arc::new(move |line| eprintln!("{} {}", now(), printable(line)));
-        live.watch(&notify);
-        let (settings, mut last) = (self.settings(), None);
+        let notify: Notify = Arc::new(move |line| tell(format_args!("{} {line}", now())));
+        self.print(&last)?;
+        let mut watch = Watch::start(live, last.clone(), notify);
         loop {
-            let audit = audit::Audit::of(&live.inventory, &settings)?;
-            let lines = match (self.output, &last) {
-                (_, Some(last)) if *last == audit => Vec::new(),
-                (Format::Json, _) => vec![serde_json::to_string(&audit).cannot("write JSON")?],
-                (Format::Text, None) => vec![audit.to_string()],
-                (Format::Text, Some(last)) => {
-                    audit.changes_since(last).iter().map(|it| format!("{} {it}", now())).collect()
-                }
+            let audit = watch.next(settings).await?;
+            self.out
+                .iter()
+                .try_for_each(|folder| write_page(folder, &Plan::of(watch.inventory(), settings)?, &audit))?;
+            let lines = match self.output {
+                Format::Json => vec![serde_json::to_string(&audit).cannot("write JSON")?],
+                Format::Text => audit.changes_since(&last).iter().map(|it| format!("{} {it}", now())).collect(),
             };
-            if lines.iter().any(|line| writeln!(std::io::stdout(), "{line}").is_err()) {
+            if let Err(error) = lines.iter().try_for_each(|line| writeln!(std::io::stdout(), "{}", defused(line))) {
+                note(Err(error));
                 return Ok(audit.status(self.strict));
             }
-            last = Some(audit);
-            live.changed().await?;
+            last = audit;
         }
     }
 
-    fn settings(&self) -> Settings {
-        Settings {
-            current: Layout {
-                ranges: self.cluster_cidr.clone(),
-                mask: self.node_cidr_mask_size,
-                mask_ipv6: self.node_cidr_mask_size_ipv6,
-                services: self.service_cluster_ip_range.clone(),
-            },
-            proposed: Layout {
-                ranges: self.propose_range.clone(),
-                mask: self.propose_mask,
-                mask_ipv6: self.propose_mask_ipv6,
-                services: self.propose_service_range.clone(),
-            },
-        }
+    fn settings(&self) -> Result<Settings> {
+        let current = Layout {
+            ranges: self.cluster_cidr.clone(),
+            mask: self.node_cidr_mask_size,
+            mask_ipv6: self.node_cidr_mask_size_ipv6,
+            services: self.service_cluster_ip_range.clone(),
+        };
+        let proposed = Layout {
+            ranges: self.propose_range.clone(),
+            mask: self.propose_mask,
+            mask_ipv6: self.propose_mask_ipv6,
+            services: self.propose_service_range.clone(),
+        };
+        let target = self.target.as_ref().map(|target| Target::load(target, &self.variables.iter().cloned().collect()));
+        Settings::new(current, proposed, target.transpose()?.as_ref())
     }
 }

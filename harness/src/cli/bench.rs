@@ -6,15 +6,15 @@ use std::path::PathBuf;
 use clap::{Args, value_parser};
 use serde::Serialize;
 
-use super::options::{RigOptions, key_and_value};
+use super::options::{TargetOptions, key_and_value};
 use super::progress::Progress;
 use super::run::command_line;
-use super::say;
+use super::{say, tell};
 use crate::bench::{Benchmark, CheckerSpeed, Contender, Workload, run_trial};
 use crate::checker::Verdict;
-use crate::error::{Context, Result};
-use crate::files::write_atomically;
-use crate::report::Status;
+use crate::host::files::write_atomically;
+use crate::model::error::{Context, Result};
+use crate::report::{OutFolder, Status};
 
 const BENCHMARK_FILE: &str = "bench.json";
 
@@ -53,7 +53,7 @@ pub(super) struct Bench {
     #[arg(long, value_name = "DIR", default_value = "ipamcheck-out", env = "IPAMCHECK_OUT")]
     out: PathBuf,
     #[command(flatten)]
-    options: RigOptions,
+    options: TargetOptions,
 }
 
 #[derive(Clone)]
@@ -71,12 +71,14 @@ fn rival(text: &str) -> Result<Rival, &'static str> {
 impl Bench {
     pub async fn execute(self) -> Result<Status> {
         if cfg!(debug_assertions) {
-            eprintln!("warning: this is a debug build; for figures that mean something, build with --release");
+            tell("warning: this is a debug build; for figures that mean something, build with --release");
         }
         if let Some(events) = self.checker {
             self.print(&CheckerSpeed::measure(events as usize)?)?;
             return Ok(Status::Success);
         }
+        // Its histories would replace those of a run.
+        let _out = OutFolder::claim(&self.out)?;
         let workload = Workload {
             nodes: self.nodes as usize,
             pools: self.pools.into(),
@@ -86,9 +88,9 @@ impl Bench {
         };
         let progress = Progress::new(Some(usize::from(!self.no_baseline) + 1 + self.versus.len()));
         let contenders = self.contenders(&workload, &progress)?;
-        let interrupt = contenders[0].rig.interrupt.clone();
+        let interrupt = contenders[0].config.interrupt.clone();
         let command = command_line(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()));
-        let mut benchmark = Benchmark::begin(command, contenders[0].rig.spec.backend, workload);
+        let mut benchmark = Benchmark::begin(command, contenders[0].config.spec.backend, workload);
         // An older file must not pass for this run's, and a folder that cannot be written should show now.
         self.save(&benchmark)?;
         for (contender, number) in contenders.into_iter().zip(1..).take_while(|_| !interrupt.is_cancelled()) {
@@ -111,15 +113,15 @@ impl Bench {
     fn contenders(&self, workload: &Workload, progress: &Progress) -> Result<Vec<Contender>> {
         let baseline = (!self.no_baseline).then(|| (self.options.clone(), true));
         let rivals = (self.versus.iter().cloned())
-            .map(|Rival { target, settings }| (RigOptions { target, settings, ..self.options.clone() }, false));
-        let contender = |(options, baseline): (RigOptions, bool)| {
+            .map(|Rival { target, settings }| (TargetOptions { target, settings, ..self.options.clone() }, false));
+        let contender = |(options, baseline): (TargetOptions, bool)| {
             let target = options.load_target()?;
             workload.check(&target.file)?;
             // A path would make the column too wide.
             let shown = options.settings.iter().filter(|(_, value)| !value.contains('/'));
             let name = shown.fold(target.name().to_owned(), |name, (key, value)| format!("{name},{key}={value}"));
-            let rig = options.rig(target, self.out.clone(), progress.notify())?;
-            Ok(Contender { name: if baseline { "direct writes".into() } else { name }, rig, baseline })
+            let config = options.config(target, self.out.clone(), progress.notify())?;
+            Ok(Contender { name: if baseline { "direct writes".into() } else { name }, config, baseline })
         };
         baseline.into_iter().chain([(self.options.clone(), false)]).chain(rivals).map(contender).collect()
     }

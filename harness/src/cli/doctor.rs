@@ -6,11 +6,11 @@ use clap::Args;
 use console::style;
 
 use super::options::ClusterOptions;
-use super::say;
-use crate::binaries::Notify;
+use super::{say, tell};
+use crate::cluster::doctor::{Finding, Health, examine};
 use crate::cluster::leftovers;
-use crate::doctor::{Finding, Health, examine};
-use crate::error::Result;
+use crate::host::binaries::Notify;
+use crate::model::error::Result;
 use crate::report::{Status, printable};
 
 #[derive(Args)]
@@ -21,7 +21,7 @@ pub(super) struct Doctor {
 
 impl Doctor {
     pub async fn execute(self) -> Result<Status> {
-        let notify: Notify = Arc::new(|line| eprintln!("{}", printable(line)));
+        let notify: Notify = Arc::new(|line| tell(line));
         let mut spec = self.cluster.spec();
         spec.settle_version(None);
         let mut status = Status::Success;
@@ -41,17 +41,18 @@ impl Doctor {
     }
 }
 
-pub(super) fn clean() -> Result<Status> {
+pub(super) async fn clean(existing: &super::existing::ExistingOptions) -> Result<Status> {
+    existing.clean().await?;
     let found = leftovers::find()?;
     if found.is_empty() {
-        say("nothing is left over");
+        say("nothing is left over on this machine");
     }
     let mut status = Status::Success;
     for leftover in found {
-        match leftover.remove() {
+        match leftover.remove().await {
             Ok(()) => say(format_args!("removed {}: {}", leftover.what, leftover.dir.display())),
             Err(error) => {
-                eprintln!("cannot remove {}: {}", leftover.what, printable(&error.to_string()));
+                tell(format_args!("cannot remove {}: {error}", leftover.what));
                 status = Status::Undecided;
             }
         }

@@ -6,14 +6,14 @@ use std::time::Instant;
 
 use clap::Args;
 
-use super::options::{RigOptions, default_jobs};
+use super::options::{TargetOptions, default_jobs};
 use super::progress::Progress;
 use super::run::command_line;
-use super::say;
-use crate::duration::Period;
-use crate::error::{Context, Error, Result};
-use crate::explore::{Finding, Kind, News, Scope, Settings, Tally, explore};
-use crate::report::{Outcome, Status};
+use super::{say, tell};
+use crate::explore::{Finding, News, Scope, Settings, StepGroup, Tally, explore};
+use crate::model::duration::Period;
+use crate::model::error::{Error, Result};
+use crate::report::{OutFolder, Outcome, Status};
 
 const DEFAULT_RUNS: u64 = 100;
 /// A line is printed after this many runs, for those who see no progress bar.
@@ -32,7 +32,7 @@ pub(super) struct Explore {
     during: Option<Period>,
     /// Keep to these kinds of step [default: all that the target supports]
     #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
-    steps: Vec<Kind>,
+    steps: Vec<StepGroup>,
     /// Hold the target to SHOULD requirements too
     #[arg(long)]
     strict: bool,
@@ -43,27 +43,26 @@ pub(super) struct Explore {
     #[arg(long, value_name = "DIR", default_value = "ipamcheck-out", env = "IPAMCHECK_OUT")]
     out: PathBuf,
     #[command(flatten)]
-    options: RigOptions,
+    options: TargetOptions,
 }
 
 impl Explore {
     pub async fn execute(self) -> Result<Status> {
         let began = Instant::now();
         let runs = self.runs.or(self.during.is_none().then_some(DEFAULT_RUNS));
+        let _out = OutFolder::lock(&self.out)?;
         let target = self.options.load_target()?;
         let progress = Progress::new(runs.and_then(|runs| runs.try_into().ok()));
-        let rig = self.options.rig(target, self.out.clone(), progress.notify())?;
+        let config = self.options.config(target, self.out.clone(), progress.notify())?;
         let settings = Settings {
-            scope: Scope::of(&rig, &self.steps, self.strict)?,
+            scope: Scope::of(&config, &self.steps, self.strict)?,
             seed: self.seed.unwrap_or_else(|| rand::random::<u32>().into()),
             runs,
             deadline: self.during.map(|period| began + period.0),
             jobs: self.jobs.map_or_else(default_jobs, usize::from),
         };
-        let made = std::fs::create_dir_all(&self.out).cannot(format_args!("make {}", self.out.display()));
-        made.map_err(|error| Error::usage(error.to_string()).help("give --out a folder that you can write to"))?;
         let kinds = settings.scope.kinds().map(|kind| kind.to_string()).collect::<Vec<_>>().join(",");
-        (rig.notify)(&format!("exploring {} with --seed {} --steps {kinds}", rig.target.name(), settings.seed));
+        (config.notify)(&format!("exploring {} with --seed {} --steps {kinds}", config.target.name(), settings.seed));
 
         let done = Cell::new(0_u64);
         let listener = |news: News<'_>| match news {
@@ -75,13 +74,13 @@ impl Explore {
                 progress.finished(&format!("run {run}"), line.as_deref());
             }
         };
-        let (tally, error) = explore(&rig, &settings, &listener).await;
+        let (tally, error) = explore(&config, &settings, &listener).await;
         drop(progress);
 
         tally.findings.iter().for_each(|finding| say(format_args!("\n{}", self.explain(finding))));
         say(format_args!("\nseed {}: {} in {} s", settings.seed, summary(&tally), began.elapsed().as_secs()));
         let status = match () {
-            () if rig.interrupt.is_cancelled() => Status::Interrupted,
+            () if config.interrupt.is_cancelled() => Status::Interrupted,
             () if tally.findings.iter().any(|finding| finding.doubt.is_none()) => Status::Failed,
             () if error.is_some() || !tally.findings.is_empty() => Status::Undecided,
             () if done.get() == 0 => return Err(Error::usage("nothing ran").help("give --for more time")),
@@ -90,7 +89,7 @@ impl Explore {
         match (status, error) {
             (Status::Undecided, Some(error)) => Err(error),
             (status, error) => {
-                error.inspect(|error| eprintln!("the exploration was cut short: {error}"));
+                error.inspect(|error| tell(format_args!("the exploration was cut short: {error}")));
                 Ok(status)
             }
         }
@@ -115,7 +114,6 @@ fn summary(tally: &Tally) -> String {
         (tally.repeats, "failed as a finding does"),
         (tally.findings.len() - found, "unconfirmed"),
         (tally.passed, "passed"),
-        (tally.slow, "passed only on a later try with the full patience"),
     ];
     let others = others.into_iter().filter(|(count, _)| *count > 0);
     others.fold(format!("{found} found"), |text, (count, what)| format!("{text}, {count} {what}"))

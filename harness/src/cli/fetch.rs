@@ -4,9 +4,9 @@ use clap::Args;
 
 use super::progress::Progress;
 use super::say;
-use crate::binaries::{Sources, locate};
 use crate::cluster::DEFAULT_KUBERNETES;
-use crate::error::Result;
+use crate::host::binaries::{Sources, locate};
+use crate::model::error::Result;
 use crate::report::Status;
 
 #[derive(Args)]

@@ -7,31 +7,51 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::say;
-use crate::error::{Context, Error, Result};
-use crate::process::quoted;
+use crate::host::process::quoted;
+use crate::model::error::{Context, Error, Result};
 use crate::report::Status;
+use crate::spec::target::Target;
 
 #[derive(Args)]
 pub(super) struct Init {
     /// The file to write, which must not exist
     #[arg(default_value = "target.yaml")]
     file: PathBuf,
+    /// Describe a cluster that runs already, in place of a program
+    #[arg(long, conflicts_with = "from")]
+    existing: bool,
+    /// Start from a built-in target; see `ipamcheck list targets`
+    #[arg(long, value_name = "NAME")]
+    from: Option<String>,
 }
 
 impl Init {
     pub fn execute(self) -> Result<Status> {
+        let (content, advice, flags) = match &self.from {
+            Some(name) => (
+                Target::copy_of_built_in(name)?,
+                format!("It runs {name} until you put your allocator in `command`."),
+                format!("--scenario new-node{}", Target::describe_built_in(name)?.settings_to_give()),
+            ),
+            None if self.existing => (
+                include_str!("init-existing.yaml").into(),
+                "Put your cluster's ranges in `pools`.".into(),
+                "--backend existing --kubeconfig FILE".into(),
+            ),
+            None => (
+                include_str!("init.yaml").into(),
+                "It runs kube-controller-manager until you put your allocator in `command`.".into(),
+                "--scenario new-node".into(),
+            ),
+        };
         let path = self.file.display();
         let mut file = File::create_new(&self.file).map_err(|error| match error.kind() {
             ErrorKind::AlreadyExists => Error::usage(format!("{path} exists already")).help("name another file"),
             _ => Error::usage(format!("cannot write {path}: {error}")).help("name a file in a folder of your own"),
         })?;
-        let written = file.write_all(include_bytes!("init.yaml")).cannot(format_args!("write {path}"));
+        let written = file.write_all(content.as_bytes()).cannot(format_args!("write {path}"));
         written.inspect_err(|_| drop(std::fs::remove_file(&self.file)))?;
-        say(format_args!(
-            "Wrote {path}. It runs kube-controller-manager until you put your allocator in `command`.\n  \
-             try it: ipamcheck run --target {} --scenario new-node",
-            quoted(&self.file)
-        ));
+        say(format_args!("Wrote {path}. {advice}\n  try it: ipamcheck run --target {} {flags}", quoted(&self.file)));
         Ok(Status::Success)
     }
 }

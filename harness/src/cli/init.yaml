@@ -7,7 +7,7 @@ name: my-allocator
 # What it claims; see `ipamcheck list profiles`. Scenarios that need more are `unsupported`.
 profiles: [core]
 families: [ipv4] # or [ipv4, ipv6]
-features: [serviceRanges] # also multiplePools, selectors, splitHostBits, serviceCIDRs, flagPool, replicas
+features: [serviceRanges] # also multiplePools, selectors, splitHostBits, serviceCIDRs, flagPool, replicas, severalBlocks
 
 # REPLACE THIS with your program, and drop `tools`. Kubernetes' own allocator stands in, so that the file runs as it is.
 # The program must use {{ kubeconfig }}. It is restarted when its arguments change; one that is empty is left out.
@@ -58,6 +58,7 @@ command:
 # node:
 #   spec: {providerID: "example://{{ node }}"}
 # blocks: {annotation: example.com/pod-cidrs}
+# For other stores and for node agents, start from one of `ipamcheck list targets` with `ipamcheck init --from NAME`.
 
 # How long it may take over anything, and how long it must be silent to count as idle:
 # patience: 60s

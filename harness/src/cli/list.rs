@@ -4,10 +4,10 @@ use clap::{Args, ValueEnum};
 
 use super::say;
 use super::selection::Filters;
-use crate::catalogue::{CATALOGUE, Level};
-use crate::error::Result;
-use crate::report::Status;
-use crate::target::{Target, built_in_names};
+use crate::model::catalogue::{CATALOGUE, Level};
+use crate::model::error::Result;
+use crate::report::{Status, table};
+use crate::spec::target::{Target, built_in_names};
 
 #[derive(Args)]
 pub(super) struct List {
@@ -47,20 +47,22 @@ impl List {
                     [it.id.clone(), if it.level == Level::Must { "MUST" } else { "SHOULD" }.into(), it.text.clone()]
                 })
                 .collect(),
-            Subject::Targets => built_in_names()
-                .map(|name| {
-                    let file = Target::describe_built_in(name)?;
-                    Ok([
-                        file.name,
-                        file.description.unwrap_or_default(),
-                        format!("Claims {}.", file.profiles.join(", ")),
-                    ])
-                })
-                .collect::<Result<_>>()?,
+            Subject::Targets => return list_targets(),
         };
-        let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or_default();
-        let (first, second) = (width(0), width(1));
-        rows.iter().for_each(|[a, b, c]| say(format_args!("{a:first$}  {b:second$}  {c}")));
+        say(table(rows));
         Ok(Status::Success)
     }
+}
+
+fn list_targets() -> Result<Status> {
+    for name in built_in_names() {
+        let file = Target::describe_built_in(name)?;
+        say(format_args!("{name}\n  {}", file.description.as_deref().unwrap_or_default()));
+        say(format_args!("  claims:   {}", file.profiles.join(", ")));
+        if let Some(requires) = &file.requires {
+            say(format_args!("  needs:    {requires}\n            {}", file.settings_to_give().trim_start()));
+        }
+        say(format_args!("  run with: {}", file.tested_with.as_deref().unwrap_or("not run")));
+    }
+    Ok(Status::Success)
 }

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::say;
-use crate::error::{Error, Result};
-use crate::report::{REPORT_FILE, Status, Stored, compare, join, prepare_out};
+use super::{say, tell};
+use crate::model::error::{Error, Result};
+use crate::report::{OutFolder, REPORT_FILE, Status, Stored, compare, join};
 
 #[derive(Args)]
 pub(super) struct Merge {
@@ -20,14 +20,14 @@ pub(super) struct Merge {
 
 impl Merge {
     pub fn execute(self) -> Result<Status> {
+        self.runs.iter().try_for_each(|run| Stored::check_apart(run, &self.out))?;
+        let _out = OutFolder::claim(&self.out)?;
         let runs = self.runs.iter().map(|path| Stored::read(path)).collect::<Result<Vec<_>>>()?;
-        runs.iter().try_for_each(|run| run.check_apart_from(&self.out))?;
         let mut report = match runs.as_slice() {
             _ if runs.iter().any(|run| run.report.shard.is_some()) => join(&runs)?,
             [whole] => whole.report.clone(),
             _ => return self.side_by_side(&runs),
         };
-        prepare_out(&self.out)?;
         runs.iter().try_for_each(|run| run.copy_evidence(&self.out))?;
         report.scenarios.iter_mut().for_each(|outcome| outcome.out.clone_from(&self.out));
         say(report.summary());
@@ -45,9 +45,8 @@ impl Merge {
                 return Err(Error::usage(format!("one run is given twice: {twin} and {run}")).help("give it once"));
             }
         }
-        prepare_out(&self.out)?;
         say(compare(runs, &self.out)?);
-        eprintln!("report: {}", self.out.join("report.html").display());
+        tell(format_args!("report: {}", self.out.join("report.html").display()));
         let worst_first = [Status::Failed, Status::Interrupted, Status::Undecided, Status::Usage];
         let worst = worst_first.into_iter().find(|&status| runs.iter().any(|run| run.report.status() == status));
         Ok(worst.unwrap_or(Status::Success))

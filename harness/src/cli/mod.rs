@@ -2,29 +2,34 @@
 
 mod audit;
 mod bench;
+mod compare;
+mod debugging;
 mod doctor;
+mod existing;
 mod explore;
 mod fetch;
 mod init;
 mod list;
 mod merge;
 mod options;
+mod output;
 mod progress;
 mod replay;
+mod report_bug;
 mod run;
 mod schema;
 mod selection;
+mod signals;
 mod validate;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use console::style;
 
-use crate::error::{ErrorKind, Result};
-use crate::harness::block_on;
-use crate::report::{Status, printable};
+use self::output::{say, tell};
+use crate::library::harness::block_on;
+use crate::model::error::{Error, ErrorKind, Result};
+use crate::report::Status;
 use crate::runner::stop_idle_clusters;
 
 /// The first argument that makes the binary act as the reference controller.
@@ -58,16 +63,20 @@ enum Command {
     Validate(validate::Validate),
     /// Measure allocators: throughput, latency, CPU time, memory and requests
     Bench(bench::Bench),
-    /// Look for overlaps and other faults in a live cluster or a saved list of nodes; it changes nothing
+    /// Explain what is wrong with the addresses of a live or saved cluster; it changes nothing
     Audit(audit::Audit),
     /// Judge stored histories again, with no cluster
     Replay(replay::Replay),
+    /// Say what broke and what was mended between two runs; exit code 1 on a regression
+    Compare(compare::Compare),
+    /// Print one failure of a run as Markdown, for the allocator's maintainers
+    ReportBug(report_bug::ReportBug),
     /// Join the shards of a run, or set several runs side by side
     Merge(merge::Merge),
     /// Check that this machine can run clusters, and fetch what they need
     Doctor(doctor::Doctor),
     /// Remove kept clusters, and what killed runs left
-    Clean,
+    Clean(existing::ExistingOptions),
     /// Find or fetch Kubernetes programs, and print where they are
     Fetch(fetch::Fetch),
     /// Write a commented target file to start from
@@ -80,16 +89,29 @@ enum Command {
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
-    let result = Cli::parse().command.execute();
-    stop_idle_clusters();
-    let status = result.unwrap_or_else(|error| {
-        eprintln!("{} {}", style("error:").for_stderr().red().bold(), printable(&error.to_string()));
-        match error.kind() {
-            ErrorKind::Usage => Status::Usage,
-            ErrorKind::Environment => Status::Undecided,
+    let result = match Cli::try_parse_from(audit::as_plugin(std::env::args_os().collect())) {
+        Ok(cli) => cli.command.execute(),
+        Err(mistake) if mistake.use_stderr() => {
+            tell(mistake.render().to_string().trim_end());
+            Ok(Status::Usage)
         }
-    });
-    ExitCode::from(status as u8)
+        Err(help) => {
+            output::note(help.print());
+            Ok(Status::Success)
+        }
+    };
+    stop_idle_clusters();
+    let status = result.unwrap_or_else(complain);
+    let lost = output::finish().err().map(complain);
+    ExitCode::from(lost.filter(|_| status == Status::Success).unwrap_or(status) as u8)
+}
+
+fn complain(error: Error) -> Status {
+    tell(format_args!("error: {error}"));
+    match error.kind() {
+        ErrorKind::Usage => Status::Usage,
+        ErrorKind::Environment => Status::Undecided,
+    }
 }
 
 impl Command {
@@ -102,9 +124,11 @@ impl Command {
             Self::Validate(validate) => validate.execute(),
             Self::Audit(audit) => audit.execute(),
             Self::Replay(replay) => replay.execute(),
+            Self::Compare(compare) => compare.execute(),
+            Self::ReportBug(report) => report.execute(),
             Self::Merge(merge) => merge.execute(),
             Self::Doctor(doctor) => block_on(|| doctor.execute()),
-            Self::Clean => doctor::clean(),
+            Self::Clean(existing) => block_on(|| doctor::clean(&existing)),
             Self::Fetch(fetch) => block_on(|| fetch.execute()),
             Self::Init(init) => init.execute(),
             Self::Schema(schema) => schema.execute(),
@@ -116,9 +140,4 @@ impl Command {
             }
         }
     }
-}
-
-/// Prints a line of results. A reader that has gone, such as `head`, is no reason to panic.
-fn say(text: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stdout(), "{text}");
 }

@@ -1,25 +1,23 @@
 //! The flags of every command that runs a target.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
 
 use super::CONTROLLER_SUBCOMMAND;
-use crate::binaries::{Notify, Sources};
+use super::signals::interrupt_on_signal;
 use crate::cluster::{Backend, ClusterSpec, KindOptions};
-use crate::duration::Period;
-use crate::error::{Context, Result};
-use crate::report::Status;
-use crate::runner::Rig;
-use crate::target::Target;
+use crate::host::binaries::{Notify, Sources};
+use crate::model::duration::Period;
+use crate::model::error::{Context, Result};
+use crate::runner::RunConfig;
+use crate::spec::target::{Target, is_secret};
 
 const REFERENCE: &str = "reference";
 
 #[derive(Args, Clone)]
-pub(super) struct RigOptions {
+pub(super) struct TargetOptions {
     /// A built-in target (see `ipamcheck list targets`), or a target file
     #[arg(long, value_name = "NAME|FILE", default_value = REFERENCE)]
     pub target: String,
@@ -35,7 +33,7 @@ pub(super) struct RigOptions {
 
 #[derive(Args, Clone)]
 pub(super) struct ClusterOptions {
-    /// What clusters are made of: local or kind
+    /// What clusters are made of: local, kind or existing
     #[arg(long, default_value_t, env = "IPAMCHECK_BACKEND", help_heading = "Cluster")]
     pub backend: Backend,
     /// The Kubernetes version [default: 1.34]
@@ -59,7 +57,7 @@ pub(super) fn key_and_value(text: &str) -> Result<(String, String), &'static str
     text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("write it as KEY=VALUE")
 }
 
-impl RigOptions {
+impl TargetOptions {
     pub fn load_target(&self) -> Result<Target> {
         let mut settings: BTreeMap<String, String> = self.settings.iter().cloned().collect();
         if self.target == REFERENCE && !settings.contains_key("binary") {
@@ -70,12 +68,30 @@ impl RigOptions {
         Target::load(&self.target, &settings)
     }
 
-    pub fn rig(&self, target: Target, out: PathBuf, notify: Notify) -> Result<Rig> {
+    pub fn config(&self, target: Target, out: PathBuf, notify: Notify) -> Result<RunConfig> {
         target.check_program()?;
-        let mut rig = Rig::new(target, self.cluster.spec(), out, notify)?;
-        rig.patience = self.patience.map_or(rig.patience, |period| period.0);
-        interrupt_on_signal(rig.interrupt.clone())?;
-        Ok(rig)
+        let config = self.config_on(self.cluster.spec(), target, out, notify)?;
+        interrupt_on_signal(config.interrupt.clone()).map(|()| config)
+    }
+
+    /// The same, before anything has been looked for or listened to.
+    pub fn config_on(&self, spec: ClusterSpec, target: Target, out: PathBuf, notify: Notify) -> Result<RunConfig> {
+        let mut config = RunConfig::new(target, spec, out, notify)?;
+        config.patience = self.patience.map_or(config.patience, |period| period.0);
+        Ok(config)
+    }
+
+    /// With no credential in it.
+    pub fn shared_by_shards(&self, known_failures: Option<&Path>) -> BTreeMap<String, String> {
+        let set =
+            self.settings.iter().map(|(key, it)| (format!("--set {key}"), if is_secret(key) { "" } else { it }.into()));
+        let others = [
+            ("--kind-config", self.cluster.kind_config.as_ref().map(|it| it.display().to_string())),
+            ("--node-image", self.cluster.node_image.clone()),
+            ("--patience", self.patience.map(|it| it.to_string())),
+            ("--known-failures", known_failures.map(|it| it.display().to_string())),
+        ];
+        set.chain(others.into_iter().filter_map(|(flag, value)| Some((flag.into(), value?)))).collect()
     }
 
     /// The words that give these options again.
@@ -114,7 +130,7 @@ impl ClusterOptions {
     fn flags(&self) -> Vec<(&'static str, String)> {
         let text = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
         let mut flags = vec![("--kubernetes", self.kubernetes.clone()), ("--bin-dir", text(&self.bin_dir))];
-        if self.backend == Backend::Kind {
+        if self.backend != Backend::default() {
             flags.push(("--backend", Some(self.backend.to_string())));
             flags.extend([("--kind-config", text(&self.kind_config)), ("--node-image", self.node_image.clone())]);
         }
@@ -125,23 +141,4 @@ impl ClusterOptions {
 /// Scenarios mostly wait, so more of them than cores run well. Each has a control plane of about 300 MiB.
 pub(super) fn default_jobs() -> usize {
     std::thread::available_parallelism().map_or(2, |cores| cores.get() * 2).min(8)
-}
-
-/// The first Ctrl-C or SIGTERM winds the run up. A second ends it at once, and leaves the cleaning to the janitors.
-fn interrupt_on_signal(interrupt: CancellationToken) -> Result<()> {
-    let mut ctrl_c = signal(SignalKind::interrupt()).cannot("listen for signals")?;
-    let mut terminate = signal(SignalKind::terminate()).cannot("listen for signals")?;
-    tokio::spawn(async move {
-        loop {
-            tokio::select! {
-                _ = ctrl_c.recv() => {}
-                _ = terminate.recv() => {}
-            }
-            if interrupt.is_cancelled() {
-                std::process::exit(Status::Interrupted as i32);
-            }
-            interrupt.cancel();
-        }
-    });
-    Ok(())
 }

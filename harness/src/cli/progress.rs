@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use super::say;
-use crate::binaries::Notify;
+use super::{say, tell};
+use crate::host::binaries::Notify;
 use crate::report::printable;
 
 /// Its bars go to standard error, and only if that is a terminal.
@@ -36,10 +36,15 @@ impl Progress {
         Self { bars, total, running: Mutex::default() }
     }
 
+    /// Leaves the terminal to questions and answers.
+    pub fn hide(&self) {
+        self.bars.set_draw_target(indicatif::ProgressDrawTarget::hidden());
+    }
+
     /// Takes notices, such as what is being fetched.
     pub fn notify(&self) -> Notify {
         let bars = self.bars.clone();
-        Arc::new(move |line| bars.suspend(|| eprintln!("{}", printable(line))))
+        Arc::new(move |line| bars.suspend(|| tell(line)))
     }
 
     pub fn working(&self, name: &str, doing: &str) {

@@ -6,9 +6,9 @@ use clap::Args;
 
 use super::say;
 use crate::checker::{Verdict, judge};
-use crate::error::{Error, Result};
-use crate::history::History;
-use crate::report::{HISTORY_FILE, Outcome, REPORT_FILE, Status, Stored, prepare_out, printable};
+use crate::model::error::{Error, Result};
+use crate::model::history::History;
+use crate::report::{HISTORY_FILE, OutFolder, Outcome, REPORT_FILE, Status, Stored, printable};
 
 #[derive(Args)]
 pub(super) struct Replay {
@@ -26,7 +26,11 @@ pub(super) struct Replay {
 impl Replay {
     pub fn execute(self) -> Result<Status> {
         match self.paths.as_slice() {
-            [path] if path.join(REPORT_FILE).is_file() || path.ends_with(REPORT_FILE) => self.run(&Stored::read(path)?),
+            [path] if path.join(REPORT_FILE).is_file() || path.ends_with(REPORT_FILE) => {
+                let claim = |out: &PathBuf| Stored::check_apart(path, out).and_then(|()| OutFolder::claim(out));
+                let _out = self.out.as_ref().map(claim).transpose()?;
+                self.run(&Stored::read(path)?)
+            }
             _ if self.out.is_some() => Err(Error::usage("--out needs the folder of one run, with its report.json")
                 .help("give that folder alone, or leave --out off")),
             _ => self.histories(),
@@ -39,7 +43,7 @@ impl Replay {
         for outcome in &mut outcomes {
             let Some(folder) = &outcome.folder else { continue };
             let (path, stored) = (run.folder.join(folder).join(HISTORY_FILE), outcome.verdict);
-            match History::read(&path).and_then(|history| check_belongs(history, outcome, &path)) {
+            match History::read(&path).and_then(|history| check_belongs(history, &report.target.name, outcome, &path)) {
                 Ok(history) => outcome.set_judgement(judge(&history)),
                 Err(error) => {
                     unreadable.push(error);
@@ -58,8 +62,6 @@ impl Replay {
         report.conclude(outcomes);
         say(report.summary());
         if let Some(out) = &self.out {
-            run.check_apart_from(out)?;
-            prepare_out(out)?;
             run.copy_evidence(out)?;
             report.write(out)?;
             say(format_args!("report: {}", out.join(REPORT_FILE).display()));
@@ -71,6 +73,10 @@ impl Replay {
         let (mut verdicts, mut unreadable) = (Vec::new(), Vec::new());
         for path in &self.paths {
             let files = if path.is_dir() { histories_under(path) } else { vec![path.clone()] };
+            if OutFolder::is_unfinished(path) {
+                say(format_args!("{}: the run did not finish, so this is only a part of it", path.display()));
+                verdicts.push(Verdict::Inconclusive);
+            }
             if files.is_empty() {
                 let error = Error::usage(format!("{}: there is no {HISTORY_FILE} in it", path.display()));
                 unreadable.push(error.help("give a folder that `ipamcheck run --out` wrote"));
@@ -80,7 +86,7 @@ impl Replay {
                     Ok(history) => {
                         let outcome = Outcome::of_history(&history);
                         say(&outcome);
-                        verdicts.extend((self.strict || !outcome.extended).then_some(outcome.verdict));
+                        verdicts.extend(outcome.counts(self.strict).then_some(outcome.verdict));
                     }
                     Err(error) => unreadable.push(error),
                 }
@@ -97,8 +103,9 @@ impl Replay {
     }
 }
 
-fn check_belongs(history: History, outcome: &Outcome, path: &Path) -> Result<History> {
-    let (found, wanted) = (&history.header.scenario, &outcome.name);
+fn check_belongs(history: History, target: &str, outcome: &Outcome, path: &Path) -> Result<History> {
+    let found = format!("{} on {}", history.header.scenario, history.header.target);
+    let wanted = format!("{} on {target}", outcome.name);
     if found != wanted {
         return Err(Error::usage(format!("{}: this is the history of {found}, not of {wanted}", path.display()))
             .help("replay the file alone"));

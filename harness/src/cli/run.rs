@@ -1,22 +1,31 @@
 //! `ipamcheck run`
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use clap::Args;
 
-use super::options::{RigOptions, default_jobs};
+use super::debugging::Debugging;
+use super::existing::ExistingOptions;
+use super::options::{TargetOptions, default_jobs};
 use super::progress::Progress;
-use super::say;
-use super::selection::Filters;
+use super::selection::{Choice, Filters, keep_chosen_profiles};
+use super::signals::interrupt_on_signal;
+use super::{say, tell};
 use crate::checker::Verdict;
-use crate::error::{Error, Result};
-use crate::known_failures::KnownFailures;
-use crate::process::quoted;
-use crate::report::{IN_ANOTHER_SHARD, Outcome, REPORT_FILE, Report, Shard, Status, prepare_out};
-use crate::runner::{Happening, run_suite};
-use crate::target::is_secret;
+use crate::cluster::ClusterSpec;
+use crate::host::process::quoted;
+use crate::model::error::{Error, Result};
+use crate::report::{AFTER_A_FAILURE, IN_ANOTHER_SHARD, OutFolder, Outcome, REPORT_FILE, Report, Shard, Status, Tries};
+use crate::runner::steps::fitting::{WITHOUT_FILL, why_unfit, without_fill};
+use crate::runner::{RunConfig, RunEvent, run_suite};
+use crate::spec::known_failures::KnownFailures;
+use crate::spec::scenario::{Scenario, suite};
+use crate::spec::target::{Target, is_secret};
 
 /// A target that fails everything must not fill the memory with control planes.
 const MOST_CLUSTERS_KEPT: usize = 3;
@@ -40,14 +49,31 @@ pub(super) struct Run {
     /// Scenarios to run at a time, each on a control plane of its own [default: twice the cores, up to 8]
     #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
     jobs: Option<u8>,
-    /// Leave the clusters of the first three failed scenarios running
+    /// Start no more scenarios after the first failure that counts
     #[arg(long)]
+    fail_fast: bool,
+    /// Run each scenario N times; it passes only if it always does
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    repeat: u16,
+    /// Run only what failed or was inconclusive when it last ran into the --out folder
+    #[arg(long, conflicts_with = "shard")]
+    rerun_failed: bool,
+    /// Leave the clusters of the first three failed scenarios running
+    #[arg(long, conflicts_with = "kubeconfig")]
     keep: bool,
-    /// Where the reports, histories and logs go
+    /// Where the reports, histories and logs go; with --debug, ipamcheck-debug
     #[arg(long, value_name = "DIR", default_value = "ipamcheck-out", env = "IPAMCHECK_OUT")]
+    #[arg(default_value_if("debug", "true", "ipamcheck-debug"))]
     out: PathBuf,
     #[command(flatten)]
-    options: RigOptions,
+    options: TargetOptions,
+    #[command(flatten)]
+    debugging: Debugging,
+    #[command(flatten)]
+    existing: ExistingOptions,
+    /// Nothing depends on the cluster, so scenarios may fill its pools
+    #[arg(long, requires = "kubeconfig", help_heading = "An existing cluster")]
+    disposable: bool,
 }
 
 fn shard(text: &str) -> Result<Shard, &'static str> {
@@ -59,9 +85,23 @@ fn shard(text: &str) -> Result<Shard, &'static str> {
 impl Run {
     pub async fn execute(self) -> Result<Status> {
         let began = Instant::now();
+        // First of all, so that no failure below leaves the last report standing.
+        let out = OutFolder::claim(&self.out)?;
         let target = self.options.load_target()?;
         let known_failures = KnownFailures::load(self.known_failures.as_deref())?;
-        let choices = self.filters.choose(&self.paths, Some(&target.claims_on(self.options.cluster.backend)))?;
+        // What failed may be in a profile that the target does not claim.
+        let claims = (!self.rerun_failed).then(|| target.claims_on(self.options.cluster.backend));
+        let mut choices = self.filters.choose(&self.paths, claims.as_deref())?;
+        if self.known_failures.is_some() {
+            known_failures.check_names(&suite::load(&self.paths)?)?;
+        }
+        let spec = self.cluster()?;
+        if spec.existing.as_ref().is_some_and(|it| !it.disposable) {
+            choices = with_parts_that_fit(choices, &target);
+        }
+        if self.rerun_failed {
+            self.keep_failed(&mut choices, &out.to_rerun(target.name()))?;
+        }
 
         let (mut to_run, mut outcomes, mut dealt) = (Vec::new(), Vec::new(), 0);
         for (scenario, chosen) in &choices {
@@ -81,54 +121,144 @@ impl Run {
             return Err(Error::usage("this shard has no scenario").help(format!("use at most {dealt} shards")));
         }
 
-        let progress = Progress::new(Some(to_run.len()));
-        let mut rig = self.options.rig(target, self.out.clone(), progress.notify())?;
-        rig.clusters_to_keep = Arc::new(if self.keep { MOST_CLUSTERS_KEPT } else { 0 }.into());
-        rig.known_failures = known_failures;
-        let rig = Arc::new(rig);
-        prepare_out(&self.out)?;
+        if !self.debugging.debug {
+            target.check_program()?;
+        }
+        let mut config = self.options.config_on(spec, target, self.out.clone(), Arc::new(|line| tell(line)))?;
+        let supported: Vec<_> = to_run.iter().filter(|it| config.why_unsupported(it).is_none()).collect();
+        self.debugging.apply(&mut config, &supported, self.options.patience.map(|it| it.0))?;
+        if let Some(cluster) = config.spec.existing.as_ref().filter(|_| !supported.is_empty()) {
+            self.existing.confirm_run(cluster, supported.len()).await?;
+        }
+        interrupt_on_signal(config.interrupt.clone())?;
+        let progress = Progress::new(Some(to_run.len() * usize::from(self.repeat)));
+        if config.pauses.any() {
+            progress.hide();
+        }
+        config.notify = progress.notify();
+        config.clusters_to_keep = Arc::new(if self.keep { MOST_CLUSTERS_KEPT } else { 0 }.into());
+        config.known_failures = known_failures;
+        let config = Arc::new(config);
+        out.begin()?;
         let typed = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
         let command = command_line(self.options.cluster.complete(typed.collect()).into_iter());
-        let mut report = Report::begin(&rig, command, self.strict, self.shard);
+        let mut report = Report::begin(&config.target, config.spec.backend, command, self.strict, self.shard);
+        report.settings = Some(self.options.shared_by_shards(self.known_failures.as_deref()));
 
-        let listener = |happening: Happening<'_>| match happening {
-            Happening::Step(scenario, step) => progress.working(scenario.name(), step),
-            Happening::Finished(outcome) => progress.finished(&outcome.name, Some(&outcome.headline())),
-        };
-        let jobs = self.jobs.map_or_else(default_jobs, usize::from);
-        let (ran, error) = run_suite(&rig, &to_run, jobs, &listener).await;
+        let (ran, error) = self.rounds(&config, &to_run, &report, &progress).await;
         drop(progress);
 
         for (mut outcome, scenario) in ran.into_iter().zip(&to_run) {
-            outcome.repeat = Some(self.repeat(&scenario.file, &outcome)).filter(|_| outcome.folder.is_some());
+            outcome.repeat = Some(self.command_for(&scenario.file, &outcome)).filter(|_| outcome.folder.is_some());
             outcomes.push(outcome);
         }
         outcomes.sort_by_cached_key(|outcome| choices.iter().position(|(scenario, _)| scenario.name == outcome.name));
         report.seconds = began.elapsed().as_millis() as f64 / 1000.0;
-        report.interrupted = rig.interrupt.is_cancelled();
-        report.error = error.as_ref().map(|error| rig.target.redact(&error.to_string()));
+        report.interrupted = config.interrupt.is_cancelled();
+        report.error = error.as_ref().map(|error| config.target.redact(&error.to_string()));
         report.conclude(outcomes);
         say(report.summary());
-        report.write(&self.out)?;
+        out.finish(&report)?;
         say(format_args!("report: {}", self.out.join(REPORT_FILE).display()));
+        if report.status() == Status::Failed && !self.debugging.debug {
+            let debug = if config.target.file.command.is_empty() { "--pause-on-failure" } else { "--debug" };
+            let page = self.out.join("report.html");
+            say(format_args!("next:   open {}, add {debug} to a `repeat` line, or use --rerun-failed", page.display()));
+        }
 
         match (report.status(), error) {
             (Status::Undecided, Some(error)) => Err(error),
             (Status::Usage, _) => Err(Error::usage("nothing ran: every selected scenario is unsupported")
-                .help("check the target's `families` and `features` against the reasons above")),
+                .help("see the reasons above, and check the target's `families` and `features`")),
             (status, error) => {
-                error.inspect(|error| eprintln!("the run was cut short: {error}"));
+                error.inspect(|error| tell(format_args!("the run was cut short: {error}")));
                 Ok(status)
             }
         }
     }
 
-    fn repeat(&self, file: &str, outcome: &Outcome) -> String {
-        let file = (!self.paths.is_empty()).then(|| file.to_owned());
-        let scenario = ["--scenario".into(), outcome.name.clone()];
-        let strict = outcome.extended.then(|| "--strict".into());
-        command_line(["run".into()].into_iter().chain(file).chain(self.options.words()).chain(scenario).chain(strict))
+    fn cluster(&self) -> Result<ClusterSpec> {
+        let spec = ClusterSpec { existing: self.existing.cluster(self.disposable)?, ..self.options.cluster.spec() };
+        if spec.existing.is_some() && !spec.abilities().is_borrowed {
+            return Err(Error::usage("--kubeconfig is for the existing back end").help("pass --backend existing"));
+        }
+        Ok(spec)
     }
+
+    fn keep_failed(&self, choices: &mut Vec<Choice>, failed: &BTreeSet<String>) -> Result<()> {
+        choices.iter_mut().for_each(|(scenario, chosen)| *chosen &= failed.contains(&scenario.name));
+        keep_chosen_profiles(choices);
+        if !choices.is_empty() {
+            return Ok(());
+        }
+        let message = format!("nothing to run again: {} knows of no failure in this selection", self.out.display());
+        Err(Error::usage(message)
+            .help("give the --target, --out and files of the run that failed, or leave --rerun-failed off"))
+    }
+
+    /// Runs the scenarios as often as --repeat says, and gives an outcome for each.
+    async fn rounds(
+        &self,
+        config: &Arc<RunConfig>,
+        scenarios: &[Scenario],
+        report: &Report,
+        progress: &Progress,
+    ) -> (Vec<Outcome>, Option<Error>) {
+        let stopped = AtomicBool::new(false);
+        let listener = |event: RunEvent<'_>| match event {
+            RunEvent::Step(_, step) if config.pauses.any() => tell(format_args!("> {step}")),
+            RunEvent::Step(scenario, step) => progress.working(scenario.name(), step),
+            RunEvent::Finished(outcome) => {
+                let counts = outcome.verdict == Verdict::Failed && report.bears_on_status(outcome);
+                stopped.fetch_or(self.fail_fast && counts, Relaxed);
+                progress.finished(&outcome.name, Some(&outcome.headline()));
+            }
+        };
+        let why_skip = || stopped.load(Relaxed).then_some(AFTER_A_FAILURE);
+        let jobs = if config.pauses.any() { 1 } else { self.jobs.map_or_else(default_jobs, usize::from) };
+        if self.repeat == 1 {
+            return run_suite(config, scenarios, jobs, &listener, &why_skip).await;
+        }
+        let (mut tries, mut error) = (vec![Vec::new(); scenarios.len()], None);
+        for round in 1..=self.repeat {
+            let outcomes;
+            (outcomes, error) = run_suite(config, scenarios, jobs, &listener, &why_skip).await;
+            for (tries, mut outcome) in tries.iter_mut().zip(outcomes) {
+                error = error.or(Tries::set_aside(&mut outcome, round).err());
+                tries.push(outcome);
+            }
+            if error.is_some() || config.interrupt.is_cancelled() || stopped.load(Relaxed) {
+                break;
+            }
+        }
+        (tries.into_iter().filter_map(Tries::sum_up).collect(), error)
+    }
+
+    fn command_for(&self, file: &str, outcome: &Outcome) -> String {
+        let file = (!self.paths.is_empty()).then(|| file.to_owned());
+        let scenario = ["--scenario".into(), outcome.name.trim_end_matches(WITHOUT_FILL).into()];
+        let cluster = self.existing.words().into_iter().chain(self.disposable.then(|| "--disposable".into()));
+        let strict = outcome.extended.then(|| "--strict".into());
+        command_line(
+            ["run".into()]
+                .into_iter()
+                .chain(file)
+                .chain(self.options.words())
+                .chain(cluster)
+                .chain(scenario)
+                .chain(strict),
+        )
+    }
+}
+
+/// Adds, after each scenario that would fill an existing cluster's pool, the part of it that does not.
+fn with_parts_that_fit(choices: Vec<Choice>, target: &Target) -> Vec<Choice> {
+    let fits = |part: &Scenario| !target.lacks_family_of(part) && why_unfit(part, &target.file.pools, false).is_none();
+    let with_part = |(scenario, chosen): Choice| {
+        let part = without_fill(&scenario).filter(fits);
+        [Some(scenario), part].into_iter().flatten().map(move |it| (it, chosen))
+    };
+    choices.into_iter().flat_map(with_part).collect()
 }
 
 /// A command to paste into a shell, and to publish: it holds no credential that `--set` gave.

@@ -7,22 +7,24 @@ use schemars::{JsonSchema, Schema};
 use serde_json::{Map, Value, json};
 
 use super::say;
-use crate::error::Result;
-use crate::known_failures::KnownFailuresFile;
+use crate::model::error::Result;
 use crate::report::Status;
-use crate::scenario::ScenarioFile;
-use crate::target::TargetFile;
+use crate::runner::steps::Step;
+use crate::spec::known_failures::KnownFailuresFile;
+use crate::spec::scenario::ScenarioFile;
+use crate::spec::target::TargetFile;
+use crate::spec::yaml::Node;
 
 const COLUMN: &str = r"^\$";
 
 #[derive(Args)]
 pub(super) struct PrintSchema {
     /// The kind of file [default: any, told apart by its `kind`]
-    kind: Option<Kind>,
+    kind: Option<FileKind>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
-enum Kind {
+enum FileKind {
     Scenario,
     Target,
     KnownFailures,
@@ -30,12 +32,12 @@ enum Kind {
 
 impl PrintSchema {
     pub fn execute(self) -> Result<Status> {
-        say(format_args!("{:#}", self.kind.map_or_else(any_kind, Kind::schema)));
+        say(format_args!("{:#}", self.kind.map_or_else(any_kind, FileKind::schema)));
         Ok(Status::Success)
     }
 }
 
-impl Kind {
+impl FileKind {
     fn schema(self) -> Value {
         let mut schema = match self {
             Self::Scenario => scenario(),
@@ -49,11 +51,12 @@ impl Kind {
 
 fn any_kind() -> Value {
     let (mut kinds, mut branches, mut definitions, mut draft) = (Vec::new(), Vec::new(), Map::new(), None);
-    for mut schema in Kind::value_variants().iter().map(|kind| kind.schema()) {
+    for mut schema in FileKind::value_variants().iter().map(|kind| kind.schema()) {
         let mut take = |key| schema.as_object_mut().and_then(|fields| fields.remove(key));
         draft = take("$schema");
         if let Some(Value::Object(more)) = take("definitions") {
-            definitions.extend(more);
+            // A scenario's come first, and allow columns too.
+            more.into_iter().for_each(|(name, definition)| _ = definitions.entry(name).or_insert(definition));
         }
         let kind = schema["properties"]["kind"]["const"].clone();
         branches.push(json!({"if": {"properties": {"kind": {"const": kind}}, "required": ["kind"]}, "then": schema}));
@@ -73,7 +76,7 @@ fn derive<T: JsonSchema>() -> Schema {
 fn scenario() -> Schema {
     let mut schema = derive::<ScenarioFile>();
     if let Some(Value::Array(steps)) = schema.pointer_mut("/definitions/Step/oneOf") {
-        steps.push(json!({"const": "startTarget", "description": "Starts the replicas that are down."}));
+        steps.extend(Vec::from_iter(steps.iter().filter_map(other_spelling)));
         // A column may name the step.
         steps.push(json!({"type": "object", "minProperties": 1, "propertyNames": {"pattern": COLUMN}}));
     }
@@ -81,7 +84,17 @@ fn scenario() -> Schema {
     schema
 }
 
-/// The reader takes `1` for text and `"1"` for a number, where the field calls for it.
+/// A step that needs no value may be written as a word, or as a map with nothing under that word.
+fn other_spelling(step: &Value) -> Option<Value> {
+    if let Some(word) = step["const"].as_str() {
+        let nothing = json!({"type": ["null", "object"], "maxProperties": 0});
+        return Some(json!({"type": "object", "required": [word], "properties": {word: nothing}, "maxProperties": 1}));
+    }
+    let word = step["required"][0].as_str()?;
+    Node::word(word).read::<Step>().ok().map(|_| json!({"const": word, "description": step["description"]}))
+}
+
+/// The reader takes `1` for text, `"1"` for a number and nothing for an empty list, where the field calls for it.
 fn allow_any_spelling(schema: &mut Schema) {
     transform_subschemas(&mut allow_any_spelling, schema);
     let mut types = match schema.get("type") {
@@ -90,12 +103,19 @@ fn allow_any_spelling(schema: &mut Schema) {
     };
     let is = |name: &str| types.contains(&json!(name));
     match (is("string"), is("integer")) {
-        (true, false) if schema.get("const").or(schema.get("enum")).is_none() => {
+        (true, false) if ["const", "enum", "pattern"].iter().all(|it| schema.get(*it).is_none()) => {
             types.extend([json!("number"), json!("boolean")]);
         }
         (false, true) => {
             types.push(json!("string"));
             schema.insert("pattern".into(), json!("^-?[0-9]+$"));
+        }
+        (false, false) if is("boolean") => {
+            types.push(json!("string"));
+            schema.insert("pattern".into(), json!("^(true|True|TRUE|false|False|FALSE)$"));
+        }
+        (false, false) if (is("array") || is("object")) && !is("null") && schema.get("required").is_none() => {
+            types.push(json!("null"));
         }
         _ => return,
     }

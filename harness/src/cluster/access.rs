@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use backon::{ConstantBuilder, Retryable};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use kube::client::ClientBuilder;
@@ -16,8 +17,8 @@ use tower::buffer::BufferLayer;
 use tower::retry::RetryLayer;
 
 use super::run_dir::RunDir;
-use crate::error::{Context, Error, Result, with_causes};
-use crate::pki::crypto_provider;
+use crate::host::pki::crypto_provider;
+use crate::model::error::{Context, Error, Result, with_causes};
 
 /// What exists once an API server has finished setting itself up.
 const SIGNS_OF_READINESS: [&str; 3] =
@@ -45,6 +46,11 @@ impl Access {
         // A test binary may link a second provider, and then rustls picks none. An error means that one is chosen.
         let _ = crypto_provider().install_default();
         Ok(Self { address, ca_pem: ca_pem.to_owned(), kubeconfig, client: client(config)? })
+    }
+
+    /// For a cluster of the user's. No target is started for it, so no address or authority is ever handed out.
+    pub fn through(config: kube::Config, kubeconfig: PathBuf) -> Result<Self> {
+        Ok(Self { address: ([127, 0, 0, 1], 0).into(), ca_pem: String::new(), kubeconfig, client: client(config)? })
     }
 
     pub async fn get(&self, path: &str) -> Result<String> {
@@ -105,17 +111,12 @@ pub(super) async fn eventually<T, F: Future<Output = Result<T>>>(
     attempt: impl Fn() -> F,
 ) -> Result<T> {
     const PATIENCE: Duration = Duration::from_mins(3);
-    let start = Instant::now();
-    loop {
-        check_alive()?;
-        match attempt().await {
-            Ok(value) => return Ok(value),
-            Err(last) if start.elapsed() > PATIENCE => {
-                let waited = humantime::format_duration(PATIENCE);
-                return Err(Error::environment(format!("gave up after {waited} of waiting until {goal}: {last}"))
-                    .help("if the machine is overloaded, lower --jobs"));
-            }
-            Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
-        }
-    }
+    let pace = ConstantBuilder::new().with_delay(Duration::from_millis(50)).without_max_times();
+    let (start, waited) = (Instant::now(), humantime::format_duration(PATIENCE));
+    let last = attempt.retry(pace).when(|_| start.elapsed() < PATIENCE && check_alive().is_ok()).await;
+    check_alive()?;
+    let help = "if the machine is overloaded, lower --jobs";
+    last.map_err(|last| {
+        Error::environment(format!("gave up after {waited} of waiting until {goal}: {last}")).help(help)
+    })
 }

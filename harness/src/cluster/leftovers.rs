@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use super::existing::{RECORD_PREFIX, Record};
 use super::kind::{FAILED_BOOT, RECORD, Runtime};
 use super::run_dir::{RunState, runs_root, survey};
-use crate::error::{Context, Result};
+use crate::model::error::{Context, Result};
 
 /// A folder that no running harness uses, and whatever goes with it.
 #[derive(Debug)]
@@ -24,13 +25,23 @@ fn find_in(root: &Path) -> Result<Vec<Leftover>> {
         RunState::Abandoned => Some(Leftover { dir, what: "the cluster of a killed run" }),
     });
     let entries = std::fs::read_dir(root).cannot(format!("read {}", root.display()))?.flatten();
-    let logs = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(FAILED_BOOT));
-    Ok(clusters.chain(logs.map(|entry| Leftover { dir: entry.path(), what: "the logs of a failed boot" })).collect())
+    let others = entries.filter_map(|entry| {
+        let (name, dir) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
+        if name.starts_with(RECORD_PREFIX) && !matches!(Record::abandoned(&dir), Ok(None)) {
+            return Some(Leftover { dir, what: "the nodes that a killed run made in an existing cluster" });
+        }
+        name.starts_with(FAILED_BOOT).then_some(Leftover { dir, what: "the logs of a failed boot" })
+    });
+    Ok(clusters.chain(others).collect())
 }
 
 impl Leftover {
     /// The janitors of kept processes end them within a second of the folder's removal.
-    pub fn remove(&self) -> Result<()> {
+    pub async fn remove(&self) -> Result<()> {
+        if self.dir.is_file() {
+            let Some(record) = Record::abandoned(&self.dir)? else { return Ok(()) };
+            return record.settle().await;
+        }
         let record = std::fs::read_to_string(self.dir.join(RECORD)).unwrap_or_default();
         if let Some((name, cluster)) = record.split_once(' ')
             && let Some(runtime) = Runtime::ALL.into_iter().find(|runtime| runtime.name() == name)
@@ -48,8 +59,8 @@ mod tests {
     use super::*;
     use crate::cluster::run_dir::RunDir;
 
-    #[test]
-    fn only_what_no_harness_uses_is_removed() {
+    #[tokio::test]
+    async fn only_what_no_harness_uses_is_removed() {
         let root = tempfile::tempdir().unwrap();
         let root = root.path();
         let live = RunDir::create(root).unwrap();
@@ -64,7 +75,9 @@ mod tests {
         found.sort_unstable();
         assert_eq!(found, ["a kept cluster", "the cluster of a killed run", "the logs of a failed boot"]);
 
-        leftovers.iter().try_for_each(Leftover::remove).unwrap();
+        for leftover in &leftovers {
+            leftover.remove().await.unwrap();
+        }
         assert!(find_in(root).unwrap().is_empty());
         assert!(live.path().exists() && between_turns.exists() && root.join("unrelated").exists());
     }

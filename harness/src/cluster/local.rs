@@ -6,15 +6,17 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use futures::future::BoxFuture;
 use serde_json::json;
 
 use super::access::{Access, eventually};
 use super::run_dir::{RunDir, runs_root};
-use super::{Cluster, ClusterSpec, Facts, Plane};
-use crate::binaries::{Binary, Notify, Program, Release, etcd_streams_lists, obtain};
-use crate::error::{Context, Error, Result};
-use crate::pki::{self, Authority};
-use crate::process::{Child, Port, free_port, log_tail};
+use super::{Cluster, ClusterAbilities, ClusterSpec, ControlPlane, Facts, KindCluster, Provider};
+use crate::host::binaries::{Binary, Notify, Program, Release, etcd_streams_lists, obtain};
+use crate::host::pki::{self, Authority};
+use crate::host::process::{Child, Invocation, Port, free_port, log_tail};
+use crate::model::cidr::Family;
+use crate::model::error::{Context, Error, Result};
 
 /// Tiny, so that a scenario can fill them.
 const SERVICE_RANGES: [&str; 2] = ["10.96.0.0/27", "fd00:10:96::/123"];
@@ -25,15 +27,50 @@ const FIRST_TO_STREAM_LISTS: u32 = 32;
 const ETCD_CLIENT_URL: &str = "unix://etcd-client:0";
 const ETCD_PEER_URL: &str = "unix://etcd-peer:0";
 
-pub(super) struct Local {
+pub(super) struct LocalProvider;
+
+impl Provider for LocalProvider {
+    fn abilities(&self) -> ClusterAbilities {
+        ClusterAbilities {
+            runs_pods: false,
+            side_by_side: true,
+            runs_service_cidr_controller: false,
+            is_borrowed: false,
+            restores_etcd: true,
+        }
+    }
+
+    fn programs(&self) -> &'static [Program] {
+        &[Program::ApiServer, Program::Etcd]
+    }
+
+    fn check(&self, _: &ClusterSpec) -> Result<()> {
+        Program::ApiServer.check_runs_on(std::env::consts::OS)
+    }
+
+    fn version(&self, _: &ClusterSpec) -> Option<String> {
+        None
+    }
+
+    fn has_nodes_in(&self, _: &ClusterSpec, _: Family) -> bool {
+        false
+    }
+
+    fn start<'a>(&self, spec: &'a ClusterSpec, notify: &'a Notify) -> BoxFuture<'a, Result<Cluster>> {
+        Box::pin(start(spec, notify))
+    }
+}
+
+struct Local {
     dir: PathBuf,
+    etcd: Binary,
     api_server: Binary,
     api_server_args: Vec<String>,
     running: Mutex<Vec<(Program, Child)>>,
     port: Port,
 }
 
-pub(super) async fn start(spec: &ClusterSpec, notify: &Notify) -> Result<Cluster> {
+async fn start(spec: &ClusterSpec, notify: &Notify) -> Result<Cluster> {
     let release = spec.kubernetes.parse()?;
     let api_server = obtain(Program::ApiServer, release, &spec.sources, notify).await?;
     let etcd = obtain(Program::Etcd, release, &spec.sources, notify).await?;
@@ -52,24 +89,50 @@ pub(super) async fn start(spec: &ClusterSpec, notify: &Notify) -> Result<Cluster
         api_server_args.push("--feature-gates=WatchList=false".into());
     }
     api_server_args.extend_from_slice(&spec.api_server_args);
-    let local = Local { dir: dir.path().to_owned(), api_server, api_server_args, running: Mutex::default(), port };
-    local.spawn(Program::Etcd, &etcd, &etcd_args())?;
+    let local =
+        Local { dir: dir.path().to_owned(), etcd, api_server, api_server_args, running: Mutex::default(), port };
+    local.spawn(Program::Etcd, &local.etcd, &etcd_args())?;
     local.start_api_server(&access).await?;
     if spec.service_cidr_controller {
         let binary = obtain(Program::ControllerManager, release, &spec.sources, notify).await?;
         local.start_service_cidr_controller(&binary, release, &access).await?;
     }
-    Ok(Cluster { plane: Plane::Local(local), access, facts, dir })
+    Ok(Cluster { plane: Box::new(local), access, facts, dir })
 }
 
-impl Local {
-    pub async fn restart_api_server(&self, access: &Access) -> Result<()> {
+impl ControlPlane for Local {
+    fn restart_api_server<'a>(&'a self, access: &'a Access) -> BoxFuture<'a, Result<()>> {
         // SIGKILL, since a graceful stop waits a minute for open watches.
         self.running().retain(|(program, _)| *program != Program::ApiServer);
-        self.start_api_server(access).await
+        Box::pin(self.start_api_server(access))
     }
 
-    pub fn check_alive(&self) -> Result<()> {
+    fn back_up(&self) -> BoxFuture<'_, Result<()>> {
+        let to_etcd = |signal: fn(&Child)| {
+            self.running().iter().filter(|(program, _)| *program == Program::Etcd).for_each(|(_, etcd)| signal(etcd));
+        };
+        Box::pin(async move {
+            to_etcd(Child::pause);
+            let copied = self.copy_folder("etcd", "etcd-copy").await;
+            to_etcd(Child::resume);
+            copied
+        })
+    }
+
+    fn restore<'a>(&'a self, access: &'a Access) -> BoxFuture<'a, Result<()>> {
+        self.running().retain(|(program, _)| ![Program::Etcd, Program::ApiServer].contains(program));
+        Box::pin(async move {
+            self.copy_folder("etcd-copy", "etcd").await?;
+            // An etcd that was killed leaves its sockets behind.
+            for socket in [ETCD_CLIENT_URL, ETCD_PEER_URL].map(|url| url.trim_start_matches("unix://")) {
+                std::fs::remove_file(self.dir.join(socket)).cannot("remove a socket of etcd")?;
+            }
+            self.spawn(Program::Etcd, &self.etcd, &etcd_args())?;
+            self.start_api_server(access).await
+        })
+    }
+
+    fn check_alive(&self) -> Result<()> {
         let ended = self.running().iter().find_map(|(program, child)| Some((*program, child.exit()?)));
         let Some((program, exit)) = ended else { return Ok(()) };
         let tail = log_tail(&self.log(program), 15);
@@ -81,7 +144,7 @@ impl Local {
         })
     }
 
-    pub fn save_logs(&self, to: &Path) -> Result<()> {
+    fn save_logs(&self, to: &Path) -> Result<()> {
         for log in Program::ALL.map(|program| self.log(program)).iter().filter(|log| log.exists()) {
             let copy = to.join(log.file_name().unwrap_or_default());
             std::fs::copy(log, &copy).cannot(format!("write {}", copy.display()))?;
@@ -89,17 +152,47 @@ impl Local {
         Ok(())
     }
 
-    pub fn process_ids(&self) -> Vec<u32> {
+    fn process_ids(&self) -> Vec<u32> {
         self.running().iter().map(|(_, child)| child.id()).collect()
     }
 
-    pub fn keep(&self) {
-        self.running().iter().for_each(|(_, child)| child.keep(&self.dir));
+    fn start_garbage_collector<'a>(
+        &'a self,
+        access: &'a Access,
+        spec: &'a ClusterSpec,
+        notify: &'a Notify,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let binary = obtain(Program::ControllerManager, spec.kubernetes.parse()?, &spec.sources, notify).await?;
+            let kubeconfig = format!("--kubeconfig={}", access.kubeconfig.display());
+            let args =
+                [kubeconfig.as_str(), "--controllers=garbagecollector", "--leader-elect=false", "--secure-port=0"];
+            self.spawn(Program::ControllerManager, &binary, &args.map(String::from))
+        })
     }
 
+    fn pod_host(&self) -> Option<&KindCluster> {
+        None
+    }
+
+    fn keep(&self) {
+        self.running().iter().for_each(|(_, child)| child.keep(&self.dir));
+    }
+}
+
+impl Local {
     async fn start_api_server(&self, access: &Access) -> Result<()> {
         self.spawn(Program::ApiServer, &self.api_server, &self.api_server_args)?;
         access.ready(|| self.check_alive()).await
+    }
+
+    /// Replaces `to`.
+    async fn copy_folder(&self, from: &str, to: &str) -> Result<()> {
+        let (from, to) = (self.dir.join(from), self.dir.join(to));
+        if to.exists() {
+            std::fs::remove_dir_all(&to).cannot(format!("remove {}", to.display()))?;
+        }
+        Invocation::new("cp").arg("-Rp").args([from, to]).read().await.map(drop)
     }
 
     /// Does nothing where the API has no ServiceCIDR.

@@ -1,64 +1,36 @@
 //! Hands out an empty control plane, and takes it back.
 
 mod access;
+pub(crate) mod api;
+pub(crate) mod doctor;
+mod existing;
 mod kind;
+pub(crate) mod kubeconfig;
 pub(crate) mod leftovers;
 mod local;
+mod provider;
 mod run_dir;
+pub(crate) mod store;
 #[cfg(test)]
 mod tests;
 
-use std::fmt;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
-
-use serde::{Deserialize, Serialize};
 
 use self::access::Access;
 pub(crate) use self::access::kubeconfig;
-pub(crate) use self::kind::{Kind, KindOptions, REAL_NODE, RealNodes, Runtime, Sharing, mentions_parking};
-use self::local::Local;
+pub(crate) use self::existing::{Existing, GUEST, Guests, mark_as_guest};
+pub(crate) use self::kind::{KindCluster, KindOptions, REAL_NODE, RealNodes, Runtime, Sharing, mentions_parking};
+use self::provider::ControlPlane;
+pub(crate) use self::provider::{ClusterAbilities, Provider};
 use self::run_dir::RunDir;
-use crate::binaries::{Notify, Sources};
-use crate::cidr::Family;
-use crate::error::{Context, Error, Result};
-use crate::process::quoted;
+use crate::checker::ClusterFacts;
+use crate::host::binaries::{Notify, Sources};
+use crate::host::process::quoted;
+pub use crate::model::backend::Backend;
+use crate::model::error::{Context, Result};
 
 pub(crate) const DEFAULT_KUBERNETES: &str = "1.34";
-
-/// What a control plane is made of.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Backend {
-    /// etcd and kube-apiserver as child processes.
-    #[default]
-    Local,
-    /// A kind cluster, on Docker or podman.
-    Kind,
-}
-
-impl fmt::Display for Backend {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Local => "local",
-            Self::Kind => "kind",
-        })
-    }
-}
-
-impl FromStr for Backend {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        match name {
-            "local" => Ok(Self::Local),
-            "kind" => Ok(Self::Kind),
-            _ => Err(Error::usage(format!("there is no back end called {name:?}")).help("use local or kind")),
-        }
-    }
-}
 
 /// The cluster that is asked for.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -71,27 +43,27 @@ pub(crate) struct ClusterSpec {
     pub service_cidr_controller: bool,
     pub sources: Sources,
     pub kind: KindOptions,
+    pub existing: Option<Existing>,
 }
 
 impl ClusterSpec {
-    /// Fills in an empty version: the one that a target `needs`, or that of the node image, or the default.
-    pub fn settle_version(&mut self, needs: Option<&str>) {
-        if self.kubernetes.is_empty() {
-            let of_image = self.kind.image_version().filter(|_| self.backend == Backend::Kind);
-            self.kubernetes = needs.map(String::from).or(of_image).unwrap_or(DEFAULT_KUBERNETES.into());
+    pub fn provider(&self) -> &'static dyn Provider {
+        match self.backend {
+            Backend::Local => &local::LocalProvider,
+            Backend::Kind => &kind::KindProvider,
+            Backend::Existing => &existing::ExistingProvider,
         }
     }
 
-    /// Whether the nodes of its kind cluster have addresses of this family.
-    pub fn kind_has(&self, family: Family) -> bool {
-        kind::Config::for_spec(self).is_ok_and(|config| config.has(family))
+    pub fn abilities(&self) -> ClusterAbilities {
+        self.provider().abilities()
     }
 
-    /// Finds bad usage before anything starts.
-    pub fn check(&self) -> Result<()> {
-        match self.backend {
-            Backend::Local => Ok(()),
-            Backend::Kind => kind::Config::for_spec(self).map(drop),
+    /// Fills in an empty version: the one that a target `needs`, or the provider's own, or the default.
+    pub fn settle_version(&mut self, needs: Option<&str>) {
+        if self.kubernetes.is_empty() {
+            let known = needs.map(String::from).or_else(|| self.provider().version(self));
+            self.kubernetes = known.unwrap_or(DEFAULT_KUBERNETES.into());
         }
     }
 }
@@ -103,15 +75,10 @@ struct Facts {
     service_ranges: Vec<String>,
 }
 
-enum Plane {
-    Local(Local),
-    Kind(Kind),
-}
-
 /// A running control plane. Dropping it stops it and removes its folder.
 pub(crate) struct Cluster {
     // Fields drop in this order: the processes go before their folder.
-    plane: Plane,
+    plane: Box<dyn ControlPlane>,
     access: Access,
     facts: Facts,
     dir: RunDir,
@@ -124,12 +91,8 @@ pub(crate) struct Kept {
 }
 
 impl Cluster {
-    /// Returns once the API server is ready, with its namespaces and RBAC roles in place.
     pub async fn start(spec: &ClusterSpec, notify: &Notify) -> Result<Self> {
-        match spec.backend {
-            Backend::Local => local::start(spec, notify).await,
-            Backend::Kind => kind::start(spec, notify).await,
-        }
+        spec.provider().start(spec, notify).await
     }
 
     /// An administrator's client, which never retries by itself.
@@ -156,12 +119,8 @@ impl Cluster {
         self.dir.path()
     }
 
-    pub fn kubernetes_version(&self) -> &str {
-        &self.facts.kubernetes_version
-    }
-
-    pub fn etcd_version(&self) -> Option<&str> {
-        self.facts.etcd_version.as_deref()
+    pub fn facts(&self) -> ClusterFacts {
+        ClusterFacts { kubernetes: self.facts.kubernetes_version.clone(), etcd: self.facts.etcd_version.clone() }
     }
 
     /// The API server's `--service-cluster-ip-range`.
@@ -171,43 +130,48 @@ impl Cluster {
 
     /// Kills the API server, and returns once a new one is ready at the same address.
     pub async fn restart_api_server(&self) -> Result<()> {
-        match &self.plane {
-            Plane::Local(local) => local.restart_api_server(&self.access).await,
-            Plane::Kind(kind) => kind.restart_api_server(&self.access).await,
-        }
+        self.plane.restart_api_server(&self.access).await
+    }
+
+    /// Copies etcd's files, as a snapshot of its disk would.
+    pub async fn back_up(&self) -> Result<()> {
+        self.plane.back_up().await
+    }
+
+    /// Starts etcd from that copy, and returns once a new API server is ready.
+    pub async fn restore(&self) -> Result<()> {
+        self.plane.restore(&self.access).await
+    }
+
+    /// It looks for new kinds only twice a minute, so start it after they are defined.
+    pub async fn start_garbage_collector(&self, spec: &ClusterSpec, notify: &Notify) -> Result<()> {
+        self.plane.start_garbage_collector(&self.access, spec, notify).await
     }
 
     /// Fails, with the end of its log, if a part of the control plane has died.
     pub fn check_alive(&self) -> Result<()> {
-        match &self.plane {
-            Plane::Local(local) => local.check_alive(),
-            Plane::Kind(kind) => kind.check_alive(),
-        }
+        self.plane.check_alive()
     }
 
     /// Copies the control plane's logs into the folder `to`.
     pub fn save_logs(&self, to: &Path) -> Result<()> {
         std::fs::create_dir_all(to).cannot(format!("make {}", to.display()))?;
-        match &self.plane {
-            Plane::Local(local) => local.save_logs(to),
-            Plane::Kind(kind) => kind.save_logs(to),
-        }
+        self.plane.save_logs(to)
     }
 
     /// The control plane's processes, where they are the harness's children.
     pub fn process_ids(&self) -> Vec<u32> {
-        match &self.plane {
-            Plane::Local(local) => local.process_ids(),
-            Plane::Kind(_) => Vec::new(),
-        }
+        self.plane.process_ids()
     }
 
-    /// The kind cluster behind this one, if it is one.
-    pub fn kind(&self) -> Option<&Kind> {
-        match &self.plane {
-            Plane::Local(_) => None,
-            Plane::Kind(kind) => Some(kind),
-        }
+    /// What loads images and signals containers, if the cluster runs pods.
+    pub fn pod_host(&self) -> Option<&KindCluster> {
+        self.plane.pod_host()
+    }
+
+    /// What knows of the nodes that are made in a borrowed cluster.
+    pub fn record(&self) -> Option<&existing::Record> {
+        self.plane.record()
     }
 
     /// Hands a shared cluster, which has been emptied, to the next process. One that is just dropped is booted anew.
@@ -217,9 +181,7 @@ impl Cluster {
 
     /// Leaves the cluster running until its folder is removed.
     pub fn keep(self) -> Kept {
-        if let Plane::Local(local) = &self.plane {
-            local.keep();
-        }
+        self.plane.keep();
         self.dir.keep();
         Kept { kubeconfig: self.kubeconfig().to_owned(), stop_command: format!("rm -r {}", quoted(self.dir())) }
     }

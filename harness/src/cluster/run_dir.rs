@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use nix::sys::signal::kill;
 use nix::unistd::{Pid, geteuid};
 
-use crate::error::{Context, Error, Result};
-use crate::process::Cleanup;
+use crate::host::process::Cleanup;
+use crate::model::error::{Context, Error, Result};
 
 const PREFIX: &str = "run-";
 const LOCK: &str = "lock";

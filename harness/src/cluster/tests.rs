@@ -44,8 +44,8 @@ async fn as_service_account(cluster: &Cluster, dir: &RunDir) -> Access {
 #[tokio::test]
 async fn a_cluster_enforces_rbac_survives_a_restart_and_leaves_nothing(#[case] kubernetes: &str) {
     let cluster = start(ClusterSpec { service_cidr_controller: true, ..spec(kubernetes) }).await.unwrap();
-    assert!(cluster.access.get("/version").await.unwrap().contains(cluster.kubernetes_version()));
-    assert!(cluster.kubernetes_version().starts_with(kubernetes));
+    assert!(cluster.access.get("/version").await.unwrap().contains(&cluster.facts().kubernetes));
+    assert!(cluster.facts().kubernetes.starts_with(kubernetes));
     let mode = |path: &Path| path.metadata().unwrap().permissions().mode() & 0o777;
     assert_eq!((mode(cluster.dir()), mode(cluster.kubeconfig())), (0o700, 0o600));
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::plan::{Name, Node, Zone, selects};
-use crate::cidr::Cidr;
-use crate::pool::Pool;
+use crate::model::cidr::Cidr;
+use crate::model::pool::Pool;
 
 #[derive(Clone, Default)]
 pub(super) struct Census {

@@ -11,9 +11,9 @@ use super::census::Census;
 use super::plan::{Action, Name, Node, Plan, ZONE, ZONES, Zone, is_tiny, labels, selects};
 use super::scope::Scope;
 use super::script::{Ingredients, Script, pool_fields};
-use crate::cidr::{Cidr, Family};
-use crate::pool::Pool;
-use crate::scenario::Need;
+use crate::model::cidr::{Cidr, Family};
+use crate::model::pool::Pool;
+use crate::spec::scenario::Need;
 
 const FINALIZER: &str = "example.com/hold";
 
@@ -65,8 +65,9 @@ impl<'a> Draft<'a> {
         draft.use_pools(plan.pools.clone())?;
         draft.census.reserved.extend(plan.service_range);
         draft.note_if(plan.service_range.is_some(), "service-range");
+        draft.note_if(plan.dotted_names, "dotted-names");
         draft.note_if(plan.standby, "standby");
-        draft.note_if(plan.hasty, "haste");
+        draft.note_if(plan.skips_waits, "no-waits");
         Some(draft)
     }
 
@@ -75,7 +76,7 @@ impl<'a> Draft<'a> {
         let taken = self.attempt(|draft| {
             let continues = draft.plan.actions.last().map(discriminant) == Some(discriminant(action))
                 && matches!(action, Action::Delete(_));
-            if !(draft.plan.hasty || continues || matches!(action, Action::Add(_))) {
+            if !(draft.plan.skips_waits || continues || matches!(action, Action::Add(_))) {
                 draft.await_nodes();
             }
             draft.take(action)
@@ -112,6 +113,7 @@ impl<'a> Draft<'a> {
             Action::Delete(name) => self.delete(*name)?,
             Action::Finalize(name) => self.finalize(*name)?,
             Action::Relabel(name, zone) => self.relabel(*name, *zone)?,
+            Action::Age(name, state) => self.age(*name, state)?,
             Action::SetPool(pool) => self.set_pool(pool)?,
             Action::DeletePool(name) => self.delete_pool(name)?,
             Action::AddServiceCidr(range) => self.add_service_cidr(*range)?,
@@ -134,11 +136,16 @@ impl<'a> Draft<'a> {
         self.ingredients.extend(condition.then_some(ingredient));
     }
 
+    pub fn spell(&self, name: Name) -> String {
+        if self.plan.dotted_names { format!("node.{name}.example.com") } else { name.to_string() }
+    }
+
     /// Adds a step that lists this node, or lengthens the last step if that is of the same sort.
     fn list(&mut self, step: &str, name: Name) {
+        let name = self.spell(name);
         match self.steps.last_mut().and_then(|last| last.get_mut(step)?.as_array_mut()) {
-            Some(names) => names.push(name.to_string().into()),
-            None => self.steps.push(json!({step: [name.to_string()]})),
+            Some(names) => names.push(name.into()),
+            None => self.steps.push(json!({step: [name]})),
         }
     }
 
@@ -154,7 +161,7 @@ impl<'a> Draft<'a> {
         self.note_if(finalizer, "finalizer");
         self.note_if(!preset.is_empty(), "preset");
 
-        let mut fields = Map::from_iter([("names".into(), json!([name.to_string()]))]);
+        let mut fields = Map::from_iter([("names".into(), json!([self.spell(name)]))]);
         fields.extend(zone.map(|_| ("labels".into(), json!(labels(zone)))));
         fields.extend(finalizer.then(|| ("finalizers".into(), json!([FINALIZER]))));
         fields.extend((!preset.is_empty()).then(|| ("blocks".into(), json!(preset))));
@@ -164,7 +171,7 @@ impl<'a> Draft<'a> {
         }
         if self.running && !preset.is_empty() {
             // A target with several workers could serve the next node before it has looked at this one.
-            self.steps.push(json!({"expect": {"nodes": [name.to_string()], "is": "unchanged"}}));
+            self.steps.push(json!({"expect": {"nodes": [self.spell(name)], "is": "unchanged"}}));
         }
         Some(())
     }
@@ -189,7 +196,14 @@ impl<'a> Draft<'a> {
         require(self.census.members.get(&name)?.zone != zone)?;
         self.census.change(name, |member| member.zone = zone);
         self.ingredients.insert("relabel");
-        self.steps.push(json!({"updateNodes": {"nodes": [name.to_string()], "labels": {ZONE: zone}}}));
+        self.steps.push(json!({"updateNodes": {"nodes": [self.spell(name)], "labels": {ZONE: zone}}}));
+        Some(())
+    }
+
+    fn age(&mut self, name: Name, state: &str) -> Fair {
+        require(self.census.members.contains_key(&name))?;
+        self.ingredients.insert("node-state");
+        self.steps.push(json!({"updateNodes": {"nodes": [self.spell(name)], "state": state}}));
         Some(())
     }
 

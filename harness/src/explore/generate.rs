@@ -9,17 +9,19 @@ use rand_chacha::ChaCha8Rng;
 
 use super::draft::Draft;
 use super::plan::{Action, Mishap, Name, Node, Plan, Upset, ZONE, ZONES, labels, offset_of, range_at};
-use super::scope::{Kind, Scope};
+use super::scope::{Scope, StepGroup};
 use super::script::Script;
-use crate::cidr::{Cidr, Family};
-use crate::pool::Pool;
-use crate::scenario::Need;
-use crate::selector::{Expression, Operator, Term};
-use crate::target::Feature;
+use crate::model::cidr::{Cidr, Family};
+use crate::model::pool::Pool;
+use crate::model::selector::{Expression, Operator, Term};
+use crate::spec::scenario::Need;
+use crate::spec::target::Feature;
 
 /// All ranges lie in a space of this many bits, so small that they often meet.
 const SPACE_BITS: u8 = 12;
 const POOL_NAMES: [&str; 3] = ["red", "green", "blue"];
+const STATES: [&str; 8] =
+    ["ready", "notReady", "unreachable", "shutDown", "outOfService", "cordoned", "uncordoned", "scalingDown"];
 const ACTIONS: RangeInclusive<usize> = 4..=12;
 /// Where a run stops looking for more fair actions.
 const MOST_PROPOSALS: usize = 100;
@@ -49,7 +51,7 @@ struct Generator<'a> {
     random: ChaCha8Rng,
     /// Each run uses only some kinds of step. It then goes deeper with those, and is often clear of a fault that
     /// would end it before another could show.
-    kinds: BTreeSet<Kind>,
+    kinds: BTreeSet<StepGroup>,
     families: &'static [Family],
     names: u8,
 }
@@ -57,7 +59,8 @@ struct Generator<'a> {
 impl<'a> Generator<'a> {
     fn new(scope: &'a Scope, mut random: ChaCha8Rng) -> Self {
         // A failover can last a whole lease.
-        let share = |kind: Kind| if kind == Kind::Failovers { 1.0 } else { 4.0 } / scope.kinds.len().max(5) as f64;
+        let share =
+            |kind: StepGroup| if kind == StepGroup::Failovers { 1.0 } else { 4.0 } / scope.kinds.len().max(5) as f64;
         let kinds = scope.kinds().filter(|&kind| scope.kinds.len() == 1 || random.random_bool(share(kind))).collect();
         let meets = |family| scope.meets(Need::Family(family));
         let families: &[Family] = match random.random_range(0..4) {
@@ -69,7 +72,7 @@ impl<'a> Generator<'a> {
         Self { scope, random, kinds, families, names: 0 }
     }
 
-    fn uses(&self, kind: Kind) -> bool {
+    fn uses(&self, kind: StepGroup) -> bool {
         self.kinds.contains(&kind)
     }
 
@@ -82,14 +85,16 @@ impl<'a> Generator<'a> {
     }
 
     fn opening(&mut self) -> Plan {
-        let several = self.scope.has(Feature::MultiplePools) && (self.uses(Kind::Pools) || self.uses(Kind::Labels));
+        let several =
+            self.scope.has(Feature::MultiplePools) && (self.uses(StepGroup::Pools) || self.uses(StepGroup::Labels));
         let count = if several { self.pick([1, 2, 2, 3]) } else { 1 };
         let pools: Vec<Pool> = POOL_NAMES[..count].iter().map(|name| self.pool(name)).collect();
-        let has_service_range = self.uses(Kind::Services) && self.scope.service_ranges();
+        let has_service_range = self.uses(StepGroup::Services) && self.scope.service_ranges();
         Plan {
             service_range: has_service_range.then(|| self.service_range(&pools)).flatten(),
-            standby: self.uses(Kind::Failovers),
-            hasty: self.one_in(4),
+            standby: self.uses(StepGroup::Failovers),
+            skips_waits: self.one_in(4),
+            dotted_names: self.uses(StepGroup::Lives) && self.one_in(2),
             pools,
             actions: Vec::new(),
         }
@@ -97,31 +102,37 @@ impl<'a> Generator<'a> {
 
     /// Something that might happen next. It need not be fair, or even possible.
     fn action(&mut self, draft: &Draft<'_>, is_upset: bool) -> Option<Action> {
-        let weight = |kind: &Kind| match kind {
-            Kind::Nodes => 8,
-            Kind::Restarts | Kind::Failovers | Kind::Faults if is_upset => 0,
-            Kind::Services | Kind::Restarts | Kind::Failovers => 1,
+        let weight = |kind: &StepGroup| match kind {
+            StepGroup::Nodes => 8,
+            StepGroup::Restarts | StepGroup::Failovers | StepGroup::Faults | StepGroup::Stops if is_upset => 0,
+            StepGroup::Services | StepGroup::Restarts | StepGroup::Failovers | StepGroup::Stops => 1,
             _ => 2,
         };
-        let kinds = Vec::from_iter(&self.kinds | &[Kind::Nodes].into());
+        let kinds = Vec::from_iter(&self.kinds | &[StepGroup::Nodes].into());
         let members = &draft.census.members;
         let someone = members.keys().copied().choose(&mut self.random);
         let pool = draft.pools.choose(&mut self.random);
         Some(match kinds.choose_weighted(&mut self.random, weight).ok()? {
-            Kind::Nodes if self.random.random_range(0..8) < members.len().min(4) => Action::Delete(someone?),
-            Kind::Nodes => Action::Add(self.node(draft)),
-            Kind::Finalizers if members[&someone?].terminating => Action::Finalize(someone?),
-            Kind::Finalizers => Action::Delete(someone.filter(|name| members[name].finalizer)?),
-            Kind::Presets => Action::Add(Node { preset: self.blocks_of(pool?), ..self.node(draft) }),
-            Kind::Labels => Action::Relabel(someone?, self.pick(ZONES)),
-            Kind::Pools => self.pool_change(pool)?,
+            StepGroup::Nodes if self.random.random_range(0..8) < members.len().min(4) => Action::Delete(someone?),
+            StepGroup::Nodes => Action::Add(self.node(draft)),
+            StepGroup::Finalizers if members[&someone?].terminating => Action::Finalize(someone?),
+            StepGroup::Finalizers => Action::Delete(someone.filter(|name| members[name].finalizer)?),
+            StepGroup::Presets => Action::Add(Node { preset: self.blocks_of(pool?), ..self.node(draft) }),
+            StepGroup::Labels => Action::Relabel(someone?, self.pick(ZONES)),
+            StepGroup::Lives => Action::Age(someone?, self.pick(STATES)),
+            StepGroup::Stops => {
+                self.during(draft, |it| if it.one_in(3) { Upset::ApiServerRestart } else { Upset::Pause })
+            }
+            StepGroup::Pools => self.pool_change(pool)?,
             // Without nodes, it would only be another way to start.
-            Kind::Masks => Action::SetPool(self.with_other_mask(someone.and(pool)?)),
-            Kind::Services if self.scope.service_cidrs() => Action::AddServiceCidr(self.service_range(&draft.pools)?),
-            Kind::Services => return None,
-            Kind::Restarts => self.during(draft, |it| Upset::Outage { kill: it.one_in(2) }),
-            Kind::Failovers => self.during(draft, |it| Upset::Failover { kill: it.one_in(3) }),
-            Kind::Faults => self.during(draft, |it| Upset::Fault(it.mishap(), it.new_node())),
+            StepGroup::Masks => Action::SetPool(self.with_other_mask(someone.and(pool)?)),
+            StepGroup::Services if self.scope.service_cidrs() => {
+                Action::AddServiceCidr(self.service_range(&draft.pools)?)
+            }
+            StepGroup::Services => return None,
+            StepGroup::Restarts => self.during(draft, |it| Upset::Outage { kill: it.one_in(2) }),
+            StepGroup::Failovers => self.during(draft, |it| Upset::Failover { kill: it.one_in(3) }),
+            StepGroup::Faults => self.during(draft, |it| Upset::Fault(it.mishap(), it.new_node())),
         })
     }
 
@@ -145,7 +156,18 @@ impl<'a> Generator<'a> {
     fn mishap(&mut self) -> Mishap {
         use Mishap::*;
         let (status, times) = self.pick([(409, 1), (429, 1), (500, 1), (500, 4)]);
-        self.pick([RefusedWrite { status, times }, LostReply, HeldWrite, HeldWrite, StalledWatch, Relist, Partition])
+        let of_write = [
+            RefusedWrite { status, times },
+            LostReply,
+            TimedOutWrite { lands_later: self.one_in(2) },
+            HeldWrite,
+            HeldWrite,
+        ];
+        if self.one_in(2) {
+            self.pick(of_write)
+        } else {
+            self.pick([StalledWatch, DelayedWatch, Relist, RoughRelist, Partition])
+        }
     }
 
     /// A node that now and then takes the name of one that has gone.
@@ -159,8 +181,8 @@ impl<'a> Generator<'a> {
     fn new_node(&mut self) -> Node {
         let name = Name(self.names);
         self.names = self.names.wrapping_add(1);
-        let zone = if self.uses(Kind::Labels) { self.pick(ZONES) } else { None };
-        Node { name, zone, finalizer: self.uses(Kind::Finalizers) && self.one_in(2), preset: Vec::new() }
+        let zone = if self.uses(StepGroup::Labels) { self.pick(ZONES) } else { None };
+        Node { name, zone, finalizer: self.uses(StepGroup::Finalizers) && self.one_in(2), preset: Vec::new() }
     }
 
     fn pool(&mut self, name: &str) -> Pool {
@@ -192,7 +214,7 @@ impl<'a> Generator<'a> {
     }
 
     fn selector(&mut self) -> Option<Vec<Term>> {
-        if !(self.uses(Kind::Labels) && self.scope.has(Feature::Selectors)) {
+        if !(self.uses(StepGroup::Labels) && self.scope.has(Feature::Selectors)) {
             return None;
         }
         let [_, east, west] = ZONES.map(|zone| Term::requiring(&labels(zone)));

@@ -27,14 +27,14 @@ use std::time::{Duration, Instant};
 
 use futures::channel::mpsc;
 use futures::{StreamExt, TryStreamExt, stream};
-pub(crate) use scope::{Kind, Scope};
+pub(crate) use scope::{Scope, StepGroup};
 use script::Script;
 use triage::{Signature, Suspect};
 use trial::{Symptom, Trial, Trials};
 
-use crate::error::{Error, Result};
-use crate::report::Outcome;
-use crate::runner::Rig;
+use crate::checker::Outcome;
+use crate::model::error::{Error, Result};
+use crate::runner::RunConfig;
 
 /// While searching, an expectation waits at first for this many of the target's quiet periods...
 const BRIEF_QUIETS: u32 = 8;
@@ -72,21 +72,23 @@ pub(crate) struct Finding {
 #[derive(Default)]
 pub(crate) struct Tally {
     pub passed: usize,
-    /// Those that ran out of the brief patience, and passed with the full one.
-    pub slow: usize,
     /// Those that were taken for a finding that had been made already.
     pub repeats: usize,
     pub findings: Vec<Finding>,
 }
 
 /// Returns what it has when it is interrupted, or beside the error that cut it short.
-pub(crate) async fn explore(rig: &Rig, settings: &Settings, listener: &dyn Fn(News<'_>)) -> (Tally, Option<Error>) {
+pub(crate) async fn explore(
+    config: &RunConfig,
+    settings: &Settings,
+    listener: &dyn Fn(News<'_>),
+) -> (Tally, Option<Error>) {
     let explorer = Explorer {
-        rig,
+        config,
         settings,
         listener,
-        trials: Trials::new(rig, settings.jobs),
-        brief_patience: Cell::new((rig.target.file.quiet() * BRIEF_QUIETS).max(BRIEFEST)),
+        trials: Trials::new(config, settings.jobs),
+        brief_patience: Cell::new((config.target.file.quiet() * BRIEF_QUIETS).max(BRIEFEST)),
         known: RefCell::default(),
         shrinking: RefCell::default(),
         tally: RefCell::default(),
@@ -99,7 +101,7 @@ pub(crate) async fn explore(rig: &Rig, settings: &Settings, listener: &dyn Fn(Ne
 }
 
 struct Explorer<'a> {
-    rig: &'a Rig,
+    config: &'a RunConfig,
     settings: &'a Settings,
     listener: &'a dyn Fn(News<'_>),
     trials: Trials<'a>,
@@ -115,9 +117,10 @@ struct Explorer<'a> {
 impl Explorer<'_> {
     async fn search(&self, suspects: mpsc::UnboundedSender<Suspect>) -> Result<()> {
         let Settings { scope, seed, runs, deadline, jobs } = self.settings;
-        let goes_on = |_: &u64| !self.rig.interrupt.is_cancelled() && deadline.is_none_or(|end| Instant::now() < end);
+        let goes_on =
+            |_: &u64| !self.config.interrupt.is_cancelled() && deadline.is_none_or(|end| Instant::now() < end);
         let run_one = async |run| {
-            if let Some(reason) = self.rig.vitals.why_give_up() {
+            if let Some(reason) = self.config.health.why_give_up() {
                 return Err(Error::environment(reason).help("get `ipamcheck run --profile core` to pass first"));
             }
             let script = generate::generate(scope, *seed, run);
@@ -135,7 +138,7 @@ impl Explorer<'_> {
     async fn try_briefly(&self, run: u64, script: &Script, purpose: &str) -> Result<Option<Trial>> {
         let has_standby = script.plan.standby || self.settings.scope.replicas > 1;
         let patience = self.brief_patience.get() * if has_standby { STANDBY_FACTOR } else { 1 };
-        self.try_with(patience.min(self.rig.patience), run, &script.yaml(&self.name_of(run), None), purpose).await
+        self.try_with(patience.min(self.config.patience), run, &script.yaml(&self.name_of(run), None), purpose).await
     }
 
     async fn try_with(&self, patience: Duration, run: u64, yaml: &str, purpose: &str) -> Result<Option<Trial>> {

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use crate::cidr::{Cidr, Family};
-use crate::pool::Pool;
-use crate::selector::Labels;
+use crate::model::cidr::{Cidr, Family};
+use crate::model::pool::Pool;
+use crate::model::selector::Labels;
 
 /// Fewer than 4 host bits are never a reason to fail a target.
 const HOST_BITS: RangeInclusive<u8> = 4..=10;
@@ -25,7 +25,9 @@ pub(super) struct Plan {
     /// Whether a second replica runs.
     pub standby: bool,
     /// Whether actions follow each other without waiting for nodes to be served.
-    pub hasty: bool,
+    pub skips_waits: bool,
+    /// Whether the names of nodes differ only after a dot.
+    pub dotted_names: bool,
     pub actions: Vec<Action>,
 }
 
@@ -35,6 +37,8 @@ pub(super) enum Action {
     Delete(Name),
     Finalize(Name),
     Relabel(Name, Zone),
+    /// A `state` of `updateNodes`.
+    Age(Name, &'static str),
     /// Adds a pool, or replaces its namesake.
     SetPool(Pool),
     DeletePool(String),
@@ -51,17 +55,30 @@ pub(super) enum Upset {
     Failover {
         kill: bool,
     },
+    /// The leader, or the only replica, is paused.
+    Pause,
+    /// Nothing happens meanwhile.
+    ApiServerRestart,
     /// It comes with a new node, whose service makes sure that the fault hits.
     Fault(Mishap, Node),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Mishap {
-    RefusedWrite { status: u16, times: usize },
+    RefusedWrite {
+        status: u16,
+        times: usize,
+    },
     LostReply,
+    TimedOutWrite {
+        lands_later: bool,
+    },
     HeldWrite,
     StalledWatch,
+    DelayedWatch,
     Relist,
+    /// The first try fails, and pages are short.
+    RoughRelist,
     Partition,
 }
 

@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 
 use clap::ValueEnum;
 
-use crate::catalogue::Judged;
-use crate::cidr::Family;
-use crate::error::{Error, Result};
-use crate::runner::Rig;
-use crate::scenario::Need;
-use crate::target::{BlockSource, Feature};
+use crate::model::catalogue::Judged;
+use crate::model::cidr::Family;
+use crate::model::error::{Error, Result};
+use crate::runner::RunConfig;
+use crate::spec::scenario::Need;
+use crate::spec::target::Feature;
 
 /// The kinds of step that an exploration can be kept to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
-pub(crate) enum Kind {
+pub(crate) enum StepGroup {
     /// Nodes come and go, as they do in every run
     Nodes,
     /// Nodes stay terminating for a while
@@ -32,12 +32,16 @@ pub(crate) enum Kind {
     Restarts,
     /// The leader of two replicas is stopped or killed
     Failovers,
-    /// Writes and watches go wrong
+    /// Writes, lists and watches go wrong
     Faults,
+    /// Nodes have dotted names, go NotReady, are cordoned and recover
+    Lives,
+    /// The target is paused, or the API server restarts
+    Stops,
 }
 
 /// The needs that only some targets and clusters meet.
-pub(super) const NEEDS: [Need; 13] = [
+pub(super) const NEEDS: [Need; 14] = [
     Need::Family(Family::Ipv4),
     Need::Family(Family::Ipv6),
     Need::Feature(Feature::MultiplePools),
@@ -50,35 +54,37 @@ pub(super) const NEEDS: [Need; 13] = [
     Need::PresetBlocks,
     Need::Proxy,
     Need::Signals,
+    Need::ApiServerRestart,
     Need::ServiceCidrApi,
 ];
 
 #[derive(Clone, Debug)]
 pub(crate) struct Scope {
-    pub(super) kinds: BTreeSet<Kind>,
+    pub(super) kinds: BTreeSet<StepGroup>,
     pub(super) met: BTreeSet<Need>,
     pub(super) profiles: Vec<String>,
     /// Whether SHOULD requirements count.
     pub(super) strict: bool,
     /// How many replicas the target runs as, unless a scenario says.
     pub(super) replicas: usize,
-    /// Whether it serves a node by a write to that node, which a fault can then hit.
-    pub(super) writes_nodes: bool,
+    /// Whether blocks are kept in the pool's object, and so go when a scenario replaces it.
+    pub(super) pools_hold_blocks: bool,
 }
 
 impl Scope {
     /// With no kinds chosen, all that the target supports.
-    pub fn of(rig: &Rig, chosen: &[Kind], strict: bool) -> Result<Self> {
-        let file = &rig.target.file;
+    pub fn of(config: &RunConfig, chosen: &[StepGroup], strict: bool) -> Result<Self> {
+        let file = &config.target.file;
         let mut scope = Self {
             kinds: BTreeSet::new(),
-            met: NEEDS.into_iter().filter(|&need| rig.lacks(need, Judged::Target).is_none()).collect(),
+            met: NEEDS.into_iter().filter(|&need| config.lacks(need, Judged::Target).is_none()).collect(),
             profiles: file.profiles.clone(),
             strict,
             replicas: file.replicas.unwrap_or(1),
-            writes_nodes: !matches!(file.blocks, Some(BlockSource::Object { .. })),
+            pools_hold_blocks: (file.pool_object.iter())
+                .any(|pool| file.blocks.claims.iter().any(|source| pool["kind"] == source.kind)),
         };
-        for &kind in if chosen.is_empty() { Kind::value_variants() } else { chosen } {
+        for &kind in if chosen.is_empty() { StepGroup::value_variants() } else { chosen } {
             match scope.why_not(kind) {
                 None => drop(scope.kinds.insert(kind)),
                 Some(_) if chosen.is_empty() => {}
@@ -91,20 +97,27 @@ impl Scope {
         Ok(scope)
     }
 
-    pub fn kinds(&self) -> impl Iterator<Item = Kind> {
+    pub fn kinds(&self) -> impl Iterator<Item = StepGroup> {
         self.kinds.iter().copied()
     }
 
     /// What this kind of step takes, if that is lacking.
-    pub(super) fn why_not(&self, kind: Kind) -> Option<&'static str> {
+    pub(super) fn why_not(&self, kind: StepGroup) -> Option<&'static str> {
         let (possible, needed) = match kind {
-            Kind::Presets => (self.meets(Need::PresetBlocks), "blocks that are kept on the node"),
-            Kind::Faults => (self.meets(Need::Proxy), "a target behind the proxy"),
-            Kind::Failovers => (
+            StepGroup::Presets => (self.meets(Need::PresetBlocks), "`blocks.preset`"),
+            StepGroup::Pools | StepGroup::Masks => (
+                !self.pools_hold_blocks || self.claims("reconfigure"),
+                "blocks that are kept outside the pool's object, or a claim of `reconfigure`",
+            ),
+            StepGroup::Faults => (self.meets(Need::Proxy), "a target behind the proxy"),
+            StepGroup::Stops => {
+                (self.meets(Need::Proxy) && self.meets(Need::ApiServerRestart), "a target behind the proxy")
+            }
+            StepGroup::Failovers => (
                 self.has(Feature::Replicas) && self.meets(Need::Proxy) && self.meets(Need::Signals),
                 "the feature `replicas`, in a target behind the proxy",
             ),
-            Kind::Services => (
+            StepGroup::Services => (
                 self.service_cidrs() || self.service_ranges(),
                 "the feature `serviceCIDRs`, or `serviceRanges` and --strict",
             ),
@@ -149,7 +162,7 @@ impl Scope {
     }
 }
 
-impl std::fmt::Display for Kind {
+impl std::fmt::Display for StepGroup {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.pad(&format!("{self:?}").to_lowercase())
     }

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::plan::{Plan, ZONES, labels};
-use crate::pool::Pool;
-use crate::selector::Term;
-use crate::yaml::API_VERSION;
+use crate::model::pool::Pool;
+use crate::model::selector::Term;
+use crate::spec::yaml::API_VERSION;
 
 /// Words for what a scenario does beyond adding and deleting plain nodes in one IPv4 pool.
 pub(super) type Ingredients = BTreeSet<&'static str>;

@@ -6,15 +6,18 @@ use super::draft::Draft;
 use super::plan::{Action, Name, Plan, Upset, offset_of, range_at};
 use super::scope::Scope;
 use super::script::Script;
-use crate::cidr::{Cidr, Family};
-use crate::pool::Pool;
+use crate::model::cidr::{Cidr, Family};
+use crate::model::pool::Pool;
 
 /// Past this many runs, the scenario is small enough.
-pub(super) const MOST_TRIES: usize = 100;
+pub(super) const MOST_TRIES: usize = 200;
+/// A scenario with more steps is worth the loss of its waits, which are easier to follow.
+const FEW_STEPS: usize = 10;
 
 /// Changes that each rid a plan of an ingredient. Making one twice does nothing more.
-const SIMPLIFICATIONS: [fn(&mut Plan); 10] = [
-    |plan| plan.hasty = false,
+const SIMPLIFICATIONS: [fn(&mut Plan); 11] = [
+    |plan| plan.dotted_names = false,
+    |plan| plan.skips_waits = false,
     |plan| plan.actions = plan.actions.drain(..).flat_map(without_upset).collect(),
     |plan| plan.standby = false,
     |plan| plan.service_range = None,
@@ -35,6 +38,10 @@ pub(super) async fn shrink(scope: &Scope, script: Script, fails: impl AsyncFnMut
         shrinker.drop_actions().await;
         shrinker.calm_upsets().await;
         shrinker.drop_pools().await;
+        if shrinker.best.plan == before && shrinker.best.steps.len() > FEW_STEPS {
+            shrinker.attempt(halve_pools).await;
+            shrinker.attempt(|plan| plan.skips_waits = true).await;
+        }
         if shrinker.best.plan == before {
             return shrinker.best;
         }
@@ -129,6 +136,12 @@ fn ipv4_only(plan: &mut Plan) {
     });
 }
 
+/// Fewer nodes then fill them.
+fn halve_pools(plan: &mut Plan) {
+    let half = |range: Cidr| range_at(range.family(), offset_of(range), range.host_bits() - 1);
+    plan.each_pool(|pool| (pool.ipv4, pool.ipv6) = (pool.ipv4.map(half), pool.ipv6.map(half)));
+}
+
 fn no_labels(plan: &mut Plan) {
     plan.each_pool(|pool| pool.selector = None);
     plan.each_node(|node| node.zone = None);
@@ -147,7 +160,7 @@ fn fresh_names(plan: &mut Plan) {
             renamed.insert(std::mem::replace(&mut node.name, Name(count)), Name(count));
             count += 1;
         }
-        Action::Delete(name) | Action::Finalize(name) | Action::Relabel(name, _) => {
+        Action::Delete(name) | Action::Finalize(name) | Action::Relabel(name, _) | Action::Age(name, _) => {
             *name = renamed.get(name).copied().unwrap_or(*name);
         }
         _ => {}

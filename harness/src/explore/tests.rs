@@ -13,14 +13,14 @@ use super::plan::{Action, Mishap, Name, Node, Plan, Upset};
 use super::scope::NEEDS;
 use super::shrink::{MOST_TRIES, shrink};
 use super::*;
-use crate::cidr::Family;
-use crate::pool::Pool;
-use crate::scenario::{Need, Scenario};
+use crate::model::cidr::Family;
+use crate::model::pool::Pool;
+use crate::spec::scenario::{Need, Scenario};
 
 fn scope(met: &[Need], profiles: &[&str], strict: bool) -> Scope {
     let (met, profiles) = (met.iter().copied().collect(), profiles.iter().map(ToString::to_string).collect());
-    let mut scope = Scope { kinds: BTreeSet::new(), met, profiles, strict, replicas: 1, writes_nodes: true };
-    scope.kinds = Kind::value_variants().iter().copied().filter(|&kind| scope.why_not(kind).is_none()).collect();
+    let mut scope = Scope { kinds: BTreeSet::new(), met, profiles, strict, replicas: 1, pools_hold_blocks: false };
+    scope.kinds = StepGroup::value_variants().iter().copied().filter(|&kind| scope.why_not(kind).is_none()).collect();
     scope
 }
 
@@ -78,17 +78,18 @@ fn ingredients(scope: &Scope) -> String {
 fn two_hundred_runs_use_every_ingredient() {
     assert_eq!(
         ingredients(&everything()),
-        "deleted-pool dual-stack failover finalizer haste held-write ipv6 lost-reply mask-change new-pool partition \
-         pool-change preset refused-write relabel relist restart reused-name selector service-cidr service-range \
-         several-pools stalled-watch standby"
+        "api-server-restart delayed-watch deleted-pool dotted-names dual-stack failover finalizer held-write ipv6 \
+         lost-reply mask-change new-pool no-waits node-state partition pause pool-change preset refused-list \
+         refused-write relabel relist restart reused-name selector service-cidr service-range several-pools \
+         stalled-watch standby timed-out-write"
     );
 }
 
 #[rstest]
-#[case(Kind::Nodes, "haste reused-name")]
-#[case(Kind::Masks, "haste mask-change reused-name")]
-#[case(Kind::Restarts, "haste restart reused-name")]
-fn runs_keep_to_the_chosen_kind(#[case] kind: Kind, #[case] expected: &str) {
+#[case(StepGroup::Nodes, "no-waits reused-name")]
+#[case(StepGroup::Masks, "mask-change no-waits reused-name")]
+#[case(StepGroup::Restarts, "no-waits restart reused-name")]
+fn runs_keep_to_the_chosen_kind(#[case] kind: StepGroup, #[case] expected: &str) {
     assert_eq!(ingredients(&Scope { kinds: [kind].into(), ..modest() }), expected);
 }
 
@@ -177,7 +178,7 @@ steps:
 fn shrinking_leaves_only_what_the_failure_needs(#[case] cause: &'static str, #[case] most_steps: usize) {
     let scope = everything();
     let fails = |script: &Script| script.ingredients.contains(cause);
-    let failing: Vec<Script> = (0..200).map(|run| generate(&scope, 2, run)).filter(fails).take(8).collect();
+    let failing: Vec<Script> = (0..600).map(|run| generate(&scope, 2, run)).filter(fails).take(8).collect();
     assert_eq!(failing.len(), 8);
     for script in failing {
         let smallest = block_on(shrink(&scope, script.clone(), async |smaller: &Script| fails(smaller)));

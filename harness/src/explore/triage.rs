@@ -1,11 +1,11 @@
-//! What becomes of a run that did not pass: a repeat, a slow pass, a finding or a doubt.
+//! What becomes of a run that did not pass: a repeat, a pass at the second try, a finding or a doubt.
 
 use super::script::{Ingredients, Script};
 use super::shrink::shrink;
 use super::trial::{Symptom, Trial};
 use super::{Explorer, Finding, News};
-use crate::error::Result;
-use crate::files::write_atomically;
+use crate::host::files::write_atomically;
+use crate::model::error::Result;
 
 /// How often a failure that may be a race gets to show itself again.
 const CHANCES: usize = 3;
@@ -49,7 +49,7 @@ impl Explorer<'_> {
         match suspect.trial.symptom() {
             Some(symptom) => self.investigate(suspect, symptom).await,
             None if suspect.trial.passed() => {
-                self.count(suspect.run, |tally| &mut tally.slow);
+                self.count(suspect.run, |tally| &mut tally.passed);
                 Ok(())
             }
             None => self.doubt(suspect, "it was inconclusive twice"),
@@ -72,15 +72,18 @@ impl Explorer<'_> {
         }
 
         // A cluster that broke for good will say so again when the result is confirmed.
+        let mut trail = vec![script.clone()];
         let still_fails = async |smaller: &Script| {
             let trial = self.try_briefly(run, smaller, &format!("shrinking, {} steps: ", smaller.steps.len())).await;
-            matches!(trial, Ok(Some(trial)) if trial.symptom() == Some(symptom))
+            let fails = matches!(trial, Ok(Some(trial)) if trial.symptom() == Some(symptom));
+            trail.extend(fails.then(|| smaller.clone()));
+            fails
         };
         let smallest = shrink(&self.settings.scope, script.clone(), still_fails).await;
         let signature = Signature::new(symptom, &smallest);
 
-        // Shrinking can end at a race that seldom goes wrong. The scenario as it was is then worth more.
-        for script in std::iter::repeat_n(&smallest, CHANCES).chain([script]) {
+        // Shrinking can end at a race that seldom goes wrong. The next larger scenario is then worth more.
+        for script in std::iter::repeat_n(&smallest, CHANCES - 1).chain(trail.iter().rev()) {
             if let Some(trial) = self.try_patiently(run, script).await?.filter(|it| it.symptom() == Some(symptom)) {
                 self.write(Suspect { run, script: script.clone(), trial }, &signature.name(), None)?;
                 self.known.borrow_mut().push(signature);
@@ -100,22 +103,21 @@ impl Explorer<'_> {
         Ok(false)
     }
 
-    /// For a failure that did not come again. Only a timeout can be excused, and only by a pass.
+    /// For a failure that did not come again. A timeout may have been slowness, or a leak that needs a rare race.
     async fn dismiss(&self, suspect: Suspect, symptom: Symptom) -> Result<()> {
         if symptom.may_be_slowness()
             && self.try_patiently(suspect.run, &suspect.script).await?.is_some_and(|trial| trial.passed())
         {
             // The target, or the machine, is slower than was thought.
-            self.brief_patience.set((self.brief_patience.get() * 3 / 2).min(self.rig.patience));
-            self.count(suspect.run, |tally| &mut tally.slow);
-            return Ok(());
+            self.brief_patience.set((self.brief_patience.get() * 3 / 2).min(self.config.patience));
+            return self.doubt(suspect, "it timed out, and then passed with the full patience");
         }
-        let was_interrupted = self.rig.interrupt.is_cancelled();
+        let was_interrupted = self.config.interrupt.is_cancelled();
         self.doubt(suspect, if was_interrupted { "there was no time to confirm it" } else { "it did not repeat" })
     }
 
     async fn try_patiently(&self, run: u64, script: &Script) -> Result<Option<Trial>> {
-        self.try_with(self.rig.patience, run, &script.yaml(&self.name_of(run), None), "confirming: ").await
+        self.try_with(self.config.patience, run, &script.yaml(&self.name_of(run), None), "confirming: ").await
     }
 
     fn doubt(&self, suspect: Suspect, why: &'static str) -> Result<()> {
@@ -124,13 +126,13 @@ impl Explorer<'_> {
     }
 
     fn write(&self, Suspect { run, script, trial }: Suspect, name: &str, doubt: Option<&'static str>) -> Result<()> {
-        let mut outcome = trial.keep(&self.rig.out, format!("logs/{name}"))?;
+        let mut outcome = trial.keep(&self.config.out, format!("logs/{name}"))?;
         outcome.name = name.into();
         let what = outcome.violations.first().map(|it| &it.message).or(outcome.reason.as_ref());
-        let (target, seed) = (self.rig.target.name(), self.settings.seed);
+        let (target, seed) = (self.config.target.name(), self.settings.seed);
         let description = format!("From seed {seed}, run {run}, on {target}: {}.", what.map_or("", String::as_str));
         let file =
-            self.rig.out.join(if doubt.is_some() { "unconfirmed" } else { "found" }).join(format!("{name}.yaml"));
+            self.config.out.join(if doubt.is_some() { "unconfirmed" } else { "found" }).join(format!("{name}.yaml"));
         write_atomically(&file, |file| file.write_all(script.yaml(name, Some(&description)).as_bytes()))?;
 
         let finding = Finding { file, steps: script.steps.len(), outcome, doubt };

@@ -7,12 +7,11 @@ use std::time::Duration;
 use tempfile::TempDir;
 use tokio::sync::Semaphore;
 
-use crate::checker::{Verdict, Violation};
-use crate::error::{Context, Result};
-use crate::report::Outcome;
-use crate::runner::{Rig, run_scenario};
-use crate::scenario::read_source;
-use crate::yaml::Source;
+use crate::checker::{Outcome, Verdict, Violation};
+use crate::model::error::{Context, Result};
+use crate::runner::{RunConfig, run_scenario};
+use crate::spec::scenario::read_source;
+use crate::spec::yaml::Source;
 
 /// What went wrong, in the broadest terms. Failures with different symptoms are never the same finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -90,27 +89,27 @@ impl Trial {
 
 /// Shares a number of clusters between the search and the shrinking, first come first served.
 pub(super) struct Trials<'a> {
-    rig: &'a Rig,
+    config: &'a RunConfig,
     clusters: Semaphore,
 }
 
 impl<'a> Trials<'a> {
-    pub fn new(rig: &'a Rig, jobs: usize) -> Self {
-        Self { rig, clusters: Semaphore::new(jobs) }
+    pub fn new(config: &'a RunConfig, jobs: usize) -> Self {
+        Self { config, clusters: Semaphore::new(jobs) }
     }
 
     /// Nothing comes of a run that is interrupted before it has failed.
     pub async fn run(&self, yaml: &str, patience: Duration, on_step: impl Fn(&str)) -> Result<Option<Trial>> {
         let scenario = read_source(&Source::new("<generated>", yaml))?.swap_remove(0);
         let _cluster = self.clusters.acquire().await;
-        if self.rig.interrupt.is_cancelled() {
+        if self.config.interrupt.is_cancelled() {
             return Ok(None);
         }
-        let files = TempDir::with_prefix_in(".run-", &self.rig.out).cannot("make a folder for a run")?;
-        let mut rig = self.rig.clone();
-        (rig.patience, rig.out) = (patience, files.path().into());
-        let outcome = run_scenario(&Arc::new(rig), &scenario, on_step).await?;
-        let counts = outcome.verdict == Verdict::Failed || !self.rig.interrupt.is_cancelled();
+        let files = TempDir::with_prefix_in(".run-", &self.config.out).cannot("make a folder for a run")?;
+        let mut config = self.config.clone();
+        (config.patience, config.out) = (patience, files.path().into());
+        let outcome = run_scenario(&Arc::new(config), &scenario, on_step).await?;
+        let counts = outcome.verdict == Verdict::Failed || !self.config.interrupt.is_cancelled();
         Ok(counts.then_some(Trial { outcome, files }))
     }
 }

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::draft::{Draft, Fair, require};
 use super::plan::{Action, Mishap, Node, Upset};
+use crate::spec::scenario::Need;
 
 impl Draft<'_> {
     /// Leaves in `meanwhile` what was taken.
@@ -11,6 +12,8 @@ impl Draft<'_> {
         match upset {
             Upset::Outage { kill } => self.outage(*kill, meanwhile),
             Upset::Failover { kill } => self.failover(*kill, meanwhile),
+            Upset::Pause => self.pause(meanwhile),
+            Upset::ApiServerRestart => self.restart_api_server(meanwhile),
             Upset::Fault(mishap, node) => self.fault(*mishap, node, meanwhile),
         }
     }
@@ -41,6 +44,29 @@ impl Draft<'_> {
         Some(())
     }
 
+    /// With a standby it would be HA-04, which only `disasters` asks for.
+    fn pause(&mut self, meanwhile: &mut Vec<Action>) -> Fair {
+        require(self.scope.meets(Need::Signals) && self.is_alone())?;
+        self.ingredients.insert("pause");
+        self.steps.push(json!({"pauseReplica": "leader"}));
+        self.take_node_actions(meanwhile);
+        self.steps.push(json!("resumeReplicas"));
+        require(!meanwhile.is_empty())
+    }
+
+    fn restart_api_server(&mut self, meanwhile: &mut Vec<Action>) -> Fair {
+        // A write that lands as the harness's own watch is down could hide an overlap.
+        require(self.is_alone() && self.may_start() && !self.unsettled)?;
+        meanwhile.clear();
+        self.ingredients.insert("api-server-restart");
+        self.steps.push(json!("restartAPIServer"));
+        Some(())
+    }
+
+    fn is_alone(&self) -> bool {
+        !self.plan.standby && self.scope.replicas == 1
+    }
+
     fn fault(&mut self, mishap: Mishap, node: &Node, meanwhile: &mut Vec<Action>) -> Fair {
         require(node.preset.is_empty())?;
         // A write for a namesake may still be under way, and would use the fault up.
@@ -56,6 +82,31 @@ impl Draft<'_> {
                 self.inject_into_write(node, "lost", json!("loseReply"), Some(1))?;
                 self.take_node_actions(meanwhile);
                 "lost-reply"
+            }
+            Mishap::TimedOutWrite { lands_later } => {
+                let fault = json!({if lands_later { "failBeforeLanding" } else { "failAfterLanding" }: 504});
+                let timeout = self.inject_into_write(node, "timeout", fault, Some(1))?;
+                self.take_node_actions(meanwhile);
+                self.heal(&timeout);
+                "timed-out-write"
+            }
+            Mishap::DelayedWatch => {
+                let delayed = self.inject("delayed", json!({"fault": {"delayWatch": "300ms"}}));
+                self.add_with_room(node)?;
+                self.take_node_actions(meanwhile);
+                self.await_fault(&delayed);
+                self.heal(&delayed);
+                "delayed-watch"
+            }
+            Mishap::RoughRelist => {
+                require(self.may_start())?;
+                self.serve(node)?;
+                self.inject("pages", json!({"fault": "shortPages", "optional": true}));
+                let refused = self.inject("refused", json!({"fault": {"refuse": 500}, "verbs": ["list"], "times": 1}));
+                self.inject("expired", json!({"fault": "expireWatch", "optional": true}));
+                self.take_node_actions(meanwhile);
+                self.await_fault(&refused);
+                "refused-list"
             }
             Mishap::HeldWrite => {
                 let held = self.inject_into_write(node, "held", json!("holdWrite"), None)?;
@@ -84,7 +135,7 @@ impl Draft<'_> {
             }
             Mishap::Partition => {
                 // A leader that loses its lease is started again, and may refuse to start without an API server.
-                require(!self.plan.standby && self.scope.replicas == 1)?;
+                require(self.is_alone())?;
                 self.serve(node)?;
                 let partition = self.inject("partition", json!({"fault": "partition"}));
                 self.await_fault(&partition);
@@ -99,8 +150,7 @@ impl Draft<'_> {
 
     /// Adds a node, and waits until the write that serves it has met a fault. Returns the fault's name.
     fn inject_into_write(&mut self, node: &Node, word: &str, fault: Value, times: Option<usize>) -> Fair<String> {
-        require(self.scope.writes_nodes)?;
-        let mut fields = json!({"fault": fault, "node": node.name.to_string()});
+        let mut fields = json!({"fault": fault, "node": self.spell(node.name)});
         if let Some(times) = times {
             fields["times"] = times.into();
         }
@@ -126,7 +176,9 @@ impl Draft<'_> {
     fn take_node_actions(&mut self, actions: &mut Vec<Action>) {
         actions.retain(|action| match action {
             Action::Add(node) => node.preset.is_empty() && self.take_if_fair(action),
-            Action::Delete(_) | Action::Finalize(_) | Action::Relabel(..) => self.take_if_fair(action),
+            Action::Delete(_) | Action::Finalize(_) | Action::Relabel(..) | Action::Age(..) => {
+                self.take_if_fair(action)
+            }
             _ => false,
         });
     }

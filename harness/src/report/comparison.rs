@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::standing::Standing;
 use super::{Report, Stored, render};
-use crate::catalogue::{CATALOGUE, Profile, Requirement};
 use crate::checker::Verdict;
-use crate::error::Result;
-use crate::files::write_atomically;
+use crate::host::files::write_atomically;
+use crate::model::catalogue::{CATALOGUE, Profile, Requirement};
+use crate::model::error::Result;
 
 /// Writes report.md and report.html, and under runs/ each run in full. Returns the Markdown.
 pub(crate) fn compare(runs: &[Stored], out: &Path) -> Result<String> {

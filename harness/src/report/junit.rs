@@ -1,5 +1,7 @@
 //! junit.xml: a test suite for each profile, and a case for each scenario.
 
+use std::io;
+use std::path::Path;
 use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
@@ -7,7 +9,7 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use super::{Outcome, Report};
 use crate::checker::Verdict;
 
-pub(super) fn of(report: &Report) -> quick_junit::Report {
+pub(super) fn write(report: &Report, _: &Path, file: &mut dyn io::Write) -> io::Result<()> {
     let mut junit = quick_junit::Report::new(format!("ipamcheck {}", report.target.name));
     junit.set_time(duration(report.seconds));
     for group in report.scenarios.chunk_by(|a, b| a.profile == b.profile) {
@@ -24,7 +26,7 @@ pub(super) fn of(report: &Report) -> quick_junit::Report {
         }
         junit.add_test_suite(suite);
     }
-    junit
+    junit.serialize(file).map_err(io::Error::other)
 }
 
 /// What does not fail the run is skipped here, so that CI agrees with the exit code. It never shows as passed.

@@ -1,9 +1,11 @@
 //! The results of a run, and the forms in which they are written.
 
+mod bug;
+mod changes;
 mod comparison;
 mod html;
 mod junit;
-mod outcome;
+mod out_folder;
 mod render;
 mod shards;
 mod standing;
@@ -11,28 +13,39 @@ mod stored;
 #[cfg(test)]
 mod tests;
 mod text;
+mod tries;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
+use std::io::{self, Write};
 use std::path::Path;
 
+pub(crate) use bug::bug_report;
+pub(crate) use changes::Changes;
 pub(crate) use comparison::compare;
-pub use outcome::Outcome;
-pub(crate) use outcome::{ClusterFacts, HISTORY_FILE};
+pub(crate) use out_folder::OutFolder;
+pub(crate) use render::template;
 use serde::{Deserialize, Serialize};
-pub(crate) use shards::{IN_ANOTHER_SHARD, join};
-pub(crate) use stored::{Stored, prepare_out};
-pub(crate) use text::printable;
+pub(crate) use shards::{AFTER_A_FAILURE, IN_ANOTHER_SHARD, join};
+pub(crate) use stored::Stored;
+pub(crate) use text::{defused, printable, table};
 
-use crate::catalogue::{CATALOGUE, Judged};
 use crate::checker::Verdict;
-use crate::cluster::Backend;
-use crate::error::Result;
-use crate::files::write_atomically;
-use crate::runner::Rig;
-use crate::scenario::Scenario;
-use crate::yaml::API_VERSION;
+pub(crate) use crate::checker::{ClusterFacts, HISTORY_FILE, Outcome, Tries};
+use crate::host::files::write_atomically;
+use crate::model::backend::Backend;
+use crate::model::catalogue::{CATALOGUE, Judged};
+use crate::model::error::Result;
+use crate::spec::scenario::Scenario;
+use crate::spec::target::Target;
+use crate::spec::yaml::API_VERSION;
 
 pub(crate) const REPORT_FILE: &str = "report.json";
+
+/// Writes one form of a report, given the folder that holds its histories.
+type Reporter = fn(&Report, &Path, &mut dyn Write) -> io::Result<()>;
+
+const REPORTERS: &[(&str, Reporter)] =
+    &[(REPORT_FILE, stored::write), ("junit.xml", junit::write), ("report.html", html::write)];
 
 /// What report.json holds. docs/reports.md explains each field.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,11 +55,16 @@ pub(crate) struct Report {
     pub kind: String,
     /// The version of ipamcheck.
     pub ipamcheck: String,
+    /// The version of the suite that it was judged by. The first did not say.
+    #[serde(default = "first_suite")]
+    pub suite: u32,
     pub target: TargetFacts,
     pub backend: Backend,
     /// Absent if no cluster was started.
     pub cluster: Option<ClusterFacts>,
     pub command: String,
+    /// The flags that shards must agree on, and their values. The first release wrote none.
+    pub settings: Option<BTreeMap<String, String>>,
     pub strict: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shard: Option<Shard>,
@@ -101,22 +119,27 @@ pub(crate) enum Status {
     Interrupted = 130,
 }
 
+fn first_suite() -> u32 {
+    1
+}
+
 impl Report {
     /// A report of a run that starts now.
-    pub fn begin(rig: &Rig, command: String, strict: bool, shard: Option<Shard>) -> Self {
-        let target = &rig.target;
+    pub fn begin(target: &Target, backend: Backend, command: String, strict: bool, shard: Option<Shard>) -> Self {
         Self {
             api_version: API_VERSION.into(),
             kind: "Report".into(),
             ipamcheck: env!("CARGO_PKG_VERSION").into(),
+            suite: CATALOGUE.suite,
             target: TargetFacts {
                 name: target.name().into(),
                 digest: target.digest.clone(),
                 claims: target.file.profiles.clone(),
             },
-            backend: rig.spec.backend,
+            backend,
             cluster: None,
             command,
+            settings: None,
             strict,
             shard,
             started: jiff::Timestamp::now(),
@@ -148,7 +171,7 @@ impl Report {
 
     /// Whether a scenario bears on its profile's result.
     pub fn counts(&self, outcome: &Outcome) -> bool {
-        !outcome.unclaimed_family && (self.strict || !outcome.extended)
+        outcome.counts(self.strict)
     }
 
     /// Whether it bears on the exit code too.
@@ -193,14 +216,6 @@ impl Report {
 
     /// Writes every form of the report into the folder that holds its histories.
     pub fn write(&self, out: &Path) -> Result<()> {
-        write_atomically(&out.join(REPORT_FILE), |file| {
-            serde_json::to_writer_pretty(&mut *file, self)?;
-            writeln!(file)
-        })?;
-        write_atomically(&out.join("junit.xml"), |file| {
-            junit::of(self).serialize(file).map_err(std::io::Error::other)
-        })?;
-        let page = html::page(self, out)?;
-        write_atomically(&out.join("report.html"), |file| file.write_all(page.as_bytes()))
+        REPORTERS.iter().try_for_each(|(name, write)| write_atomically(&out.join(name), |file| write(self, out, file)))
     }
 }

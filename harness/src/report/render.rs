@@ -7,14 +7,18 @@ use minijinja::value::Serde;
 use minijinja::{Environment, Value};
 
 use super::printable;
-use crate::error::{Context, Result};
+use crate::model::error::{Context, Result};
 
-const TEMPLATES: [(&str, &str); 6] = [
+const TEMPLATES: [(&str, &str); 10] = [
+    ("audit.html", include_str!("templates/audit.html")),
+    ("audit.css", include_str!("templates/audit.css")),
+    ("changes.md", include_str!("templates/changes.md")),
     ("page.html", include_str!("templates/page.html")),
     ("style.css", include_str!("templates/style.css")),
     ("report.html", include_str!("templates/report.html")),
     ("scenario.html", include_str!("templates/scenario.html")),
     ("comparison.html", include_str!("templates/comparison.html")),
+    ("bug.md", include_str!("templates/bug.md")),
     ("comparison.md", include_str!("templates/comparison.md")),
 ];
 
@@ -34,7 +38,7 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment
 });
 
-pub(super) fn template(name: &str, context: &serde_json::Value) -> Result<String> {
+pub(crate) fn template(name: &str, context: &serde_json::Value) -> Result<String> {
     ENVIRONMENT.get_template(name).and_then(|it| it.render(Serde(context))).cannot(format_args!("fill in {name}"))
 }
 

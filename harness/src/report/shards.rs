@@ -1,14 +1,16 @@
 //! Joins the parts of a run that was spread with `--shard`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Outcome, Report, Shard, Stored};
 use crate::checker::Verdict;
-use crate::error::{Error, Result};
-use crate::process::quoted;
+use crate::host::process::quoted;
+use crate::model::error::{Error, Result};
 
 /// Why a shard skips a scenario that another is to run.
 pub(crate) const IN_ANOTHER_SHARD: &str = "in another shard";
+/// Why `--fail-fast` skips one.
+pub(crate) const AFTER_A_FAILURE: &str = "not run after a failure";
 
 /// The report that one run would have given.
 pub(crate) fn join(parts: &[Stored]) -> Result<Report> {
@@ -24,7 +26,7 @@ pub(crate) fn join(parts: &[Stored]) -> Result<Report> {
     let reports = || parts.iter().map(|part| &part.report);
     let mut whole = Report {
         cluster: reports().find_map(|report| report.cluster.clone()),
-        command: of_one_run(&first.command),
+        command: without(&first.command, &["--shard", "--out"]).join(" "),
         shard: None,
         started: reports().map(|report| report.started).min().unwrap_or(first.started),
         seconds: (reports().map(|report| report.seconds).sum::<f64>() * 1000.0).round() / 1000.0,
@@ -74,20 +76,20 @@ fn check_alike(first: &Stored, other: &Stored) -> Result<()> {
     }
     let scenarios = |report: &Report| report.scenarios.iter().map(|it| (it.name.clone(), it.digest.clone())).collect();
     let (ours, theirs): (Vec<_>, Vec<_>) = (scenarios(a), scenarios(b));
+    // All that a report without `settings` tells of them.
+    let options =
+        |report: &Report| BTreeSet::from_iter(without(&report.command, &["--shard", "--out", "--jobs", "-j"]));
     let differences = [
         (a.target != b.target, "the target"),
         (a.backend != b.backend, "the back end"),
         (a.strict != b.strict, "--strict"),
         (ours != theirs, "their scenarios"),
-        (settings(&a.command) != settings(&b.command), "the values of --set"),
+        (a.settings.is_none() && options(a) != options(b), "their commands"),
     ];
-    let flags = ["--kind-config", "--node-image", "--patience", "--known-failures"]
-        .map(|flag| (take_flags(&a.command, &[flag]).1 != take_flags(&b.command, &[flag]).1, flag));
-    differences
-        .into_iter()
-        .chain(flags)
-        .find(|(differs, _)| *differs)
-        .map_or(Ok(()), |(_, what)| Err(mismatch(first, other, what)))
+    let (ours, theirs) = (a.settings.clone().unwrap_or_default(), b.settings.clone().unwrap_or_default());
+    let settings = ours.keys().chain(theirs.keys()).map(|flag| (ours.get(flag) != theirs.get(flag), flag.as_str()));
+    let difference = differences.into_iter().chain(settings).find(|(differs, _)| *differs);
+    difference.map_or(Ok(()), |(_, what)| Err(mismatch(first, other, what)))
 }
 
 /// What came of a scenario in the one shard that it was dealt to.
@@ -97,7 +99,7 @@ fn outcome_at(parts: &[&Stored], index: usize) -> Result<Outcome> {
     let is_left_out = |outcome: &&Outcome| outcome.verdict == Verdict::Skipped;
     let left_out = owned.iter().copied().filter(is_left_out).count();
     match owned.as_slice() {
-        [only] if left_out == 0 => Ok((*only).clone()),
+        [only] if left_out == 0 || only.reason.as_deref() == Some(AFTER_A_FAILURE) => Ok((*only).clone()),
         [first, ..] if left_out == parts.len() => Ok((*first).clone()),
         _ => {
             let name = &parts[0].report.scenarios[index].name;
@@ -113,26 +115,15 @@ fn mismatch(one: &Stored, other: &Stored, what: &str) -> Error {
         .help("run every shard with the same command, apart from --shard and --out")
 }
 
-/// The words of a command without some flags, and the values that those had.
-fn take_flags(command: &str, flags: &[&str]) -> (Vec<String>, Vec<String>) {
-    let (mut rest, mut values) = (Vec::new(), Vec::new());
-    let mut words = shlex::split(command).unwrap_or_default().into_iter();
-    while let Some(word) = words.next() {
-        match word.split_once('=') {
-            None if flags.contains(&&*word) => values.extend(words.next()),
-            Some((flag, value)) if flags.contains(&flag) => values.push(value.to_owned()),
-            _ => rest.push(word),
-        }
-    }
-    (rest, values)
-}
-
-fn settings(command: &str) -> BTreeMap<String, String> {
-    let values = take_flags(command, &["--set"]).1;
-    values.iter().filter_map(|it| it.split_once('=')).map(|(key, value)| (key.into(), value.into())).collect()
-}
-
-/// The command that runs all the shards at once.
-fn of_one_run(command: &str) -> String {
-    take_flags(command, &["--shard", "--out"]).0.into_iter().map(quoted).collect::<Vec<_>>().join(" ")
+/// The quoted words of a command, without some flags and their values.
+fn without(command: &str, flags: &[&str]) -> Vec<String> {
+    let words = shlex::split(command).unwrap_or_default();
+    let is_flag = |word: &String| word.split('=').next().is_some_and(|name| flags.contains(&name));
+    let is_value = |index: usize| index > 0 && flags.contains(&words[index - 1].as_str());
+    words
+        .iter()
+        .enumerate()
+        .filter(|(index, word)| !is_flag(word) && !is_value(*index))
+        .map(|it| quoted(it.1))
+        .collect()
 }

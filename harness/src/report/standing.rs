@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::{Outcome, ProfileReport, Report};
-use crate::catalogue::{Level, Requirement};
 use crate::checker::Verdict;
+use crate::model::catalogue::{Level, Requirement};
 
 #[derive(Serialize)]
 pub(super) struct Standing<'a> {

@@ -5,12 +5,13 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use super::{REPORT_FILE, Report};
-use crate::error::{Context, Error, Result};
-use crate::files::write_atomically;
-use crate::yaml::{API_VERSION, Source};
+use crate::host::files::write_atomically;
+use crate::model::error::{Context, Error, Result};
+use crate::spec::yaml::{API_VERSION, Source};
 
-/// The names that the forms of a report have, in a run's folder or a comparison's.
-const FORMS: [&str; 4] = [REPORT_FILE, "junit.xml", "report.html", "report.md"];
+pub(super) fn write(report: &Report, _: &Path, file: &mut dyn io::Write) -> io::Result<()> {
+    writeln!(file, "{}", serde_json::to_string_pretty(report)?)
+}
 
 pub(crate) struct Stored {
     pub folder: PathBuf,
@@ -52,23 +53,17 @@ impl Stored {
         folders.into_iter().try_for_each(|folder| copy_folder(&self.folder.join(folder), &out.join(folder)))
     }
 
-    /// Refuses to write over this run.
-    pub fn check_apart_from(&self, out: &Path) -> Result<()> {
-        if out.canonicalize().is_ok_and(|out| self.folder.canonicalize().is_ok_and(|folder| folder == out)) {
+    /// Refuses to write over the run at `input`, which claiming `out` would remove.
+    pub fn check_apart(input: &Path, out: &Path) -> Result<()> {
+        let holds = |out: PathBuf, input: PathBuf| {
+            let folder = if input.is_dir() { &input } else { input.parent().unwrap_or(&input) };
+            folder == out || folder.starts_with(out.join("runs"))
+        };
+        if out.canonicalize().is_ok_and(|out| input.canonicalize().is_ok_and(|input| holds(out, input))) {
             return Err(Error::usage(format!("--out {} is also an input", out.display())).help("give another folder"));
         }
         Ok(())
     }
-}
-
-/// Fails now if results could not be kept, and makes sure that an older report cannot pass for the coming one.
-pub(crate) fn prepare_out(out: &Path) -> Result<()> {
-    let made = fs::create_dir_all(out).cannot(format_args!("make {}", out.display()));
-    made.map_err(|error| Error::usage(error.to_string()).help("give --out a folder that you can write to"))?;
-    for name in FORMS {
-        let _ = fs::remove_file(out.join(name));
-    }
-    Ok(())
 }
 
 /// Links are left out, as what they point to is not the run's to publish.

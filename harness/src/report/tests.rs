@@ -8,21 +8,22 @@ use super::ProfileResult::{Conformant, Partial};
 use super::*;
 use crate::checker::Verdict::{Failed, Inconclusive, Passed, Skipped, Unsupported};
 use crate::cluster::ClusterSpec;
-use crate::target::Target;
-use crate::yaml::Source;
+use crate::runner::RunConfig;
+use crate::spec::target::Target;
+use crate::spec::yaml::Source;
 
 /// A report on `core` for a target that claims only IPv4, in which all that can run has passed.
 fn core_report(strict: bool, change: impl FnOnce(&mut Vec<Outcome>)) -> Report {
     let file = "{apiVersion: ipamcheck/v1, kind: Target, name: acme, profiles: [core], features: [serviceRanges], command: [x]}";
     let target = Target::from_source(&Source::new("acme.yaml", file), None, &Default::default()).unwrap();
-    let rig = Rig::new(target, ClusterSpec::default(), "out".into(), Arc::new(|_| {})).unwrap();
+    let config = RunConfig::new(target, ClusterSpec::default(), "out".into(), Arc::new(|_| {})).unwrap();
     let outcome = |scenario| {
-        let verdict = if rig.why_unsupported(scenario).is_some() { Unsupported } else { Passed };
-        Outcome::not_run(scenario, &rig.target, verdict, "why".into())
+        let verdict = if config.why_unsupported(scenario).is_some() { Unsupported } else { Passed };
+        Outcome::not_run(scenario, &config.target, verdict, "why".into())
     };
     let mut outcomes = Scenario::suite().iter().filter(|it| it.profile() == Some("core")).map(outcome).collect();
     change(&mut outcomes);
-    let mut report = Report::begin(&rig, "ipamcheck run".into(), strict, None);
+    let mut report = Report::begin(&config.target, config.spec.backend, "ipamcheck run".into(), strict, None);
     report.conclude(outcomes);
     report
 }
@@ -72,7 +73,19 @@ fn text_from_a_cluster_stays_text() {
         outcomes[0].folder = Some("there".into());
         outcomes[0].reason = Some("</error>]]>\u{0}\u{1b}]0;title\u{7}".into());
     });
-    let xml = junit::of(&report).to_string().unwrap();
+    let mut xml = Vec::new();
+    junit::write(&report, Path::new("out"), &mut xml).unwrap();
+    let xml = String::from_utf8(xml).unwrap();
     assert_eq!(xml.matches("</error>").count(), 1, "{xml}");
     assert!(![xml, report.summary()].iter().any(|text| text.contains(['\0', '\u{7}'])));
+}
+
+#[test]
+fn an_overlap_counts_in_an_extended_scenario() {
+    let report = core_report(false, |outcomes| {
+        let extended = outcomes.iter_mut().find(|it| it.extended && it.verdict == Passed).unwrap();
+        extended.verdict = Failed;
+        extended.violations = serde_json::from_str(r#"[{"requirement": "INV-01", "message": ""}]"#).unwrap();
+    });
+    assert_eq!((report.profiles[0].result, report.status()), (ProfileResult::Failed, Status::Failed));
 }

@@ -5,14 +5,32 @@ use std::fmt::{self, Write};
 use console::{Style, StyledObject};
 
 use super::{Outcome, ProfileResult, Report};
-use crate::catalogue::CATALOGUE;
 use crate::checker::{Verdict, Violation};
+use crate::model::catalogue::CATALOGUE;
 
 const MOST_VIOLATIONS_SHOWN: usize = 3;
 
 /// Text from a cluster or a log, without the control characters that could drive a terminal.
 pub(crate) fn printable(text: &str) -> String {
     console::strip_ansi_codes(text).replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
+}
+
+/// Text in which GitHub's runner finds no workflow command. It looks for `::` at the start of a line, and for `##[`
+/// anywhere. JSON means the same afterwards.
+pub(crate) fn defused(text: &str) -> String {
+    let defuse = |line: &str| match line.trim_start().strip_prefix("::") {
+        Some(rest) if rest.contains("::") => line.replacen("::", "\\::", 1),
+        _ => line.to_owned(),
+    };
+    text.split_inclusive(['\n', '\r']).map(defuse).collect::<String>().replace("##[", "##\\u005b")
+}
+
+/// Rows of text, in columns.
+pub(crate) fn table(rows: impl IntoIterator<Item: Into<comfy_table::Row>>) -> String {
+    let mut table = comfy_table::Table::new();
+    table.load_style(comfy_table::presets::NOTHING).add_rows(rows).discover_columns();
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt()
 }
 
 impl Verdict {
@@ -62,7 +80,7 @@ impl fmt::Display for Outcome {
         }
         // A wrong block explains itself. Where the target fell silent or died, its log may say why.
         if let Some(tail) = self.log_tail.as_ref().filter(|_| self.violations.iter().all(|it| it.nodes.is_empty())) {
-            writeln!(text, "  the end of the target's log:")?;
+            writeln!(text, "  from the target's log:")?;
             tail.lines().try_for_each(|line| writeln!(text, "    | {}", console::truncate_str(line, 300, "...")))?;
         }
         if let Some(folder) = &self.folder {
@@ -71,7 +89,7 @@ impl fmt::Display for Outcome {
         if let Some(repeat) = &self.repeat {
             writeln!(text, "  repeat: {repeat}")?;
         }
-        f.write_str(printable(&text).trim_end())
+        f.write_str(defused(&printable(&text)).trim_end())
     }
 }
 
@@ -97,7 +115,11 @@ impl Outcome {
     /// What to tell the user if it passed though it is listed as a known failure.
     pub(crate) fn unexpected_pass(&self) -> Option<String> {
         let reason = self.known_failure.as_ref().filter(|_| self.verdict == Verdict::Passed)?;
-        Some(format!("unexpected pass: {} is listed as a known failure ({})", self.name, printable(reason.trim())))
+        Some(defused(&printable(&format!(
+            "unexpected pass: {} is listed as a known failure ({})",
+            self.name,
+            reason.trim()
+        ))))
     }
 }
 
@@ -106,11 +128,16 @@ impl Report {
     pub fn summary(&self) -> String {
         let went_wrong = |outcome: &&Outcome| {
             let was_cut_short = self.interrupted && outcome.verdict == Verdict::Inconclusive;
-            outcome.folder.is_some() && outcome.verdict != Verdict::Passed && !was_cut_short
+            outcome.folder.is_some()
+                && matches!(outcome.verdict, Verdict::Failed | Verdict::Inconclusive)
+                && !was_cut_short
         };
         let mut lines: Vec<String> = self.scenarios.iter().filter(went_wrong).map(|it| format!("\n{it}")).collect();
         let cluster = self.cluster.as_ref().map(|it| format!(" on Kubernetes {}", it.kubernetes)).unwrap_or_default();
-        lines.push(format!("\n{}{cluster} ({})", self.target.name, self.backend));
+        lines.push(format!("\n{}{cluster} ({}), suite {}", self.target.name, self.backend, self.suite));
+        if self.suite < CATALOGUE.suite {
+            lines.push(format!("  suite {} asks for more, so a profile that has grown is partial", CATALOGUE.suite));
+        }
         for profile in &self.profiles {
             let style = match profile.result {
                 ProfileResult::Conformant => Style::new().green(),
@@ -125,6 +152,9 @@ impl Report {
             lines.push(format!("  overlap in {}: {}", outcome.name, printable(&overlap.message)));
         }
         lines.extend(self.scenarios.iter().filter_map(Outcome::unexpected_pass).map(|note| format!("  {note}")));
+        let repeated: Vec<_> =
+            self.scenarios.iter().filter_map(|it| Some([format!("  {}", it.name), it.tries?.to_string()])).collect();
+        lines.extend((!repeated.is_empty()).then(|| format!("\n{}\n", table(repeated))));
         lines.push(format!("{} in {:.1} s", self.tally(self.scenarios.iter()), self.seconds));
         lines.join("\n")
     }

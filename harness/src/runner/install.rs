@@ -1,7 +1,7 @@
 //! Readies a new cluster for a target: its objects, and an identity to run as.
 
 use std::collections::HashSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use k8s_openapi::api::authentication::v1::TokenRequest;
 use k8s_openapi::api::authorization::v1::SubjectAccessReview;
@@ -9,10 +9,10 @@ use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::api::{Api, ListParams, PostParams};
 use serde_json::{Value, from_value, json};
 
-use super::api::{self, ApiContext, Kinds, name_of};
-use super::{POLL, SETUP_PATIENCE};
-use crate::error::{Context, Error, Result};
-use crate::target::Target;
+use super::{POLL, SETUP_PATIENCE, waits};
+use crate::cluster::api::{self, ApiContext, Discovery, name_of};
+use crate::model::error::{Context, Error, Result};
+use crate::spec::target::Target;
 
 const DEFAULT_ACCOUNT: (&str, &str) = ("default", "ipamcheck-target");
 const CANARY: &str = "ipamcheck-canary";
@@ -30,7 +30,7 @@ pub(super) fn is_node(object: &Value) -> bool {
 }
 
 /// `definitions` are those of its chart or manifests.
-pub(super) async fn install(kinds: &Kinds, target: &Target, definitions: Vec<Value>) -> Result<Installation> {
+pub(super) async fn install(discovery: &Discovery, target: &Target, definitions: Vec<Value>) -> Result<Installation> {
     let (namespace, account) = target.file.account().unwrap_or(DEFAULT_ACCOUNT);
     let mut objects: Vec<Value> = target.objects.iter().filter(|object| !is_node(object)).cloned().collect();
     objects.extend(definitions);
@@ -42,21 +42,22 @@ pub(super) async fn install(kinds: &Kinds, target: &Target, definitions: Vec<Val
     let mut uids = HashSet::new();
     for object in &objects {
         // A kind that an earlier object defines takes a moment to appear.
-        let home = retry(|| kinds.home_of(object)).await?;
+        let home = retry(|| discovery.home_of(object)).await?;
         let doing = format!("install the target's {} {}", object["kind"].as_str().unwrap_or_default(), name_of(object));
         uids.extend(api::apply(&home, object).await.api(doing)?.metadata.uid);
     }
     if let Some((api_version, kind)) = target.pool_kind() {
         let defined = objects.iter().any(|object| object["spec"]["names"]["kind"] == kind);
-        let listed =
-            || async { kinds.of(api_version, kind, None).await?.list(&ListParams::default()).await.api("list pools") };
+        let listed = || async {
+            discovery.of(api_version, kind, None).await?.list(&ListParams::default()).await.api("list pools")
+        };
         let listed = if defined { retry(listed).await } else { listed().await };
         listed.map_err(|error| error.help("list the definition of the pool's kind under `objects`"))?;
     }
     for binding in objects.iter().filter(|object| binds(object, account)) {
-        await_binding(kinds, binding, &objects, &format!("system:serviceaccount:{namespace}:{account}")).await?;
+        await_binding(discovery, binding, &objects, &format!("system:serviceaccount:{namespace}:{account}")).await?;
     }
-    Ok(Installation { token: token(kinds, namespace, account).await?, uids })
+    Ok(Installation { token: token(discovery, namespace, account).await?, uids })
 }
 
 fn administrator(namespace: &str, name: &str) -> [Value; 2] {
@@ -75,7 +76,7 @@ fn binds(object: &Value, account: &str) -> bool {
 }
 
 /// The authorizer learns of roles by a watch. A target that is turned away in that moment would back off, or exit.
-async fn await_binding(kinds: &Kinds, binding: &Value, objects: &[Value], user: &str) -> Result<()> {
+async fn await_binding(discovery: &Discovery, binding: &Value, objects: &[Value], user: &str) -> Result<()> {
     let wanted = &binding["roleRef"];
     let role = objects.iter().find(|role| role["kind"] == wanted["kind"] && wanted["name"] == name_of(role));
     let everything = json!({"apiGroups": [""], "resources": ["nodes"], "verbs": ["list"]});
@@ -92,18 +93,18 @@ async fn await_binding(kinds: &Kinds, binding: &Value, objects: &[Value], user: 
     let doing = format!("get the binding {} to take effect", name_of(binding));
     let review: SubjectAccessReview = from_value(review).cannot(&doing)?;
     retry(|| async {
-        let answer = Api::all(kinds.client.clone()).create(&PostParams::default(), &review).await.api(&doing)?;
+        let answer = Api::all(discovery.client.clone()).create(&PostParams::default(), &review).await.api(&doing)?;
         let allowed = answer.status.is_some_and(|status| status.allowed);
         allowed.then_some(()).ok_or_else(|| Error::environment(format!("cannot {doing}")))
     })
     .await
 }
 
-async fn token(kinds: &Kinds, namespace: &str, account: &str) -> Result<String> {
+async fn token(discovery: &Discovery, namespace: &str, account: &str) -> Result<String> {
     const A_MONTH: u64 = 30 * 24 * 3600;
     let doing = format!("get a token for the service account {namespace}/{account}");
     let request: TokenRequest = from_value(json!({"spec": {"expirationSeconds": A_MONTH}})).cannot(&doing)?;
-    let accounts = Api::<ServiceAccount>::namespaced(kinds.client.clone(), namespace);
+    let accounts = Api::<ServiceAccount>::namespaced(discovery.client.clone(), namespace);
     let answer = accounts.create_token_request(account, &PostParams::default(), &request).await;
     let answer = answer.api(&doing).map_err(|error| error.help("list that account under `objects`"))?;
     json!(answer.status)["token"]
@@ -112,13 +113,29 @@ async fn token(kinds: &Kinds, namespace: &str, account: &str) -> Result<String> 
         .ok_or_else(|| Error::environment(format!("cannot {doing}")))
 }
 
+/// Makes an object whose owner does not exist, and waits until it is gone.
+pub(super) async fn await_garbage_collector(discovery: &Discovery) -> Result<()> {
+    let owner = json!({"apiVersion": "v1", "kind": "Node", "name": CANARY, "uid": "of-no-node"});
+    let orphan =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": CANARY, "ownerReferences": [owner]}});
+    let home = discovery.home_of(&orphan).await?;
+    api::apply(&home, &orphan).await.api("try the garbage collector")?;
+    retry(|| async {
+        match home.get_opt(CANARY).await.api("try the garbage collector")? {
+            None => Ok(()),
+            Some(_) => Err(Error::environment("the cluster's garbage collector does not work")),
+        }
+    })
+    .await
+}
+
 /// Runs `setup` while a node stands unserved, and fails if anything serves it: that cannot be the target.
 pub(super) async fn watching_for_other_allocators<T>(
-    kinds: &Kinds,
+    discovery: &Discovery,
     setup: impl Future<Output = Result<T>>,
 ) -> Result<T> {
     const LEAST_WAIT: Duration = Duration::from_millis(200);
-    let nodes = kinds.nodes();
+    let nodes = discovery.nodes();
     api::apply(&nodes, &json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": CANARY}}))
         .await
         .api("add a node")?;
@@ -135,11 +152,5 @@ pub(super) async fn watching_for_other_allocators<T>(
 }
 
 async fn retry<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
-    let began = Instant::now();
-    loop {
-        match attempt().await {
-            Err(_) if began.elapsed() < SETUP_PATIENCE => tokio::time::sleep(POLL).await,
-            result => return result,
-        }
-    }
+    waits::retry(SETUP_PATIENCE, POLL, |_| true, attempt).await
 }

@@ -1,30 +1,40 @@
 //! Plays scenarios against a real cluster, and leaves the judging to the checker.
 
-pub(crate) mod api;
-mod fleet;
+mod agents;
+mod cluster_pool;
+mod config;
+mod health;
 mod install;
-mod instance;
+pub(crate) mod launcher;
+mod made;
 mod observer;
+mod pace;
+mod pause;
+mod pool_state;
+pub(crate) mod proxy;
+mod recorder;
 mod replicas;
-mod rig;
-mod stage;
-mod steps;
+mod scenario_run;
+pub(crate) mod steps;
 mod suite;
-mod vitals;
+#[cfg(test)]
+mod tests;
+mod waits;
 mod wrap_up;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use fleet::{Site, stop_idle_clusters};
-pub(crate) use rig::Rig;
-pub(crate) use stage::Stage;
-pub(crate) use suite::{Happening, run_suite};
+pub(crate) use cluster_pool::{PreparedCluster, stop_idle_clusters};
+pub(crate) use config::RunConfig;
+pub(crate) use pause::Pauses;
+pub(crate) use recorder::Recorder;
+pub(crate) use scenario_run::ScenarioRun;
+pub(crate) use suite::{RunEvent, run_suite};
 
-use crate::checker::Verdict;
-use crate::error::{Error, Result};
-use crate::report::Outcome;
-use crate::scenario::Scenario;
+use crate::checker::Outcome;
+use crate::model::error::{Error, Result};
+use crate::spec::scenario::Scenario;
 
 /// How often a condition is read again where no watch reports it.
 const POLL: Duration = Duration::from_millis(20);
@@ -36,6 +46,8 @@ const CONCURRENT_REQUESTS: usize = 16;
 pub(crate) enum Stop {
     /// The target did not do what was expected.
     Unmet(String),
+    /// The step asks for what no target could do.
+    Mistake(String),
     /// The step could not prove what it is for.
     Doubt(String),
     Broken(Error),
@@ -55,24 +67,29 @@ impl From<Error> for Stop {
 pub(crate) type Played<T = ()> = Result<T, Stop>;
 
 /// Runs one scenario. An error means that no cluster could be had, and so that no other would fare better.
-pub(crate) async fn run_scenario(rig: &Arc<Rig>, scenario: &Scenario, on_step: impl Fn(&str)) -> Result<Outcome> {
-    if let Some(reason) = rig.why_unsupported(scenario) {
-        return Ok(Outcome::not_run(scenario, &rig.target, Verdict::Unsupported, reason));
+pub(crate) async fn run_scenario(
+    config: &Arc<RunConfig>,
+    scenario: &Scenario,
+    on_step: impl Fn(&str),
+) -> Result<Outcome> {
+    if let Some(reason) = config.why_unsupported(scenario).or_else(|| config.health.why_give_up()) {
+        return Ok(config.not_run(scenario, &reason));
     }
-    if let Some(reason) = rig.vitals.why_give_up() {
-        return Ok(Outcome::not_run(scenario, &rig.target, Verdict::Inconclusive, reason));
-    }
-    let rig = &rig.for_scenario(scenario)?;
+    let config = &config.for_scenario(scenario)?;
     on_step("waiting for a cluster");
-    let Some(stage) = rig.interrupt.run_until_cancelled(Stage::open(rig, scenario)).await else {
-        return Ok(Outcome::not_run(scenario, &rig.target, Verdict::Inconclusive, "interrupted".into()));
+    let Some(run) = config.interrupt.run_until_cancelled(ScenarioRun::open(config, scenario)).await else {
+        return Ok(config.not_run(scenario, "interrupted"));
     };
-    let mut stage = stage?;
+    let mut run = run?;
     on_step("starting the target");
-    stage.begin().await;
-    for written in &scenario.steps {
+    run.begin().await;
+    // `begin` may have fitted them to the cluster.
+    for written in &run.scenario.steps.clone() {
+        if run.is_over() {
+            break;
+        }
         on_step(&written.text);
-        stage.play(written).await;
+        run.play(written).await;
     }
-    stage.close().await
+    run.close().await
 }

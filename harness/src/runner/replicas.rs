@@ -10,38 +10,44 @@ use tokio::sync::watch::Sender;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::instance::{Deployer, Home, Instance, Signal};
-use super::{Rig, Site};
-use crate::cidr::Cidr;
+use super::agents::{Placeholder, SideProcesses};
+use super::launcher::{Deployer, Home, Instance, Signal};
+use super::{PreparedCluster, RunConfig};
 use crate::cluster;
-use crate::error::{Context, Error, Result};
-use crate::history::{Event, Recorder, ReplicaChange};
-use crate::pool::Pool;
-use crate::process::{Exit, Port, free_port, is_busy};
-use crate::proxy::{Proxy, State};
-use crate::target::{Launch, Setting};
+use crate::host::process::{Exit, Port, is_busy};
+use crate::model::cidr::Cidr;
+use crate::model::error::{Context, Error, Result};
+use crate::model::history::{Event, ReplicaChange};
+use crate::model::pool::Pool;
+use crate::runner::Recorder;
+use crate::runner::proxy::{Proxy, State};
+use crate::spec::target::{Launch, Setting};
 
 /// How long a process has between SIGTERM and SIGKILL.
-const GRACE: Duration = Duration::from_secs(10);
+pub(super) const GRACE: Duration = Duration::from_secs(10);
+/// Between the starts of a process that gives up at once, for as long as an outage lasts.
+const CRASH_LOOP_PAUSE: Duration = Duration::from_millis(250);
 /// How long after its first list a target of unknown habits may take to open a watch.
 const WATCH_FOLLOWS_WITHIN: Duration = Duration::from_secs(5);
 
 pub(crate) struct Replicas {
     all: Vec<Arc<Replica>>,
     supervisors: JoinSet<()>,
+    pub(super) side: Arc<SideProcesses>,
 }
 
 struct Replica {
     number: usize,
     count: usize,
-    rig: Arc<Rig>,
+    config: Arc<RunConfig>,
     deployer: Option<Deployer>,
     proxy: Arc<Proxy>,
     recorder: Recorder,
     dir: PathBuf,
     kubeconfig: PathBuf,
     log: PathBuf,
-    port: Port,
+    ports: Vec<Port>,
+    named_ports: Vec<u16>,
     status: Sender<Status>,
 }
 
@@ -66,53 +72,53 @@ pub(super) struct Configuration<'a> {
 impl Replicas {
     /// Prepares a folder and a kubeconfig for each replica under `scratch`, and starts none.
     pub(super) fn new(
-        rig: &Arc<Rig>,
+        config: &Arc<RunConfig>,
         proxy: &Arc<Proxy>,
         recorder: &Recorder,
         count: usize,
         scratch: &Path,
-        site: &Site,
+        prepared: &PreparedCluster,
     ) -> Result<Self> {
-        let deployer = site.deployer.as_ref().filter(|_| rig.target.file.runs_in_cluster());
-        if rig.target.file.runs_in_cluster() && deployer.is_none() {
-            return Err(Error::usage(
-                "a chart or manifests cannot take over a cluster that was made for another target",
-            ));
-        }
-        let mut all = Vec::new();
-        for number in 0..count {
+        // Node agents and companions share the number after the last replica's.
+        let write_kubeconfig = |number: usize| -> Result<(PathBuf, PathBuf)> {
             let dir = scratch.join(format!("replica-{number}"));
             let kubeconfig = dir.with_extension("kubeconfig");
-            let (address, ca_pem) = match rig.bypass_proxy {
-                true => (site.cluster.address(), site.cluster.ca_pem()),
+            let (address, ca_pem) = match config.bypass_proxy {
+                true => (prepared.cluster.address(), prepared.cluster.ca_pem()),
                 false => (proxy.address(number), proxy.ca_pem()),
             };
-            let config = cluster::kubeconfig(address, ca_pem, &json!({"token": site.token()}));
-            let written = fs::create_dir_all(&dir).and_then(|()| fs::write(&kubeconfig, config));
+            let kubeconfig_text = cluster::kubeconfig(address, ca_pem, &json!({"token": prepared.token()}));
+            let written = fs::create_dir_all(&dir).and_then(|()| fs::write(&kubeconfig, kubeconfig_text));
             written.cannot(format_args!("write {}", kubeconfig.display()))?;
+            Ok((dir, kubeconfig))
+        };
+        let (mut all, side) = (Vec::new(), SideProcesses::new(config, recorder, scratch, write_kubeconfig(count)?.1)?);
+        for number in 0..count {
+            let ((dir, kubeconfig), ports) = (write_kubeconfig(number)?, side.claim_ports()?);
             all.push(Arc::new(Replica {
                 number,
                 count,
-                rig: rig.clone(),
-                deployer: deployer.cloned(),
+                config: config.clone(),
+                deployer: prepared.deployer.clone(),
                 proxy: proxy.clone(),
                 recorder: recorder.clone(),
                 log: scratch.join(if count == 1 { "target.log".into() } else { format!("target-{number}.log") }),
                 dir,
                 kubeconfig,
-                port: free_port()?,
+                named_ports: side.named_ports(&ports),
+                ports,
                 status: Sender::default(),
             }));
         }
-        Ok(Self { all, supervisors: JoinSet::new() })
+        Ok(Self { all, supervisors: JoinSet::new(), side: side.into() })
     }
 
     pub fn count(&self) -> usize {
         self.all.len()
     }
 
-    pub fn logs(&self) -> impl Iterator<Item = &Path> {
-        self.all.iter().map(|replica| replica.log.as_path())
+    pub fn logs(&self) -> impl Iterator<Item = PathBuf> {
+        self.all.iter().map(|replica| replica.log.clone()).chain(self.side.logs())
     }
 
     /// The replicas that have a process.
@@ -121,7 +127,7 @@ impl Replicas {
     }
 
     pub fn any_busy(&self) -> bool {
-        !self.those(|status| status.process.as_ref().and_then(|process| process.pid()).is_some_and(is_busy)).is_empty()
+        self.process_ids().into_iter().chain(self.side.agent_ids()).any(is_busy)
     }
 
     pub fn process_ids(&self) -> Vec<u32> {
@@ -145,13 +151,14 @@ impl Replicas {
 
     /// Starts those that are down.
     pub(super) async fn start(&mut self, configuration: Configuration<'_>, may_refuse: bool) -> Result<()> {
+        self.side.start_companions().await?;
         for number in self.those(|status| status.process.is_none()) {
             let replica = self.all[number].clone();
             let launch = replica.launch(configuration)?;
             let process = replica.spawn(&launch, may_refuse).await?;
             self.supervisors.spawn(replica.supervise(process, launch));
         }
-        Ok(())
+        self.side.start_agents(configuration.pools, configuration.service_ranges).await
     }
 
     /// Waits until each replica is ready or has exited, and tells whether all are ready.
@@ -175,6 +182,9 @@ impl Replicas {
 
     pub(super) async fn stop(&self, numbers: &[usize], kill: bool) {
         futures::future::join_all(numbers.iter().map(|&number| self.all[number].stop(kill))).await;
+        if self.running().is_empty() {
+            self.side.stop_agents(kill).await;
+        }
     }
 
     pub(super) async fn set_paused(&self, number: usize, paused: bool) -> Result<()> {
@@ -188,10 +198,11 @@ impl Replicas {
 
 impl Replica {
     fn launch(&self, Configuration { pools, service_ranges }: Configuration<'_>) -> Result<Launch> {
-        self.rig.target.launch(&Setting {
+        self.config.target.launch(&Setting {
             kubeconfig: &self.kubeconfig,
             dir: &self.dir,
-            port: self.port.number(),
+            port: self.ports[0].number(),
+            ports: &self.named_ports,
             replica: self.number,
             replicas: self.count,
             pools,
@@ -203,14 +214,14 @@ impl Replica {
         for (name, content) in &launch.files {
             fs::write(self.dir.join(name), content).cannot(format_args!("write the target's file {name}"))?;
         }
-        let launcher = match &self.deployer {
-            Some(deployer) => deployer,
-            None => self.rig.launcher().await?,
-        };
         self.proxy.begin_life(self.number);
         self.note(ReplicaChange::Started);
-        let home = Home { dir: &self.dir, kubeconfig: &self.kubeconfig, log: &self.log };
-        let process = launcher.start(launch, home).await?;
+        let (config, deployer) = (&*self.config, self.deployer.as_ref());
+        let home = Home { config, deployer, dir: &self.dir, kubeconfig: &self.kubeconfig, log: &self.log };
+        let process: Arc<dyn Instance> = match config.target.file.has_only_agents() {
+            true => Arc::new(Placeholder::default()),
+            false => config.launcher.start(launch, home).await?,
+        };
         self.status.send_modify(|status| {
             let (process, launch) = (Some(process.clone()), Some(launch.clone()));
             *status = Status { process, launch, may_refuse, stopping: status.stopping, ..Status::default() };
@@ -232,6 +243,9 @@ impl Replica {
                 Ok(false) => break,
                 Err(error) => break self.note_broken(&error),
             }
+            if !self.status.borrow().ready {
+                tokio::time::sleep(CRASH_LOOP_PAUSE).await;
+            }
             match self.spawn(&launch, false).await {
                 Ok(next) => process = next,
                 Err(error) => break self.note_broken(&error),
@@ -244,35 +258,35 @@ impl Replica {
         self.status.send_replace(Status::default());
     }
 
-    /// Records an exit, and tells whether to start it again, as a kubelet would after a lost lease.
+    /// Records an exit, and tells whether to start it again, as a kubelet would after a lost lease or an outage.
     fn note_exit(&self, exit: Exit) -> bool {
-        let Status { ready, stopping, may_refuse, .. } = self.status.borrow().clone();
-        let lost_lease = self.recorder.may_have_lost_lease(self.number);
+        let Status { stopping, may_refuse, .. } = self.status.borrow().clone();
+        let is_excused = self.recorder.ask(|checker| checker.is_owed_a_restart(self.number, exit.code));
         self.recorder.record(Event::Exited { replica: self.number, code: exit.code, signal: exit.signal });
-        let refused = !ready && exit.code.is_some_and(|code| code != 0);
-        if refused && !(stopping || may_refuse || lost_lease) {
+        let refused = self.recorder.ask(|checker| checker.is_refusal_to_start(self.number, exit.code));
+        if refused && !(stopping || may_refuse || is_excused) {
             self.recorder.record(Event::Unmet { message: format!("the target did not start: it ended with {exit}") });
         }
-        lost_lease && !stopping
+        is_excused && !stopping
     }
 
     /// Finds out whether it watches nodes or polls. A standby may do neither until long after it is ready.
     async fn learn_how_it_reads(&self) {
-        let (proxy, vitals, number) = (&self.proxy, &self.rig.vitals, self.number);
+        let (proxy, health, number) = (&self.proxy, &self.config.health, self.number);
         let polling = async {
             proxy.until(|state| state.reading(number, "nodes").lists > 0).await;
-            if !vitals.has_polled.get() {
+            if !health.has_polled.get() {
                 tokio::time::sleep(WATCH_FOLLOWS_WITHIN).await;
             }
-            if vitals.has_watched.get() || proxy.read(|state| state.is_cut_off(number, "nodes")) {
+            if health.has_watched.get() || proxy.read(|state| state.is_cut_off(number, "nodes")) {
                 return std::future::pending().await;
             }
-            vitals.has_polled.set();
+            health.has_polled.set();
             proxy.assume_polling(number);
         };
         tokio::select! {
             biased;
-            () = proxy.until(|state| state.reading(number, "nodes").has_watched) => vitals.has_watched.set(),
+            () = proxy.until(|state| state.reading(number, "nodes").has_watched) => health.has_watched.set(),
             () = polling => {}
         }
     }
@@ -316,7 +330,7 @@ impl Replica {
     }
 
     fn note_broken(&self, error: &Error) {
-        self.recorder.record(Event::Broken { reason: error.to_string() });
+        self.recorder.record(error.into());
     }
 
     fn note(&self, change: ReplicaChange) {

@@ -4,45 +4,42 @@ use std::sync::{Arc, OnceLock};
 
 use futures::{StreamExt, stream};
 
-use super::{Rig, run_scenario};
-use crate::checker::Verdict;
-use crate::cluster::Backend;
-use crate::error::Error;
-use crate::report::Outcome;
-use crate::scenario::Scenario;
+use super::{RunConfig, run_scenario};
+use crate::checker::{Outcome, Verdict};
+use crate::model::error::Error;
+use crate::spec::scenario::Scenario;
 
-pub(crate) enum Happening<'a> {
+pub(crate) enum RunEvent<'a> {
     /// A scenario is at this step.
     Step(&'a Scenario, &'a str),
     Finished(&'a Outcome),
 }
 
-pub(crate) type Listener<'a> = &'a (dyn Fn(Happening<'_>) + Sync);
+pub(crate) type Listener<'a> = &'a (dyn Fn(RunEvent<'_>) + Sync);
 
 /// An outcome for each scenario, in their order, and the error that cut the run short, if one did.
 pub(crate) async fn run_suite(
-    rig: &Arc<Rig>,
+    config: &Arc<RunConfig>,
     scenarios: &[Scenario],
     jobs: usize,
     listener: Listener<'_>,
+    why_skip: &(dyn Fn() -> Option<&'static str> + Sync),
 ) -> (Vec<Outcome>, Option<Error>) {
-    // Scenarios take turns on one kind cluster.
-    let jobs = if rig.spec.backend == Backend::Kind { 1 } else { jobs };
+    let jobs = if config.spec.abilities().side_by_side { jobs } else { 1 };
     let fatal = OnceLock::new();
     let run_one = async |index: usize| {
         let scenario = &scenarios[index];
-        let not_run = |why: &str| {
-            let unsupported = rig.why_unsupported(scenario).map(|lack| (Verdict::Unsupported, lack));
-            let (verdict, reason) = unsupported.unwrap_or((Verdict::Inconclusive, why.into()));
-            (index, Outcome::not_run(scenario, &rig.target, verdict, reason))
-        };
-        if rig.interrupt.is_cancelled() {
+        let not_run = |why: &str| (index, config.not_run(scenario, why));
+        if config.interrupt.is_cancelled() {
             return not_run("interrupted");
         }
+        if let Some(reason) = why_skip() {
+            return (index, Outcome::not_run(scenario, &config.target, Verdict::Skipped, reason.into()));
+        }
         if fatal.get().is_none() {
-            match run_scenario(rig, scenario, |step| listener(Happening::Step(scenario, step))).await {
+            match run_scenario(config, scenario, |step| listener(RunEvent::Step(scenario, step))).await {
                 Ok(outcome) => {
-                    listener(Happening::Finished(&outcome));
+                    listener(RunEvent::Finished(&outcome));
                     return (index, outcome);
                 }
                 Err(error) => drop(fatal.set(error)),

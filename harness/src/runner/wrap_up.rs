@@ -3,44 +3,60 @@
 use std::fs;
 use std::path::Path;
 
-use kube::api::DynamicObject;
+use super::ScenarioRun;
+use crate::checker::{HISTORY_FILE, Outcome, Verdict, judge};
+use crate::host::files::write_atomically;
+use crate::host::logs::{LogTimes, excerpt};
+use crate::host::process::quoted;
+use crate::model::error::{Context, Error, Result};
+use crate::model::history::History;
 
-use super::{Stage, api};
-use crate::checker::{Verdict, judge};
-use crate::error::{Context, Result};
-use crate::files::write_atomically;
-use crate::history::History;
-use crate::process::{log_tail, quoted};
-use crate::report::{HISTORY_FILE, Outcome};
-use crate::target::BlockSource;
-
-const LOG_LINES_SHOWN: usize = 12;
-
-impl Stage {
+impl ScenarioRun {
     pub async fn close(mut self) -> Result<Outcome> {
-        self.attempt(async |stage| stage.catch_up().await).await;
+        self.background.stop().await;
+        self.attempt(async |run| run.catch_up().await).await;
         let mut history = self.recorder.finish();
         history.redact(|text| self.redact(text));
-        let seconds = self.began.0.elapsed().as_secs_f64();
+        let seconds = self.began.elapsed().as_secs_f64();
+        let judgement = judge(&history);
+        if let Some(violation) = judgement.violations.first().filter(|_| self.config.pauses.on_failure) {
+            self.pause(&format!("at a failure of {}: {}", violation.requirement, violation.message)).await;
+        }
+        self.config.launcher.end_scenario();
         self.replicas.stop(&self.replicas.running(), true).await;
 
-        let mut outcome = Outcome::judged(&self.scenario, &self.rig.target, judge(&history), seconds);
-        outcome.cluster = Some((&self.site.cluster).into());
-        self.rig.known_failures.mark(&mut outcome);
-        outcome.out = self.rig.out.clone();
-        let folder = self.rig.out.join(outcome.folder.as_deref().unwrap_or_default());
-        self.save(&history, &folder, &mut outcome)?;
+        let mut outcome = Outcome::judged(&self.scenario, &self.config.target, judgement, seconds);
+        outcome.cluster = Some(self.prepared.cluster.facts());
+        self.config.known_failures.mark(&mut outcome);
+        outcome.out = self.config.out.clone();
+        let folder = self.config.out.join(outcome.folder.as_deref().unwrap_or_default());
+        let saved = self.save(&history, &folder, &mut outcome);
+        if let Some(record) = self.prepared.cluster.record() {
+            if self.config.interrupt.is_cancelled() {
+                // A request to create a node may still be on its way.
+                tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+            }
+            if let Err(error) = record.settle().await {
+                // The run ends here, and the verdict must not be lost with it.
+                return Err(Error::environment(format!("{outcome}\nits nodes are still in the cluster: {error}")));
+            }
+            return saved.map(|()| outcome);
+        }
+        saved?;
 
-        if outcome.verdict == Verdict::Failed && self.rig.keeps_another_cluster() {
-            let kept = self.site.cluster.keep();
-            (self.rig.notify)(&format!(
+        if outcome.verdict == Verdict::Failed && self.config.keeps_another_cluster() {
+            let kept = self.prepared.cluster.keep();
+            (self.config.notify)(&format!(
                 "The cluster of {} is still running, without the target.\n  reach it: kubectl --kubeconfig {} get nodes\n  stop it:  {}",
                 outcome.name,
                 quoted(&kept.kubeconfig),
                 kept.stop_command,
             ));
-        } else if self.reusable && !self.rig.interrupt.is_cancelled() && self.empty_cluster().await.is_ok() {
-            self.site.give_back();
+        } else if !self.made.spoils_cluster()
+            && !self.config.interrupt.is_cancelled()
+            && self.empty_cluster().await.is_ok()
+        {
+            self.prepared.give_back();
         }
         Ok(outcome)
     }
@@ -48,66 +64,37 @@ impl Stage {
     fn save(&self, history: &History, folder: &Path, outcome: &mut Outcome) -> Result<()> {
         remove_old_logs(folder)?;
         history.write(&folder.join(HISTORY_FILE))?;
-        let mut tails = Vec::new();
+        let (mut tails, mut times) = (Vec::new(), LogTimes::new());
         for log in self.replicas.logs().filter(|log| log.exists()) {
-            let copy = folder.join(log.file_name().unwrap_or_default());
-            let bytes = fs::read(log).cannot("read the target's log")?;
-            let text = self.redact(&String::from_utf8_lossy(&bytes));
-            write_atomically(&copy, |file| file.write_all(text.as_bytes()))?;
-            tails.push(log_tail(&copy, LOG_LINES_SHOWN));
+            let name = log.file_name().unwrap_or_default();
+            let kept = self.log_clock.keep(&log).cannot("read the target's log")?;
+            let text = self.redact(&kept.text);
+            write_atomically(&folder.join(name), |file| file.write_all(text.as_bytes()))?;
+            times.logs.insert(name.to_string_lossy().into(), kept.times);
+            tails.push(excerpt(&text));
         }
+        times.write(folder)?;
         if outcome.verdict != Verdict::Passed {
             outcome.log_tail = Some(tails.join("\n")).filter(|tail| !tail.trim().is_empty());
             // The verdict matters more than these.
-            if let Err(error) = self.site.cluster.save_logs(folder) {
-                (self.rig.notify)(&format!("the cluster's logs of {} are incomplete: {error}", outcome.name));
+            if let Err(error) = self.prepared.cluster.save_logs(folder) {
+                (self.config.notify)(&format!("the cluster's logs of {} are incomplete: {error}", outcome.name));
             }
         }
         Ok(())
     }
 
     fn redact(&self, text: &str) -> String {
-        self.rig.target.redact(&text.replace(self.site.token(), "[token]"))
+        let token = Some(self.prepared.token()).filter(|token| !token.is_empty());
+        self.config.target.redact(&token.map_or(text.into(), |token| text.replace(token, "[token]")))
     }
 
+    /// An error means that the cluster is not fit for another scenario.
     async fn empty_cluster(&self) -> Result<()> {
-        let site = &self.site;
         self.writes_land().await;
-        site.clear_nodes().await?;
-        for (objects, name) in self.created.iter().rev() {
-            api::purge(objects, name).await?;
-        }
-        // Creation times are cut to whole seconds.
-        let is_new = |object: &DynamicObject| {
-            object
-                .metadata
-                .creation_timestamp
-                .as_ref()
-                .is_none_or(|time| time.0.as_second() >= self.began.1.as_second())
-        };
-        for collection in self.proxy.read(|state| state.created_in.clone()) {
-            // Without a namespace controller, a namespace would never go. A review is answered, but not stored.
-            if collection.resource != "namespaces" && !collection.resource.ends_with("reviews") {
-                site.clear(&site.kinds.collection(&collection), is_new).await?;
-            }
-        }
-        if site.deployer.is_some() {
-            self.clear_unseen_writes().await?;
-        }
-        Ok(())
-    }
-
-    /// With no proxy to tell what the target created, this clears the kinds that a later scenario would look at.
-    async fn clear_unseen_writes(&self) -> Result<()> {
-        let (site, file) = (&self.site, &self.rig.target.file);
-        site.clear(&site.kinds.of("v1", "Event", None).await?, |_| true).await?;
-        if let Some(template) = &file.pool_object {
-            site.clear(&site.kinds.home_of(template).await?, |_| true).await?;
-        }
-        if let Some(BlockSource::Object { api_version, kind, .. }) = &file.blocks {
-            site.clear(&site.kinds.of(api_version, kind, None).await?, |_| true).await?;
-        }
-        Ok(())
+        self.node_objects.clean_up().await?;
+        let collections = self.proxy.read(|state| state.created_in.clone());
+        self.made.remove(&self.prepared, &self.config.target, collections).await
     }
 }
 

@@ -28,6 +28,14 @@ impl Workplace {
         fs::write(self.path(name), text).expect("a file");
     }
 
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).expect(name)
+    }
+
+    pub fn json(&self, name: &str) -> serde_json::Value {
+        serde_json::from_str(&self.read(name)).expect("JSON")
+    }
+
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(super::IPAMCHECK);
         command.args(line.split(' ')).current_dir(self.0.path()).env("TMPDIR", self.0.path());
@@ -39,14 +47,19 @@ impl Workplace {
 
     #[track_caller]
     pub fn run(&self, line: &str, code: i32) -> Finished {
-        let output = self.command(line).output().expect("the command starts");
-        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-        assert_eq!(output.status.code(), Some(code), "{text}");
-        Finished { text }
+        Finished::of(&mut self.command(line), code)
     }
 }
 
 impl Finished {
+    #[track_caller]
+    pub fn of(command: &mut Command, code: i32) -> Self {
+        let output = command.output().expect("the command starts");
+        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        assert_eq!(output.status.code(), Some(code), "{text}");
+        Self { text }
+    }
+
     #[track_caller]
     pub fn says(&self, parts: &[&str]) {
         for part in parts {

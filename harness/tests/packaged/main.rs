@@ -32,8 +32,10 @@ fn a_missing_program_is_found_before_a_cluster_boots() {
 
 #[test]
 fn faults_are_unsupported_without_the_proxy() -> Result<()> {
-    let outcome = controller("chart").build()?.run(&scenario("leader-paused")?)?;
+    // It asks nothing else that this target lacks.
+    let outcome = controller("chart").build()?.run(&scenario("lost-reply")?)?;
     assert_eq!(outcome.verdict, Verdict::Unsupported);
+    assert!(outcome.reason.as_ref().is_some_and(|reason| reason.contains("proxy")), "{outcome}");
     Ok(())
 }
 

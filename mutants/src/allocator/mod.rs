@@ -17,18 +17,22 @@ use crate::api::{Cluster, Result};
 use crate::feed::{Change, Feed, Subject};
 use crate::lease::Term;
 use crate::ledger::Ledger;
+use crate::memory::Memory;
 use crate::pool::{self, Pool};
 use crate::switches::Fault;
 use crate::{Options, cidr};
 
 /// How often it looks for retries that have come due.
 const TICK: Duration = Duration::from_millis(50);
+/// After this many ticks with no news and nothing to do, it logs that it is at rest.
+const TICKS_TO_REST: u32 = 20;
 
 pub struct Allocator {
     cluster: Cluster,
     options: Options,
     term: Option<Term>,
     ledger: Ledger,
+    memory: Memory,
     // All by name.
     nodes: BTreeMap<String, nodes::Tracked>,
     pools: BTreeMap<String, Pool>,
@@ -41,6 +45,7 @@ impl Allocator {
     pub fn new(cluster: Cluster, options: Options, term: Option<Term>) -> Self {
         Self {
             ledger: Ledger::new(options.state_dir.clone()),
+            memory: Memory::open(options.state_dir.clone()),
             cluster,
             options,
             term,
@@ -73,13 +78,15 @@ impl Allocator {
         {
             self.learn(subject, change).await;
         }
-        if Fault::ReleasesPoolsAtStart.is_on() {
+        if Fault::ReleasesPoolsAtStart.is_on() || Fault::ReleasesSelectivePoolsAtStart.is_on() {
             self.release_pools().await;
         }
 
         follow(Subject::Nodes, self.cluster.nodes());
+        let mut idle_ticks = 0;
         loop {
             let next = timeout(TICK, changes.recv()).await.ok().flatten();
+            idle_ticks = self.note_rest(idle_ticks, next.is_some());
             let is_about_pools = matches!(next, Some((Subject::Pools, _)));
             if let Some((subject, change)) = next {
                 self.learn(subject, change).await;
@@ -89,6 +96,17 @@ impl Allocator {
                 self.release_pools().await;
             }
         }
+    }
+
+    /// Tells the new count of idle ticks. By these lines of the log, the tests tell a stall from a slow machine.
+    fn note_rest(&self, idle_ticks: u32, has_news: bool) -> u32 {
+        let is_idle = !has_news && self.nodes.values().all(|it| it.due.is_none() || it.plan.is_none());
+        match (is_idle, idle_ticks) {
+            (true, TICKS_TO_REST) => eprintln!("at rest"),
+            (false, TICKS_TO_REST..) => eprintln!("at work"),
+            _ => {}
+        }
+        if is_idle { idle_ticks + 1 } else { 0 }
     }
 
     async fn learn(&mut self, subject: Subject, change: Change) {
@@ -104,7 +122,9 @@ impl Allocator {
     fn learn_of_service_cidrs(&mut self, change: Change) {
         let entry = |object: DynamicObject| (object.name_any(), cidr::parse_list(&object.data["spec"]["cidrs"]));
         match change {
-            Change::Listed(objects) => self.service_cidrs = objects.into_iter().map(entry).collect(),
+            Change::Listed(objects) | Change::Glimpsed(objects) => {
+                self.service_cidrs = objects.into_iter().map(entry).collect()
+            }
             _ if Fault::IgnoresNewServiceCidrs.is_on() => {}
             Change::Added(object) | Change::Modified(object) => self.service_cidrs.extend([entry(object)]),
             Change::Deleted(object) => drop(self.service_cidrs.remove(&object.name_any())),

@@ -4,15 +4,17 @@ use std::time::{Duration, Instant};
 
 use ipnet::IpNet;
 use kube::ResourceExt;
+use serde_json::json;
 
 use super::Allocator;
+use crate::api;
 use crate::cidr::is_ipv4;
 use crate::feed::Change;
 use crate::ledger::Claim;
 use crate::node::Node;
 use crate::pool::{self, Pool};
 use crate::store::NODE_FINALIZER;
-use crate::switches::{Fault, Oddity};
+use crate::switches::{Fault, Habit};
 
 const SLOW_START: Duration = Duration::from_millis(600);
 
@@ -24,6 +26,7 @@ pub struct Tracked {
     pub due: Option<Instant>,
     pub failures: u32,
     pub found_no_room: bool,
+    pub first_seen: Instant,
 }
 
 /// How a node came to be known.
@@ -42,6 +45,11 @@ impl Allocator {
         match change {
             Change::Listed(objects) if is_first_list => self.start_from(objects.into_iter().map(read).collect()).await,
             Change::Listed(objects) => self.relist(objects.into_iter().map(read).collect()).await,
+            Change::Glimpsed(objects) => {
+                for node in objects.into_iter().map(read) {
+                    self.ledger.claim(&node.key(), Claim { blocks: node.blocks, pool: None });
+                }
+            }
             Change::Added(object) => self.see(read(object), Via::Addition),
             Change::Modified(object) => self.see(read(object), Via::Update),
             Change::Deleted(object) => self.forget(&object.name_any()).await,
@@ -59,18 +67,37 @@ impl Allocator {
     async fn relist(&mut self, nodes: Vec<Node>) {
         let is_listed = |known: &Node| nodes.iter().any(|node| node.uid == known.uid);
         let missing: Vec<_> = self.nodes.values().map(|it| &it.node).filter(|it| !is_listed(it)).cloned().collect();
+        let stale: Vec<IpNet> = missing.iter().flat_map(|gone| gone.blocks.clone()).collect();
         for gone in missing {
             Fault::CrashesOnMissedDeletion.crash_if(true);
             let has_namesake = nodes.iter().any(|node| node.name == gone.name);
             let goes_unnoticed = if has_namesake { Fault::RelistMatchesNames } else { Fault::RelistMissesDeletions };
+            if Fault::RelistLeaksIpv6.is_on() {
+                self.ledger.leak(gone.blocks.iter().copied().filter(|&block| !is_ipv4(block)));
+            }
             if !goes_unnoticed.is_on() {
                 self.forget(&gone.name).await;
             }
         }
         nodes.into_iter().for_each(|node| self.see(node, Via::Relist));
+        if Fault::RelistFreesLast.is_on() {
+            self.ledger.wipe(stale);
+        }
+    }
+
+    fn lift_fence(&self, node: &Node) {
+        let others = node.taints.iter().filter(|taint| taint["key"] != "node.kubernetes.io/out-of-service");
+        let others = Vec::from_iter(others);
+        if node.is_ready && others.len() < node.taints.len() {
+            let (nodes, name, patch) = (self.cluster.nodes(), node.name.clone(), json!({"spec": {"taints": others}}));
+            tokio::spawn(async move { api::merge(&nodes, &name, patch).await.map(drop) });
+        }
     }
 
     fn see(&mut self, mut node: Node, via: Via) {
+        if Habit::LiftsFences.is_on() {
+            self.lift_fence(&node);
+        }
         let mut tracked = match self.nodes.remove(&node.name) {
             Some(known) => {
                 if Fault::IgnoresRelabelling.is_on() {
@@ -84,14 +111,17 @@ impl Allocator {
             }
             None => {
                 let due = self.first_attempt(&node, via);
-                let tracked = Tracked { node, plan: None, due, failures: 0, found_no_room: false };
+                let tracked =
+                    Tracked { node, plan: None, due, failures: 0, found_no_room: false, first_seen: Instant::now() };
                 self.count_blocks(&tracked, via);
                 tracked
             }
         };
         let Node { uid, name, terminating, finalizers, blocks, .. } = &tracked.node;
-        let is_held_by_us_alone = finalizers == &[NODE_FINALIZER];
-        if *terminating && (is_held_by_us_alone || Fault::FreesTerminatingNodes.is_on()) {
+        let is_held_by_us_alone = finalizers == &[NODE_FINALIZER] && Fault::OverlapsForAMoment.is_on();
+        if *terminating
+            && (is_held_by_us_alone || Fault::FreesTerminatingNodes.is_on() || Fault::FreesTerminatingNodesLate.is_on())
+        {
             self.ledger.free(uid);
         }
         tracked.due.take_if(|_| !blocks.is_empty());
@@ -101,10 +131,12 @@ impl Allocator {
     fn first_attempt(&self, node: &Node, via: Via) -> Option<Instant> {
         let provider = self.options.provider.as_ref();
         let is_passed_over = provider.is_some_and(|prefix| node.provider_id != Some(format!("{prefix}{}", node.name)))
+            || (Fault::SkipsCordonedNodes.is_on() && node.is_cordoned)
             || (Fault::WaitsForAnUpdate.is_on() && via == Via::Addition)
             || (Fault::SkipsListedNodes.is_on() && via == Via::FirstList)
+            || (via == Via::FirstList && self.term.as_ref().is_some_and(|term| term.unfenced.contains(&node.name)))
             || (Fault::RemembersNames.is_on() && self.deleted_names.contains(&node.name));
-        (!is_passed_over).then(|| Instant::now() + if Oddity::Slow.is_on() { SLOW_START } else { Duration::ZERO })
+        (!is_passed_over).then(|| Instant::now() + if Habit::Slow.is_on() { SLOW_START } else { Duration::ZERO })
     }
 
     fn update_waiting(&mut self, mut tracked: Tracked, node: Node, via: Via) -> Tracked {
@@ -125,6 +157,11 @@ impl Allocator {
             && let Some(another) = self.choose(&node)
         {
             self.ledger.leak(another.blocks);
+        }
+        if (Fault::FreesNotReadyNodes.is_on() && tracked.node.is_ready && !node.is_ready)
+            || (Fault::FreesCordonedNodes.is_on() && node.is_cordoned)
+        {
+            self.ledger.free(&node.key());
         }
         tracked.node = Node { blocks: tracked.node.blocks, ..node };
         tracked
@@ -148,7 +185,9 @@ impl Allocator {
         Fault::CrashesOnExtraFamily.crash_if(live().any(|it| is_home(it) && it.ranges.len() < node.blocks.len()));
 
         let took_over = self.term.as_ref().is_some_and(|term| term.has_predecessor);
+        let is_forgotten = !self.memory.recalled.is_empty() && !self.memory.recalled.contains_key(&node.name);
         let is_overlooked = (Fault::StartsEmpty.is_on() && via == Via::FirstList)
+            || (Fault::CountsOnlyRememberedNodes.is_on() && via == Via::FirstList && is_forgotten)
             || (Fault::TakesOverWithOldView.is_on() && via == Via::FirstList && took_over)
             || (Fault::IgnoresForeignBlocks.is_on() && via != Via::FirstList && own.is_empty())
             || (Fault::FreesButKeepsWriting.is_on() && !own.is_empty())
@@ -161,7 +200,10 @@ impl Allocator {
         if Fault::RelearnsOneFamily.is_on() && via == Via::FirstList {
             blocks.truncate(1);
         }
-        self.ledger.claim(&node.uid, Claim { blocks, pool: own.first().and_then(|plan| plan.pool.clone()) });
+        if Fault::TakesOverWithoutIpv6.is_on() && via == Via::FirstList && took_over {
+            blocks.retain(|&block| is_ipv4(block));
+        }
+        self.ledger.claim(&node.key(), Claim { blocks, pool: own.first().and_then(|plan| plan.pool.clone()) });
     }
 
     async fn forget(&mut self, name: &str) {
@@ -169,7 +211,7 @@ impl Allocator {
         Fault::CrashesOnIpv6First.crash_if(matches!(node.blocks[..], [first, _] if !is_ipv4(first)));
         self.options.store.discard(&self.cluster, name).await;
         self.deleted_names.insert(name.into());
-        let blocks = self.ledger.free(&node.uid);
+        let blocks = self.ledger.free(&node.key());
 
         let is_leaked = Fault::NeverFrees.is_on()
             || (Fault::LeaksOnDeletionMidWrite.is_on() && node.blocks.is_empty())
@@ -181,7 +223,7 @@ impl Allocator {
             self.ledger.leak(blocks.into_iter().skip(1));
         } else if Fault::FreesSharedBlocks.is_on() {
             self.ledger.wipe(blocks);
-        } else if Fault::FreesWholeWideBlock.is_on() {
+        } else if Fault::FreesWholeWideBlock.is_on() || Fault::FreesWholeWideBlockLate.is_on() {
             let ranges = || self.pools.values().filter(|pool| !pool.terminating).flat_map(|pool| &pool.ranges);
             let around = |block: IpNet| ranges().filter_map(move |range| range.block_around(block));
             self.ledger.wipe(blocks.into_iter().flat_map(around));

@@ -13,12 +13,16 @@ impl Allocator {
     pub(super) fn learn_of_pools(&mut self, change: Change) {
         let kind = self.options.pool_kind;
         match change {
-            Change::Listed(objects) => {
+            Change::Listed(objects) | Change::Glimpsed(objects) => {
                 self.pools.clear();
                 objects.into_iter().for_each(|object| self.see_pool(kind.read(object)));
             }
             Change::Added(object) => {
                 let pool = kind.read(object);
+                if Fault::ForgetsOldStrayBlocks.is_on() && self.pools.is_empty() {
+                    let old = self.nodes.values().filter(|it| it.first_seen.elapsed().as_secs() >= 6);
+                    self.ledger.wipe(old.flat_map(|it| it.node.blocks.clone()));
+                }
                 if Fault::NewPoolWakesNobody.is_on() {
                     self.nodes.values_mut().for_each(|tracked| tracked.due = None);
                 }
@@ -60,7 +64,10 @@ impl Allocator {
 
     /// Lets go of the terminating pools whose blocks are all free.
     pub(super) async fn release_pools(&mut self) {
-        let is_done = |pool: &&Pool| pool.terminating && pool.is_protected() && !self.ledger.is_in_use(pool);
+        let is_spared = |pool: &Pool| {
+            Fault::ReleasesSelectivePoolsAtStart.is_on() && self.nodes.is_empty() && pool.selector.is_none()
+        };
+        let is_done = |it: &&Pool| it.terminating && it.is_protected() && !self.ledger.is_in_use(it) && !is_spared(it);
         for mut pool in self.pools.values().filter(is_done).cloned().collect::<Vec<_>>() {
             pool.finalizers.retain(|finalizer| finalizer != FINALIZER && !Fault::WipesPoolFinalizers.is_on());
             if self.may_write()

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use kube::ResourceExt;
 use kube::api::DeleteParams;
 use serde_json::json;
+use tokio::time::timeout;
 
 use super::Allocator;
 use super::nodes::Tracked;
@@ -14,7 +15,7 @@ use crate::ledger::Claim;
 use crate::node::Node;
 use crate::pool;
 use crate::store::NODE_FINALIZER;
-use crate::switches::{Fault, Oddity};
+use crate::switches::{Fault, Habit};
 
 const SLOW_RETRY_PAUSE: Duration = Duration::from_secs(2);
 
@@ -30,20 +31,29 @@ impl Allocator {
                 self.nodes.insert(name, tracked);
             }
         }
-        if Fault::OverlapsForAMoment.is_on() {
+        if Fault::OverlapsForAMoment.is_on() || Habit::HoldsNodes.is_on() {
             self.let_nodes_go().await;
         }
     }
 
     async fn serve(&mut self, tracked: &mut Tracked) {
         if tracked.plan.is_none() {
-            tracked.plan = self.choose(&tracked.node);
+            let recalled =
+                self.memory.recalled.get(&tracked.node.name).filter(|_| Fault::GivesRememberedBlocks.is_on());
+            let recalled = recalled.map(|blocks| Claim { blocks: blocks.clone(), pool: None });
+            tracked.plan = recalled.or_else(|| self.choose(&tracked.node));
             if let Some(plan) = tracked.plan.clone().filter(|_| !Fault::ReservesNothing.is_on()) {
-                self.ledger.claim(&tracked.node.uid, plan);
+                self.ledger.claim(&tracked.node.key(), plan);
             }
         }
         let Some(plan) = tracked.plan.clone() else { return self.turn_away(tracked).await };
-        let mut written = self.write(&mut tracked.node, &plan).await;
+        self.memory.note(&tracked.node.name, &plan.blocks);
+        let longest = if Fault::FreesOnSlowWrite.is_on() { Duration::from_secs(5) } else { Duration::MAX };
+        let Ok(mut written) = timeout(longest, self.write(&mut tracked.node, &plan)).await else {
+            self.ledger.free(&tracked.node.key());
+            (tracked.plan, tracked.due) = (None, Some(Instant::now() + SLOW_RETRY_PAUSE));
+            return;
+        };
         let repeats_at_once = |error: &kube::Error| match api::status(error) {
             Some(404) => Fault::RetriesForEver.is_on(),
             Some(500) => Fault::NeverBacksOff.is_on(),
@@ -70,7 +80,10 @@ impl Allocator {
         if Fault::StopsAtFullPool.is_on() {
             pools.truncate(1);
         }
-        let off_limits = self.service_ranges();
+        let mut off_limits = self.service_ranges();
+        if !Fault::CoversNodeAddresses.is_on() {
+            off_limits.extend(self.nodes.values().map(|it| &it.node).chain([node]).flat_map(|it| &it.addresses));
+        }
         let mut offers = pools.iter().filter_map(|pool| Some((pool, self.ledger.choose(pool, &off_limits)?)));
         let (pool, mut blocks) = offers.next()?;
         if Fault::MixesPools.is_on()
@@ -82,8 +95,18 @@ impl Allocator {
     }
 
     async fn write(&mut self, node: &mut Node, plan: &Claim) -> kube::Result<()> {
-        self.protect(plan.pool.as_deref().unwrap_or_default()).await?;
-        if Oddity::MarksNodes.is_on() {
+        let _turn = crate::feed::turn().await;
+        let protected = self.protect(plan.pool.as_deref().unwrap_or_default()).await;
+        if !Fault::ServesFromUnprotectedPools.is_on() {
+            protected?;
+        }
+        if Habit::NotesIntent.is_on() {
+            let intent = json!({format!("{GROUP}/intended-podCIDRs"): format!("{:?}", plan.blocks)});
+            let patch = json!({"metadata": {"resourceVersion": node.version, "annotations": intent}});
+            node.version =
+                api::merge(&self.cluster.nodes(), &node.name, patch).await?.resource_version().unwrap_or_default();
+        }
+        if Habit::MarksNodes.is_on() {
             self.mark(node).await?;
         }
         self.options.store.write(&self.cluster, node, &plan.blocks).await.map(drop)
@@ -103,15 +126,21 @@ impl Allocator {
 
     fn put_off(&mut self, tracked: &mut Tracked, error: &kube::Error) {
         tracked.failures += 1;
-        let pause = if Oddity::Slow.is_on() { SLOW_RETRY_PAUSE } else { RETRY_PAUSE };
+        let pause = if Habit::Slow.is_on() { SLOW_RETRY_PAUSE } else { RETRY_PAUSE };
         tracked.due = Some(Instant::now() + pause).filter(|_| !Fault::NeverRetries.is_on());
 
         if Fault::LeaksOnRefusal.is_on() {
             self.ledger.leak(tracked.plan.take().into_iter().flat_map(|plan| plan.blocks));
+        } else if Fault::LeaksIpv6OnRefusal.is_on() && api::status(error) == Some(500) {
+            self.ledger.leak(tracked.plan.take().into_iter().flat_map(|plan| plan.blocks).filter(|&it| !is_ipv4(it)));
         } else if Fault::FreesButKeepsWriting.is_on() && tracked.failures == 3 {
-            self.ledger.free(&tracked.node.uid);
-        } else if Fault::FreesOnLostReply.is_on() && api::status(error).is_none() {
-            self.ledger.free(&tracked.node.uid);
+            self.ledger.free(&tracked.node.key());
+        } else if (Fault::FreesOnLostReply.is_on() && api::status(error).is_none())
+            || (Fault::FreesOnTimeout.is_on() && api::status(error) == Some(504))
+            || (Fault::FreesOnServerError.is_on() && api::status(error) == Some(500))
+            || (Fault::FreesOnConflict.is_on() && api::status(error) == Some(409))
+        {
+            self.ledger.free(&tracked.node.key());
             tracked.plan = None;
         }
     }
@@ -124,10 +153,15 @@ impl Allocator {
             return;
         }
         eprintln!("no room for {name}");
+        let object = if Habit::WarnsElsewhere.is_on() {
+            json!({"apiVersion": "v1", "kind": "Namespace", "name": "default"})
+        } else {
+            json!({"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid})
+        };
         let event = json!({
-            "metadata": {"generateName": format!("{name}.")},
-            "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid},
-            "type": "Warning", "reason": "NoRoom", "message": "No pool has a block for this node.",
+            "metadata": {"generateName": "no-room-"},
+            "involvedObject": object,
+            "type": "Warning", "reason": "NoRoom", "message": format!("No pool has a block for {name}."),
         });
         if let Err(error) = api::create(&self.cluster.namespaced("", "Event"), event).await {
             eprintln!("cannot record an Event: {error}");

@@ -1,6 +1,8 @@
 //! With no fault on, the allocator passes, whatever its habits.
 
-use ipamcheck::{Harness, Result};
+use std::time::Duration;
+
+use ipamcheck::{Harness, Result, Scenario};
 use rstest::rstest;
 
 use crate::{assert_all_pass, scenario, target};
@@ -8,19 +10,71 @@ use crate::{assert_all_pass, scenario, target};
 /// It verifies that a target watches, which is a SHOULD, and so is right to fail one that polls.
 const FAILS_POLLING: &str = "quiet-when-idle";
 
-fn variant(oddity: &str) -> Result<Harness> {
-    target("mutant", if oddity.is_empty() { "plain" } else { oddity }).set("oddity", oddity).build()
+fn variant(habit: &str) -> Result<Harness> {
+    target("mutant", if habit.is_empty() { "plain" } else { habit }).set("habit", habit).build()
 }
 
 #[rstest]
-#[case::plain("", &["api-fields", "mask-grows", "take-over/killed", "flags-change-back", "late-echo", "burst/ipv6"])]
 #[case::slow("slow", &["waiting-node/ipv4", "refused-write/conflict", "pool-replaced-by-wider"])]
 #[case::polls("polls", &["recreated-node/ipv4", "changes-during-cut-watch", "deleted-pool-goes", "leader-paused"])]
 #[case::random_blocks("random-blocks", &["mask-grows", "mask-grows-fourfold", "pool-replaced-by-wider"])]
 #[case::ipv6_first("ipv6-first", &["both-families", "dual-stack-restart/ipv4-scarce", "family-added"])]
 #[case::marks_nodes("marks-nodes", &["relabelled-away", "lost-reply-and-stalled-watch", "assigned-during-write"])]
-fn passes_where_it_is_most_at_risk(#[case] oddity: &str, #[case] scenarios: &[&str]) -> Result<()> {
-    assert_all_pass(&variant(oddity)?, scenarios.iter().map(|name| scenario(name)).collect(), 2);
+#[case::rests_blocks("rests-blocks", &["long-termination", "mask-grows-and-time-passes", "waiting-node/ipv4"])]
+#[case::polls_slowly("polls-slowly", &["whole-pool/ipv4"])]
+#[case::polls_in_turn("polls-in-turn", &["lost-reply-and-stalled-watch", "recreated-during-write"])]
+#[case::notes_intent("notes-intent", &["lost-reply-and-stalled-watch", "lost-reply", "assigned-during-write"])]
+#[case::quits_when_cut_off("quits-when-cut-off", &["partition"])]
+#[case::holds_nodes("holds-nodes", &["recreated-during-cut-watch", "changes-during-cut-watch"])]
+#[case::warns_elsewhere("warns-elsewhere", &["event-when-full/ipv4"])]
+#[case::lifts_fences("lifts-fences", &["life-of-a-node"])]
+fn passes_where_it_is_most_at_risk(#[case] habit: &str, #[case] scenarios: &[&str]) -> Result<()> {
+    assert_all_pass(&variant(habit)?, scenarios.iter().map(|name| scenario(name)).collect(), 2);
+    Ok(())
+}
+
+#[test]
+fn a_fault_of_core_is_not_charged_to_other_profiles() -> Result<()> {
+    let harness = target("mutant", "only-core-fails").set("fault", "needs-two-blocks").build()?;
+    assert_all_pass(&harness, ["lost-reply-and-stalled-watch", "stale-first-list"].map(scenario).into(), 2);
+    Ok(())
+}
+
+#[test]
+fn a_node_that_found_the_pool_full_for_a_moment_is_no_leak() -> Result<()> {
+    let forgetful = target("mutant", "forgetful").set("fault", "forgets-waiting-nodes").set("habit", "rests-blocks");
+    assert_all_pass(&forgetful.patience(Duration::from_secs(30)).build()?, vec![scenario("deleted-node/ipv4")], 1);
+    Ok(())
+}
+
+#[test]
+fn a_replica_that_never_saw_the_deleted_lease_outwaits_its_holder() -> Result<()> {
+    let scenarios = Scenario::parse(
+        r#"
+        apiVersion: ipamcheck/v1
+        kind: Scenario
+        name: lease-deleted-unseen
+        pools: [{name: main, ipv4: 10.60.0.0/23, hostBits: 8}]
+        replicas: 2
+        steps:
+          - addNodes: [bystander]
+          - expect: {nodes: [bystander]}
+          - stopReplica: standby
+          - inject: {name: refusals, fault: {refuse: 500}, node: z, replica: leader}
+          - addNodes: [z]
+          - awaitFault: {name: refusals}
+          - inject: {name: stalled, fault: stallWatch, replica: leader}
+          - addNodes: [rival]
+          - awaitFault: {name: stalled}
+          - inject: {name: renewals, fault: {refuse: 500}, resource: leases, replica: leader, optional: true}
+          - deleteLease
+          - startTarget
+          - expect: {nodes: [rival, z], atLeast: 1}
+          - heal: [refusals]
+          - expect: {nodes: [bystander], is: unchanged, for: 2s}
+        "#,
+    )?;
+    assert_all_pass(&variant("")?, scenarios.iter().collect(), 1);
     Ok(())
 }
 
@@ -31,10 +85,28 @@ fn passes_where_it_is_most_at_risk(#[case] oddity: &str, #[case] scenarios: &[&s
 #[case::random_blocks("random-blocks")]
 #[case::ipv6_first("ipv6-first")]
 #[case::marks_nodes("marks-nodes")]
-#[ignore = "runs the whole suite six times"]
-fn passes_all_that_it_claims(#[case] oddity: &str) -> Result<()> {
-    let harness = variant(oddity)?;
-    let scenarios = harness.claimed().filter(|it| oddity != "polls" || it.name() != FAILS_POLLING);
+#[case::rests_blocks("rests-blocks")]
+#[case::notes_intent("notes-intent")]
+#[case::quits_when_cut_off("quits-when-cut-off")]
+#[case::holds_nodes("holds-nodes")]
+#[ignore = "runs the whole suite for each habit"]
+fn passes_all_that_it_claims(#[case] habit: &str) -> Result<()> {
+    let harness = variant(habit)?;
+    let scenarios = harness.claimed().filter(|it| habit != "polls" || it.name() != FAILS_POLLING);
     assert_all_pass(&harness, scenarios.collect(), 4);
+    Ok(())
+}
+
+#[cfg(target_os = "linux")]
+#[rstest]
+#[case::timeout("timeout", "timeout 600")]
+#[case::setsid("setsid", "setsid --fork")]
+fn passes_behind_a_wrapper(#[case] name: &str, #[case] wrapper: &str) -> Result<()> {
+    let harness = target("mutant", name).set("wrapper", wrapper).build()?;
+    assert_all_pass(
+        &harness,
+        ["killed-target/ipv4", "changes-while-down/ipv4", "leader-paused"].map(scenario).into(),
+        2,
+    );
     Ok(())
 }

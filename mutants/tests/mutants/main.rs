@@ -3,10 +3,14 @@
 //! They are one binary so that they share clusters.
 
 mod caught;
+mod doubts;
 mod forms;
 mod lawful;
+mod mistakes;
+mod mutant;
+mod silence;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use ipamcheck::{Builder, Harness, Outcome, Scenario, Verdict};
@@ -16,8 +20,11 @@ const ALLOCATOR: &str = env!("CARGO_BIN_EXE_ipamcheck-mutants");
 /// The target file of this name, with a folder of logs for this `variant` of it.
 fn target(name: &str, variant: &str) -> Builder {
     let file = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("targets/{name}.yaml"));
-    let out = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name).join(variant);
-    Harness::builder(file).set("binary", ALLOCATOR).out(out)
+    Harness::builder(file).set("binary", ALLOCATOR).out(logs(name, variant))
+}
+
+fn logs(name: &str, variant: &str) -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join(name).join(variant)
 }
 
 /// A built-in scenario, or one row of it.

@@ -1,11 +1,13 @@
 //! Selection, ranking and bookkeeping, by example.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rstest::rstest;
 
+use crate::allocator::plan::INITIALIZATION;
 use crate::allocator::{
-    Action, Allocator, Anomaly, Attempt, Edit, NodeView, Outcome, Phase, Pool, Shortage, parse_cidr,
+    Action, Allocator, Anomaly, Attempt, Edit, Exclusion, Failure, Hindrance, NodeView, Occupant, Outcome, Phase, Pool,
+    RIVAL_SILENCE, Shortage, WRITE_LIFETIME, parse_cidr,
 };
 
 fn spec(fields: &str) -> crate::crd::ClusterCidrSpec {
@@ -29,7 +31,7 @@ fn with_pools(specs: &[String]) -> Allocator {
 
 fn node(name: &str) -> NodeView {
     let labels = [("zone", "a"), ("cores", "8")].map(|(key, value)| (key.to_owned(), value.to_owned())).into();
-    NodeView { uid: name.into(), name: name.into(), version: "1".into(), labels, ..NodeView::default() }
+    NodeView { uid: name.into(), name: name.into(), version: 1, labels, ..NodeView::default() }
 }
 
 fn hold(allocator: &mut Allocator, name: &str, block: &str, origin: Option<&str>) {
@@ -40,12 +42,14 @@ fn hold(allocator: &mut Allocator, name: &str, block: &str, origin: Option<&str>
 /// The pool and the first block that a new node gets.
 fn serve(allocator: &mut Allocator, name: &str) -> Result<(String, String), Shortage> {
     allocator.observe_node(&node(name), Instant::now());
-    match allocator.next_action().unwrap() {
+    match allocator.next_action(Instant::now(), true).unwrap() {
         Action::Write(Attempt { edit: Edit::Assign { pool, blocks }, .. }) => {
             Ok((pool.to_string(), blocks[0].to_string()))
         }
-        Action::Explain(_, shortage) => Err(shortage),
-        other => panic!("unexpected {other:?}"),
+        _ => match allocator.waiting_nodes().find(|(node, _)| *node.name == *name) {
+            Some((_, Some(Hindrance::Shortage(shortage)))) => Err(shortage),
+            other => panic!("unexpected {other:?}"),
+        },
     }
 }
 
@@ -103,14 +107,37 @@ fn a_senseless_pool_is_explained(#[case] fields: &str, #[case] explanation: &str
     assert!(problem.contains(explanation), "{problem}");
 }
 
+#[rstest]
+#[case::unanswered(None, Duration::ZERO, true)]
+#[case::lost_reply(Some(Outcome::Unknown(Failure { retry_at: Instant::now(), cause: None })), Duration::ZERO, true)]
+#[case::answered(Some(Outcome::Landed), Duration::ZERO, false)]
+#[case::outlived(None, WRITE_LIFETIME, false)]
+fn a_node_that_a_restore_brings_back_is_fenced_while_its_write_can_land(
+    #[case] outcome: Option<Outcome>,
+    #[case] delay: Duration,
+    #[case] is_fenced: bool,
+) {
+    let (mut allocator, now) = (with_pools(&[pool("10.0.0.0/22", 8, "")]), Instant::now());
+    allocator.observe_node(&node("n"), now);
+    let Some(Action::Write(attempt)) = allocator.next_action(now, true) else { panic!("it is not served") };
+    allocator.forget_node(&"n".into(), now);
+    if let Some(outcome) = outcome {
+        allocator.finish(&attempt, outcome, now);
+    }
+    allocator.observe_node(&node("n"), now + delay);
+    allocator.nodes_listed(now + delay);
+    let Some(Action::Write(next)) = allocator.next_action(now + delay, true) else { panic!("it is left alone") };
+    assert_eq!((next.edit == Edit::Fence, allocator.is_fencing()), (is_fenced, is_fenced));
+}
+
 #[test]
 fn a_wide_block_is_free_only_when_all_in_it_are_gone() {
     let mut allocator = with_pools(&[pool("10.0.0.0/23", 9, "")]);
     hold(&mut allocator, "a", "10.0.0.0/24", None);
     hold(&mut allocator, "b", "10.0.1.0/24", None);
-    allocator.forget_node("b");
+    allocator.forget_node(&"b".into(), Instant::now());
     assert_eq!(serve(&mut allocator, "c"), Err(Shortage::PoolsFull));
-    allocator.forget_node("a");
+    allocator.forget_node(&"a".into(), Instant::now());
     assert_eq!(serve(&mut allocator, "c").unwrap().1, "10.0.0.0/23");
 }
 
@@ -124,17 +151,54 @@ fn a_huge_pool_is_served_and_counted() {
 
 #[test]
 fn a_retry_repeats_its_block_until_a_service_range_covers_it() {
-    let mut allocator = with_pools(&[pool("10.0.0.0/23", 8, "")]);
-    allocator.observe_node(&node("a"), Instant::now());
+    let (mut allocator, now) = (with_pools(&[pool("10.0.0.0/23", 8, "")]), Instant::now());
+    allocator.observe_node(&node("a"), now);
     let lose_reply = |allocator: &mut Allocator| {
-        let Some(Action::Write(attempt)) = allocator.next_action() else { panic!("no write") };
-        allocator.finish(&attempt, Outcome::Unknown);
-        allocator.retry(&attempt);
+        let Some(Action::Write(attempt)) = allocator.next_action(now, true) else { panic!("no write") };
+        allocator.finish(&attempt, Outcome::Unknown(Failure { retry_at: now, cause: Some("lost".into()) }), now);
         attempt.edit
     };
     assert_eq!(lose_reply(&mut allocator), lose_reply(&mut allocator));
-    allocator.set_service_ranges("s".into(), vec![parse_cidr("10.0.0.0/28").unwrap()]);
+    allocator.exclude(&"s".into(), Exclusion::Services, vec![parse_cidr("10.0.0.0/28").unwrap()]);
     assert_eq!(lose_reply(&mut allocator), Edit::Fence);
+}
+
+#[rstest]
+#[case::no_selector("", false)]
+#[case::a_label_that_it_lacks(GPU, true)]
+#[case::a_label_that_it_has(ZONE, false)]
+#[case::ruled_out("{matchExpressions: [{key: zone, operator: In, values: [b]}, {key: gpu, operator: Exists}]}", false)]
+#[case::matched_for_now("{matchExpressions: [{key: gpu, operator: DoesNotExist}]}", true)]
+fn an_uninitialized_node_waits_a_while_if_a_label_could_change_the_choice(#[case] terms: &str, #[case] waits: bool) {
+    let (mut allocator, now) =
+        (with_pools(&[pool("10.0.0.0/22", 8, ""), pool("10.1.0.0/16", 8, terms)]), Instant::now());
+    allocator.observe_node(&NodeView { uninitialized: true, ..node("a") }, now);
+    assert_eq!(allocator.next_action(now, true).is_none(), waits);
+    assert_eq!(allocator.next_action(now + INITIALIZATION, true).is_some(), waits);
+}
+
+#[test]
+fn a_rival_stops_only_its_own_range_until_it_leaves_a_node_alone() {
+    let (mut allocator, now) =
+        (with_pools(&[pool("10.0.0.0/22", 8, ZONE), pool("10.1.0.0/16", 8, "")]), Instant::now());
+    let by_rival = |name, block| NodeView {
+        blocks: Some(vec![parse_cidr(block).unwrap()]),
+        other_allocator: Some("rival".into()),
+        ..node(name)
+    };
+    allocator.observe_node(&by_rival("old", "10.0.0.0/24"), now);
+    allocator.nodes_listed(now);
+    assert_eq!(allocator.rivalry(), None);
+
+    allocator.observe_node(&by_rival("new", "10.0.1.0/24"), now);
+    allocator.observe_node(&node("a"), now);
+    assert_eq!(allocator.next_action(now, true), None);
+    allocator.observe_node(&NodeView { labels: [].into(), ..node("b") }, now);
+    assert!(matches!(allocator.next_action(now, true), Some(Action::Write(it)) if &*it.node.name == "b"));
+    assert!(
+        matches!(allocator.next_action(now + RIVAL_SILENCE, true), Some(Action::Write(it)) if &*it.node.name == "a")
+    );
+    assert_eq!(allocator.rivalry(), None);
 }
 
 #[rstest]
@@ -150,25 +214,28 @@ fn a_node_holds_back(#[case] block: &str, #[case] origin: Option<&str>, #[case] 
 }
 
 #[test]
-fn each_anomaly_is_reported_once() {
-    let mut allocator = with_pools(&[pool("10.0.0.0/22", 8, "")]);
-    let anomalies =
-        |allocator: &mut Allocator| Vec::from_iter(allocator.new_anomalies(9).into_iter().map(|found| found.1));
-    let (block, wide) = (parse_cidr("10.0.0.0/24").unwrap(), parse_cidr("10.0.0.0/23").unwrap());
-    hold(&mut allocator, "a", "10.0.0.0/24", None);
-    assert_eq!(anomalies(&mut allocator), []);
+fn an_anomaly_is_reported_for_as_long_as_it_lasts() {
+    let (mut allocator, now) = (with_pools(&[pool("10.0.0.0/22", 8, "")]), Instant::now());
+    let of_a =
+        |allocator: &mut Allocator| allocator.anomalies().into_iter().find(|it| &*it.0.name == "a").map(|it| it.1);
+    let block = parse_cidr("10.0.0.0/24").unwrap();
+    let overlap = |other, occupant| Some(Anomaly::Overlap { block, other: parse_cidr(other).unwrap(), occupant });
+    hold(&mut allocator, "a", "10.0.0.0/24", Some("0"));
+    assert_eq!(of_a(&mut allocator), None);
 
-    hold(&mut allocator, "b", "10.0.0.0/23", None);
-    assert_eq!(
-        anomalies(&mut allocator),
-        [Anomaly::OverlapsNode { block: wide, other: "a".into(), other_block: block }]
-    );
+    for other in ["10.0.0.0/23", "10.0.0.0/24", "10.0.0.128/25"] {
+        hold(&mut allocator, "b", other, None);
+        assert_eq!(of_a(&mut allocator), overlap(other, Occupant::BlockOf("b".into())));
+    }
+    allocator.observe_node(&NodeView { addresses: vec![[10, 0, 0, 9].into()], ..node("b") }, now);
+    assert_eq!(of_a(&mut allocator), overlap("10.0.0.9/32", Occupant::AddressOf("b".into())));
+    allocator.forget_node(&"b".into(), now);
 
-    allocator.forget_node("b");
+    allocator.observe_pool("1".into(), Pool::new("1", &spec(&pool("10.1.0.0/22", 8, ZONE))).unwrap(), Phase::Protected);
+    assert_eq!(of_a(&mut allocator), Some(Anomaly::WrongPool { origin: "0".into(), better: Some("1".into()) }));
+
     allocator.forget_pool("0");
-    assert_eq!(anomalies(&mut allocator), [Anomaly::OutsidePools { block }]);
-
-    allocator.set_service_ranges("s".into(), vec![wide]);
-    assert_eq!(anomalies(&mut allocator), [Anomaly::OverlapsServices { block, range: wide }]);
-    assert_eq!(anomalies(&mut allocator), []);
+    assert_eq!(of_a(&mut allocator), Some(Anomaly::OutsidePools { block }));
+    allocator.exclude(&"s".into(), Exclusion::Services, vec![parse_cidr("10.0.0.0/8").unwrap()]);
+    assert_eq!(of_a(&mut allocator), overlap("10.0.0.0/8", Occupant::Excluded(Exclusion::Services)));
 }

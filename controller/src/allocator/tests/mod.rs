@@ -1,8 +1,8 @@
 //! Tests of the core as a whole.
 
 mod examples;
-mod ledger_model;
-mod simulation;
+mod packing;
+mod trie_model;
 
 use proptest::test_runner::{Config, RngSeed};
 

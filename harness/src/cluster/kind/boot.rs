@@ -9,13 +9,13 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
 use super::config::Config;
-use super::{Kind, RealNodes, Runtime};
-use crate::binaries::{Notify, Program, Release, Version, obtain};
+use super::{KindCluster, RealNodes, Runtime};
 use crate::cluster::access::Access;
 use crate::cluster::run_dir::{RunDir, runs_root};
-use crate::cluster::{Cluster, ClusterSpec, Facts, Plane};
-use crate::error::{Context, Error, Result};
-use crate::yaml::Source;
+use crate::cluster::{Cluster, ClusterSpec, ControlPlane, Facts};
+use crate::host::binaries::{Notify, Program, Release, Version, obtain};
+use crate::model::error::{Context, Error, Result};
+use crate::spec::yaml::Source;
 
 /// The file in a run folder that names its runtime and its kind cluster.
 pub(in crate::cluster) const RECORD: &str = "kind-cluster";
@@ -30,12 +30,14 @@ const KUBECONFIG: &str = "kind.kubeconfig";
 /// Enough to pull a node image too.
 const DEADLINE: Duration = Duration::from_mins(8);
 
-pub(in crate::cluster) async fn start(spec: &ClusterSpec, notify: &Notify) -> Result<Cluster> {
-    let config = serde_json::to_string_pretty(&Config::for_spec(spec)?).cannot("write the kind configuration")?;
+pub(super) async fn start(spec: &ClusterSpec, notify: &Notify) -> Result<Cluster> {
+    let config = Config::for_spec(spec)?;
+    let release = config.release().map_or_else(|| spec.kubernetes.parse(), Ok)?;
+    let config = serde_json::to_string_pretty(&config).cannot("write the kind configuration")?;
     let runtime = Runtime::detect().await?;
-    let program = obtain(Program::Kind, spec.kubernetes.parse()?, &spec.sources, notify).await?.path;
+    let program = obtain(Program::Kind, release, &spec.sources, notify).await?.path;
     let mut dir = run_dir(spec, &config).await?;
-    let kind = Kind { runtime, program, name: format!("ipamcheck-{}", dir.id()) };
+    let kind = KindCluster { runtime, program, name: format!("ipamcheck-{}", dir.id()) };
 
     if let Ok(error) = std::fs::read_to_string(dir.path().join(BOOT_ERROR)) {
         return Err(Error::environment(error));
@@ -56,7 +58,7 @@ pub(in crate::cluster) async fn start(spec: &ClusterSpec, notify: &Notify) -> Re
         return Err(Error::usage(format!("the node image has Kubernetes {found}, but the run is for {asked}"))
             .help(format!("pass --kubernetes {found}, or another --node-image")));
     }
-    Ok(Cluster { plane: Plane::Kind(kind), access, facts, dir })
+    Ok(Cluster { plane: Box::new(kind), access, facts, dir })
 }
 
 pub(in crate::cluster) fn mark_fit_for_reuse(dir: &RunDir) {
@@ -75,7 +77,7 @@ async fn run_dir(spec: &ClusterSpec, config: &str) -> Result<RunDir> {
         .cannot("wait for the shared cluster")?
 }
 
-async fn boot(kind: &Kind, config: &str, real_nodes: RealNodes, dir: &mut RunDir) -> Result<()> {
+async fn boot(kind: &KindCluster, config: &str, real_nodes: RealNodes, dir: &mut RunDir) -> Result<()> {
     if dir.path().join(RECORD).exists() {
         // A sibling test was killed, or spoilt the cluster.
         drop(kind.runtime.removal(&kind.name)?);
@@ -93,7 +95,7 @@ async fn boot(kind: &Kind, config: &str, real_nodes: RealNodes, dir: &mut RunDir
 }
 
 /// Saves the nodes' logs where they outlast the cluster.
-fn with_logs(error: Error, kind: &Kind) -> Error {
+fn with_logs(error: Error, kind: &KindCluster) -> Error {
     let save = |to: &Path| std::fs::create_dir_all(to).is_ok() && kind.save_logs(to).is_ok();
     let has_nodes = kind.nodes().is_ok_and(|nodes| !nodes.is_empty());
     match runs_root().map(|root| root.join(format!("{FAILED_BOOT}{}", kind.name))) {
@@ -112,7 +114,7 @@ fn connect(dir: &RunDir) -> Result<Access> {
     Access::new(address, &String::from_utf8_lossy(&authority), kubeconfig["users"][0]["user"].clone(), dir)
 }
 
-async fn facts(kind: &Kind, access: &Access) -> Result<Facts> {
+async fn facts(kind: &KindCluster, access: &Access) -> Result<Facts> {
     let version = access.client.apiserver_version().await.cannot("ask the API server for its version")?.git_version;
     let ranges = kind.manifest_value("kube-apiserver", "--service-cluster-ip-range=").await?;
     Ok(Facts {

@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::RealNodes;
-use crate::binaries::Release;
-use crate::cidr::Family;
 use crate::cluster::ClusterSpec;
-use crate::error::Result;
-use crate::yaml::Source;
+use crate::host::binaries::{Release, Version};
+use crate::model::cidr::Family;
+use crate::model::error::{Error, Result};
+use crate::spec::yaml::Source;
 
 const BUILT_IN: [(&str, &str); 4] = [
     ("dual-stack", include_str!("../../../kind-configs/dual-stack.yaml")),
@@ -19,10 +19,6 @@ const BUILT_IN: [(&str, &str); 4] = [
     ("ipv6", include_str!("../../../kind-configs/ipv6.yaml")),
     ("ha", include_str!("../../../kind-configs/ha.yaml")),
 ];
-
-/// A patch release with a stock image, for each minor release. kind does not publish every one.
-const STOCK_PATCHES: [(u32, u32); 11] =
-    [(25, 16), (26, 15), (27, 16), (28, 15), (29, 14), (30, 13), (31, 14), (32, 11), (33, 7), (34, 3), (36, 1)];
 
 /// kind's `Cluster` file. Fields that the harness does not touch pass through, for kind to check.
 #[derive(Debug, Serialize, Deserialize)]
@@ -50,12 +46,18 @@ impl Config {
         if config.nodes.is_empty() {
             config.nodes.push(Map::from_iter([("role".into(), json!("control-plane"))]));
         }
-        let stock_image = stock_image(spec.kubernetes.parse()?);
+        let asked: Release = spec.kubernetes.parse()?;
         for node in &mut config.nodes {
-            match &spec.kind.node_image {
-                Some(image) => _ = node.insert("image".into(), json!(image)),
-                None => _ = node.entry("image").or_insert(json!(stock_image)),
+            let own = node.get("image").and_then(Value::as_str).map(String::from);
+            let image = spec.kind.node_image.clone().or(own).or(asked.stock_image()).ok_or_else(|| {
+                Error::usage(format!("ipamcheck knows of no kind image for Kubernetes {asked}"))
+                    .help("name one with --node-image, or give the patch number too")
+            })?;
+            if let Some(found) = tagged_version(&image).filter(|found| found.1 != asked.minor) {
+                return Err(Error::usage(format!("the node image has Kubernetes {found}, but the run is for {asked}"))
+                    .help(format!("pass --kubernetes {found}, or another --node-image")));
             }
+            node.insert("image".into(), json!(image));
         }
 
         // For IPv6 kind would take ::1, from which podman forwards no port.
@@ -86,6 +88,12 @@ impl Config {
         Ok(config)
     }
 
+    /// The latest release that the images' tags name, which decides the kind that can boot them.
+    pub fn release(&self) -> Option<Release> {
+        let versions = self.nodes.iter().filter_map(|node| tagged_version(node["image"].as_str()?));
+        versions.max().map(|Version(_, minor, patch)| Release { minor, patch: Some(patch) })
+    }
+
     pub fn has(&self, family: Family) -> bool {
         match self.networking.get("ipFamily").and_then(Value::as_str) {
             Some("dual") => true,
@@ -106,9 +114,9 @@ impl Config {
     }
 }
 
-fn stock_image(release: Release) -> String {
-    let known = STOCK_PATCHES.iter().find(|(minor, _)| *minor == release.minor).map(|(_, patch)| *patch);
-    format!("kindest/node:v1.{}.{}", release.minor, release.patch.or(known).unwrap_or(0))
+/// The Kubernetes version in an image's tag, which kind's convention spells `v1.34.3`.
+pub(super) fn tagged_version(image: &str) -> Option<Version> {
+    Version::find_in(&format!("1.{}", image.split_once(":v1.")?.1))
 }
 
 /// Flags as kubeadm takes them: a map, in which the values of a repeated flag are joined.
@@ -170,6 +178,13 @@ mod tests {
     #[rstest]
     fn another_kind_of_file_is_a_usage_error(#[values("", "kind: Pod", "{kind: Cluster, nodes: 3}")] text: &str) {
         assert_eq!(from_file(text, None).unwrap_err().kind(), ErrorKind::Usage);
+    }
+
+    #[test]
+    fn an_image_of_another_release_is_refused_before_the_boot() {
+        let file = |image: &str| from_file(&format!("{{kind: Cluster, nodes: [{{image: '{image}'}}]}}"), None);
+        assert!(file("kindest/node:v1.36.1").unwrap_err().to_string().contains("pass --kubernetes 1.36.1"));
+        assert_eq!(file("kindest/node:v1.33.12@sha256:0").unwrap().release(), "1.33.12".parse().ok());
     }
 
     #[test]

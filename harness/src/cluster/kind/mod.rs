@@ -12,15 +12,18 @@ use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub(super) use self::boot::{FAILED_BOOT, RECORD, mark_fit_for_reuse, start};
-pub(super) use self::config::Config;
+use futures::future::BoxFuture;
+
+pub(super) use self::boot::{FAILED_BOOT, RECORD, mark_fit_for_reuse};
+use self::config::Config;
 pub(crate) use self::real_nodes::{REAL_NODE, RealNodes, mentions_parking};
 pub(crate) use self::runtime::Runtime;
 use super::access::Access;
-use crate::binaries::Version;
-use crate::cidr::Family;
-use crate::error::{Context, Error, Result};
-use crate::process::Invocation;
+use super::{Cluster, ClusterAbilities, ClusterSpec, ControlPlane, Provider};
+use crate::host::binaries::{Notify, Program};
+use crate::host::process::Invocation;
+use crate::model::cidr::Family;
+use crate::model::error::{Context, Error, Result};
 
 /// The choices that only kind has.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -57,29 +60,57 @@ impl KindOptions {
             _ => "dual-stack".into(),
         }
     }
+}
 
-    /// The Kubernetes version in the node image's tag, which kind's convention spells `v1.34.3`.
-    pub(super) fn image_version(&self) -> Option<String> {
-        let (_, tag) = self.node_image.as_ref()?.split_once(":v1.")?;
-        Version::find_in(&format!("1.{tag}")).map(|version| version.to_string())
+pub(super) struct KindProvider;
+
+impl Provider for KindProvider {
+    fn abilities(&self) -> ClusterAbilities {
+        // One takes a machine to itself.
+        ClusterAbilities {
+            runs_pods: true,
+            side_by_side: false,
+            runs_service_cidr_controller: true,
+            is_borrowed: false,
+            restores_etcd: false,
+        }
+    }
+
+    fn programs(&self) -> &'static [Program] {
+        &[Program::Kind, Program::Helm]
+    }
+
+    fn check(&self, spec: &ClusterSpec) -> Result<()> {
+        Config::for_spec(spec).map(drop)
+    }
+
+    fn version(&self, spec: &ClusterSpec) -> Option<String> {
+        config::tagged_version(spec.kind.node_image.as_ref()?).map(|version| version.to_string())
+    }
+
+    fn has_nodes_in(&self, spec: &ClusterSpec, family: Family) -> bool {
+        Config::for_spec(spec).is_ok_and(|config| config.has(family))
+    }
+
+    fn start<'a>(&self, spec: &'a ClusterSpec, notify: &'a Notify) -> BoxFuture<'a, Result<Cluster>> {
+        Box::pin(boot::start(spec, notify))
     }
 }
 
 /// A kind cluster that has been booted.
 #[derive(Clone)]
-pub(crate) struct Kind {
+pub(crate) struct KindCluster {
     runtime: Runtime,
     program: PathBuf,
     name: String,
 }
 
-impl Kind {
+impl KindCluster {
     /// Puts an image of the local runtime on every node.
     pub async fn load_image(&self, image: &str) -> Result<()> {
         let scratch = tempfile::tempdir().cannot("make a temporary folder")?;
         let archive = scratch.path().join("image.tar");
-        let save = self.runtime.command().args(["save", "--output"]).arg(&archive).args(["--", image]);
-        let saved = save.deadline(Duration::from_mins(10)).read().await;
+        let saved = self.runtime.save(image, &archive).await;
         saved.map_err(|error| error.help(format!("build or pull {image} with {} first", self.runtime.name())))?;
         self.load_archive(&archive).await
     }
@@ -126,33 +157,6 @@ impl Kind {
         self.manifest_value("etcd", "image: ").await
     }
 
-    pub(super) async fn restart_api_server(&self, access: &Access) -> Result<()> {
-        // The kubelet starts it again.
-        const KILL: &str = "pid=$(pidof kube-apiserver) && kill -KILL $pid && while kill -0 $pid; do sleep 0.05; done";
-        let nodes = self.nodes()?;
-        let control_planes = nodes.iter().filter(|node| node.contains("-control-plane"));
-        futures::future::try_join_all(control_planes.map(|node| self.shell(node, KILL).read())).await?;
-        access.ready(|| Ok(())).await
-    }
-
-    /// Its kubelet restarts any part of the control plane, so only a node's end is final.
-    pub(super) fn check_alive(&self) -> Result<()> {
-        let node = self.first_node();
-        let running = self.runtime.command().args(["inspect", "--format={{.State.Running}}", &node]).read_blocking()?;
-        if running.trim() == "true" { Ok(()) } else { Err(Error::environment(format!("the kind node {node} stopped"))) }
-    }
-
-    /// Writes a file for each node. `kind export logs` would need systemd and crictl on the node.
-    pub(super) fn save_logs(&self, to: &Path) -> Result<()> {
-        const GATHER: &str = r#"{ "$1" logs --tail 2000 "$2"; "$1" exec "$2" sh -c "$3"; } >"$4" 2>&1; test -f "$4""#;
-        const ON_NODE: &str = "journalctl --no-pager -n 2000 2>/dev/null; tail -n 2000 /var/log/containers/*.log";
-        self.nodes()?.iter().try_for_each(|node| {
-            let gather = Invocation::new("/bin/sh").args(["-c", GATHER, "sh", self.runtime.name(), node, ON_NODE]);
-            let role = node.trim_start_matches(&self.name);
-            gather.arg(to.join(format!("kind{role}.log"))).read_blocking().map(drop)
-        })
-    }
-
     fn command(&self, subcommand: [&str; 2]) -> Invocation {
         let kind = Invocation::new(&self.program).env(runtime::PROVIDER, self.runtime.name());
         kind.args(subcommand).args(["--name", &self.name])
@@ -178,4 +182,46 @@ impl Kind {
         let value = manifest.lines().find_map(|line| Some(line.split_once(key)?.1.trim().to_owned()));
         value.ok_or_else(|| Error::environment(format!("{path} on the kind node has no {key:?}")))
     }
+}
+
+impl ControlPlane for KindCluster {
+    fn restart_api_server<'a>(&'a self, access: &'a Access) -> BoxFuture<'a, Result<()>> {
+        // The kubelet starts it again.
+        const KILL: &str = "pid=$(pidof kube-apiserver) && kill -KILL $pid && while kill -0 $pid; do sleep 0.05; done";
+        Box::pin(async move {
+            let nodes = self.nodes()?;
+            let control_planes = nodes.iter().filter(|node| node.contains("-control-plane"));
+            futures::future::try_join_all(control_planes.map(|node| self.shell(node, KILL).read())).await?;
+            access.ready(|| Ok(())).await
+        })
+    }
+
+    /// Its kubelet restarts any part of the control plane, so only a node's end is final.
+    fn check_alive(&self) -> Result<()> {
+        let node = self.first_node();
+        let running = self.runtime.command().args(["inspect", "--format={{.State.Running}}", &node]).read_blocking()?;
+        if running.trim() == "true" { Ok(()) } else { Err(Error::environment(format!("the kind node {node} stopped"))) }
+    }
+
+    /// Writes a file for each node. `kind export logs` would need systemd and crictl on the node.
+    fn save_logs(&self, to: &Path) -> Result<()> {
+        const GATHER: &str = r#"{ "$1" logs --tail 2000 "$2"; "$1" exec "$2" sh -c "$3"; } >"$4" 2>&1; test -f "$4""#;
+        const ON_NODE: &str = "journalctl --no-pager -n 2000 2>/dev/null; tail -n 2000 /var/log/containers/*.log";
+        self.nodes()?.iter().try_for_each(|node| {
+            let gather = Invocation::new("/bin/sh").args(["-c", GATHER, "sh", self.runtime.name(), node, ON_NODE]);
+            let role = node.trim_start_matches(&self.name);
+            gather.arg(to.join(format!("kind{role}.log"))).read_blocking().map(drop)
+        })
+    }
+
+    fn process_ids(&self) -> Vec<u32> {
+        Vec::new()
+    }
+
+    fn pod_host(&self) -> Option<&KindCluster> {
+        Some(self)
+    }
+
+    /// Its containers last as long as its folder.
+    fn keep(&self) {}
 }

@@ -7,8 +7,8 @@ use k8s_openapi::api::core::v1::{Node, Service};
 use kube::api::{Api, DeleteParams, ListParams, Patch, PatchParams};
 use serde_json::json;
 
-use super::Kind;
-use crate::error::{Context, Error, Result};
+use super::KindCluster;
+use crate::model::error::{Context, Error, Result};
 
 /// The label that numbers a cluster's own nodes, from 0.
 pub(crate) const REAL_NODE: &str = "ipamcheck/real-node";
@@ -34,7 +34,7 @@ pub(crate) enum RealNodes {
 }
 
 impl RealNodes {
-    pub(super) async fn arrange(self, kind: &Kind, client: &kube::Client) -> Result<()> {
+    pub(super) async fn arrange(self, kind: &KindCluster, client: &kube::Client) -> Result<()> {
         if self != Self::Ordinary {
             remove_add_ons(client).await?;
         }
@@ -67,14 +67,14 @@ async fn remove_add_ons(client: &kube::Client) -> Result<()> {
     outcomes.into_iter().flatten().find(|error| !is_absent(error)).map_or(Ok(()), Err).cannot("remove kind's add-ons")
 }
 
-async fn remove(kind: &Kind, api: &Api<Node>, name: &str) -> Result<()> {
+async fn remove(kind: &KindCluster, api: &Api<Node>, name: &str) -> Result<()> {
     // A kubelet registers only as it starts, so this matters only if it is ever restarted.
     kind.shell(name, "echo 'registerNode: false' >>/var/lib/kubelet/config.yaml").read().await?;
     api.delete(name, &DeleteParams::default()).await.map(drop).cannot(format!("delete the node {name}"))
 }
 
 /// Does the least of a CNI's and kube-proxy's work that lets a pod start and reach the API server.
-async fn park(kind: &Kind, client: &kube::Client, name: &str, index: usize) -> Result<()> {
+async fn park(kind: &KindCluster, client: &kube::Client, name: &str, index: usize) -> Result<()> {
     const SET_UP: &str = r#"echo "$1" >/etc/cni/net.d/10-parked.conflist
         for chain in OUTPUT PREROUTING; do
             "$2" -t nat -A $chain -d "$3" -p tcp --dport 443 -j DNAT --to-destination "$4" || exit

@@ -1,9 +1,10 @@
 //! The container runtime that holds a kind cluster's nodes.
 
+use std::path::Path;
 use std::time::Duration;
 
-use crate::error::{Error, Result};
-use crate::process::{Cleanup, Invocation};
+use crate::host::process::{Cleanup, Invocation};
+use crate::model::error::{Error, Result};
 
 /// The variable by which kind is told its runtime, and users tell kind.
 pub(super) const PROVIDER: &str = "KIND_EXPERIMENTAL_PROVIDER";
@@ -48,6 +49,17 @@ impl Runtime {
         Invocation::new(self.name())
     }
 
+    /// Writes an image as an archive that kind can load.
+    pub(super) async fn save(self, image: &str, archive: &Path) -> Result<()> {
+        let mut save = self.command().args(["save", "--output"]).arg(archive);
+        if self == Self::Docker {
+            let api = self.command().args(["version", "--format={{.Client.APIVersion}}"]).read().await?;
+            let inspect = self.command().args(["image", "inspect", "--format={{.Os}}/{{.Architecture}}", "--", image]);
+            save = save.args(platform_flag(&api, &inspect.read().await?));
+        }
+        save.args(["--", image]).deadline(Duration::from_mins(10)).read().await.map(drop)
+    }
+
     /// Prints the names of a cluster's containers, running or not.
     pub(in crate::cluster) fn list(self, cluster: &str) -> Invocation {
         self.command().args(["ps", "--all", "--format={{.Names}}", &format!("--filter={CLUSTER_LABEL}={cluster}")])
@@ -63,5 +75,21 @@ impl Runtime {
             "$1" rm --force --volumes $nodes
         done"#;
         Cleanup::new(CHORE, &[self.name().as_ref(), format!("{CLUSTER_LABEL}={cluster}").as_ref()])
+    }
+}
+
+/// Docker's containerd store would also list the platforms that it never pulled, and kind imports all that are listed.
+/// The flag came with version 1.48 of Docker's API.
+fn platform_flag(api: &str, platform: &str) -> Option<String> {
+    let minor: u32 = api.trim().strip_prefix("1.")?.parse().ok()?;
+    (minor >= 48).then(|| format!("--platform={}", platform.trim()))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn docker_saves_one_platform_if_it_can() {
+        assert_eq!(super::platform_flag("1.52\n", "linux/arm64\n").unwrap(), "--platform=linux/arm64");
+        assert_eq!(super::platform_flag("1.47\n", "linux/arm64\n"), None);
     }
 }

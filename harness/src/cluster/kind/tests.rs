@@ -7,8 +7,8 @@ use kube::api::{Api, ListParams};
 use rstest::rstest;
 
 use super::*;
-use crate::binaries::Notify;
 use crate::cluster::{Backend, Cluster, ClusterSpec};
+use crate::host::binaries::Notify;
 
 async fn start(options: KindOptions) -> Result<Cluster> {
     let node_image = options.node_image.clone().or(std::env::var("IPAMCHECK_NODE_IMAGE").ok());
@@ -37,7 +37,7 @@ async fn a_cluster_has_no_nodes_survives_a_restart_and_leaves_nothing(#[case] co
     let log = std::fs::read_to_string(logs.path().join("kind-control-plane.log")).unwrap();
     assert!(log.contains("Serving securely") && !log.contains("PRIVATE KEY"));
 
-    let kind = cluster.kind().unwrap();
+    let kind = cluster.pod_host().unwrap();
     let containers = kind.runtime.list(&kind.name);
     assert_ne!(containers.read_blocking().unwrap(), "");
     drop(cluster);

@@ -3,8 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::cidr::Cidr;
-use crate::history::Record;
+use crate::model::cidr::Cidr;
+use crate::model::history::Record;
 
 /// The part of the width that is shared out by real time. The rest goes to where things happen.
 const LINEAR_SHARE: f64 = 0.25;
@@ -16,7 +16,7 @@ const MOST_HEIGHT: f64 = 420.0;
 const GAP: f64 = 0.4;
 
 /// The x of each record that is drawn.
-pub(super) struct TimeAxis(BTreeMap<usize, f64>);
+pub(super) struct TimeAxis(Vec<(usize, f64)>);
 
 impl TimeAxis {
     pub fn new(records: &[Record], moments: &BTreeSet<usize>, left: f64, right: f64) -> Self {
@@ -32,11 +32,19 @@ impl TimeAxis {
     }
 
     pub fn x(&self, moment: usize) -> f64 {
-        self.0[&moment]
+        self.0[self.0.partition_point(|(drawn, _)| *drawn < moment)].1
+    }
+
+    /// The x of any time, between those of the records around it.
+    pub fn x_at(&self, records: &[Record], micros: u64) -> f64 {
+        let next = self.0.partition_point(|(moment, _)| records[*moment].micros <= micros);
+        let ((from, left), (to, right)) = (self.0[next.saturating_sub(1)], self.0[next.min(self.0.len() - 1)]);
+        let (from, to) = (records[from].micros, records[to].micros);
+        if from < to { left + (right - left) * micros.saturating_sub(from) as f64 / (to - from) as f64 } else { left }
     }
 
     pub fn ticks(&self) -> impl Iterator<Item = (usize, f64)> {
-        self.0.iter().map(|(&moment, &x)| (moment, x))
+        self.0.iter().copied()
     }
 }
 

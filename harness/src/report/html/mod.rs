@@ -1,30 +1,37 @@
 //! report.html: one file, with no script and nothing to fetch.
 
 mod axes;
+mod journal;
 mod picture;
 #[cfg(test)]
 mod tests;
 mod timeline;
 
+use std::io;
 use std::path::Path;
 
 use serde::Serialize;
 use serde_json::json;
 
+use self::journal::{Entry, journal, leading_to};
 use self::picture::Picture;
 use super::standing::Standing;
 use super::{HISTORY_FILE, Outcome, Report, printable, render};
-use crate::catalogue::CATALOGUE;
 use crate::checker::Verdict;
-use crate::error::Result;
-use crate::history::{Event, History};
+use crate::host::logs::LogTimes;
+use crate::model::catalogue::CATALOGUE;
+use crate::model::history::{Event, History};
 
-/// A scenario that went wrong shows this many records, up to the one that decided it.
-const MOST_RECORDS_SHOWN: usize = 200;
+/// A scenario lists this many events, requests and log lines each, up to the moment that decided it.
+const MOST_LISTED: usize = 150;
+/// In a longer run, the scenarios that passed list none.
+const SHORT_RUN: usize = 20;
+/// A log line is seen a little after it was written, so those of this many microseconds later are listed too.
+const AFTERMATH: u64 = 50_000;
 
-/// `out` is the folder that holds the histories.
-pub(super) fn page(report: &Report, out: &Path) -> Result<String> {
+pub(super) fn write(report: &Report, out: &Path, file: &mut dyn io::Write) -> io::Result<()> {
     let is_troubled = |outcome: &&Outcome| outcome.folder.is_some() && outcome.verdict != Verdict::Passed;
+    let is_short = report.scenarios.iter().filter(|outcome| outcome.folder.is_some()).count() <= SHORT_RUN;
     let groups = report.scenarios.chunk_by(|a, b| a.profile == b.profile).map(|outcomes| {
         let name = outcomes[0].profile.as_deref();
         let known = name.and_then(|name| CATALOGUE.profile(name));
@@ -41,7 +48,7 @@ pub(super) fn page(report: &Report, out: &Path) -> Result<String> {
             "requirements": requirements.map(|it| Standing::of_requirement(report, it)).collect::<Vec<_>>(),
             "verdicts": outcomes.iter().map(|outcome| (&outcome.name, outcome.verdict)).collect::<Vec<_>>(),
             "troubled": troubled.iter().map(|outcome| (&outcome.name, outcome.verdict)).collect::<Vec<_>>(),
-            "passed": passed.into_iter().map(|outcome| Exhibit::new(outcome, out)).collect::<Vec<_>>(),
+            "passed": passed.into_iter().map(|outcome| Exhibit::new(outcome, out, is_short)).collect::<Vec<_>>(),
             "notRun": not_run,
         })
     });
@@ -51,10 +58,10 @@ pub(super) fn page(report: &Report, out: &Path) -> Result<String> {
         "tally": report.tally(report.scenarios.iter()),
         "invariants": CATALOGUE.invariants.iter().map(|it| Standing::of_invariant(report, it)).collect::<Vec<_>>(),
         "rules": CATALOGUE.requirements().map(|it| (it.id.clone(), json!(it.text))).collect::<serde_json::Map<_, _>>(),
-        "troubled": report.scenarios.iter().filter(is_troubled).map(|it| Exhibit::new(it, out)).collect::<Vec<_>>(),
+        "troubled": report.scenarios.iter().filter(is_troubled).map(|it| Exhibit::new(it, out, true)).collect::<Vec<_>>(),
         "groups": groups.collect::<Vec<_>>(),
     });
-    render::template("report.html", &context)
+    file.write_all(render::template("report.html", &context).map_err(io::Error::other)?.as_bytes())
 }
 
 /// A scenario, and what its history shows.
@@ -63,14 +70,17 @@ struct Exhibit<'a> {
     outcome: &'a Outcome,
     picture: Option<Picture>,
     steps: Vec<String>,
-    records: Vec<String>,
+    journal: Vec<Entry>,
+    /// How many entries the journal has in full.
+    entries: usize,
     /// Why its history cannot be shown.
     unreadable: Option<String>,
 }
 
 impl<'a> Exhibit<'a> {
-    fn new(outcome: &'a Outcome, out: &Path) -> Self {
-        let bare = Self { outcome, picture: None, steps: Vec::new(), records: Vec::new(), unreadable: None };
+    fn new(outcome: &'a Outcome, out: &Path, is_listed: bool) -> Self {
+        let bare =
+            Self { outcome, picture: None, steps: Vec::new(), journal: Vec::new(), entries: 0, unreadable: None };
         let Some(folder) = &outcome.folder else { return bare };
         let history = match History::read(&out.join(folder).join(HISTORY_FILE)) {
             Ok(history) => history,
@@ -80,19 +90,14 @@ impl<'a> Exhibit<'a> {
             Event::Step { text, .. } => Some(text.clone()),
             _ => None,
         });
-        let end = match outcome.violations.first() {
-            Some(violation) => violation.record.saturating_add(1),
-            None if outcome.verdict == Verdict::Passed => 0,
-            None => usize::MAX,
-        };
-        let records = &history.records[..end.min(history.records.len())];
+        let decisive = outcome.violations.first().and_then(|violation| history.records.get(violation.record));
+        let end = decisive.map_or(u64::MAX, |record| record.micros.saturating_add(AFTERMATH));
+        let entries = journal(&history, LogTimes::lines(&out.join(folder)));
         Self {
-            picture: Some(Picture::of(&history, &outcome.violations)),
+            picture: Some(Picture::of(&history, &outcome.violations, &entries)),
             steps: steps.collect(),
-            records: records[records.len().saturating_sub(MOST_RECORDS_SHOWN)..]
-                .iter()
-                .map(ToString::to_string)
-                .collect(),
+            journal: if is_listed { leading_to(&entries, end, MOST_LISTED) } else { Vec::new() },
+            entries: entries.len(),
             ..bare
         }
     }

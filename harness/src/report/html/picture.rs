@@ -1,15 +1,16 @@
 //! Lays a history out as address space against time. The template only turns these shapes into SVG.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use serde::Serialize;
 
 use super::axes::{AddressAxis, TimeAxis};
+use super::journal::{Entry, Source};
 use super::timeline::{Lane, Place, Span, Timeline};
 use crate::checker::{OVERLAP, Violation};
-use crate::cidr::{Cidr, Family};
-use crate::history::{Event, History, Record};
+use crate::model::cidr::{Cidr, Family};
+use crate::model::history::{Event, History, Record};
 
 const WIDTH: f64 = 1000.0;
 /// What outlasts the history runs on for this far, so that even what began last has room for its name.
@@ -59,7 +60,7 @@ pub(super) struct Label {
 }
 
 impl Picture {
-    pub fn of(history: &History, violations: &[Violation]) -> Self {
+    pub fn of(history: &History, violations: &[Violation], journal: &[Entry]) -> Self {
         let records = &history.records;
         let violations: Vec<_> = violations.iter().filter(|violation| violation.record < records.len()).collect();
         let mut timeline = Timeline::of(history);
@@ -76,6 +77,8 @@ impl Picture {
 
         painter.picture.height = STEPS_HEIGHT;
         painter.lanes();
+        painter.strokes("requests", journal, Source::Request);
+        painter.strokes("log", journal, Source::Log);
         painter.addresses(Family::Ipv4);
         painter.addresses(Family::Ipv6);
         painter.steps();
@@ -150,6 +153,29 @@ impl Painter<'_> {
                 self.line(mark.class, mark.at, (top, self.picture.height - 2.0), &self.records[mark.at].event);
             }
         }
+    }
+
+    /// A lane with a stroke for each entry from `source`. Those of a kind that would touch share one.
+    fn strokes(&mut self, name: &str, journal: &[Entry], source: Source) {
+        let mut strokes = BTreeMap::<_, Vec<(f64, &Entry)>>::new();
+        for entry in journal.iter().filter(|entry| entry.source == source) {
+            let x = self.time.x_at(self.records, entry.micros);
+            let is_plain = matches!(entry.class, "answered" | "logged");
+            strokes.entry((!is_plain, entry.class, (x / 3.0) as u32)).or_default().push((x, entry));
+        }
+        if strokes.is_empty() {
+            return;
+        }
+        let top = self.picture.height;
+        self.label("axis", self.left - 8.0, top + LETTER.1, name.into());
+        for ((_, class, _), entries) in strokes {
+            let told = entries.iter().take(3).map(|(_, it)| format!("{:.3} s: {}", it.micros as f64 / 1e6, it.text));
+            let more = (entries.len() > 3).then(|| format!("and {} more", entries.len() - 3));
+            let title = told.chain(more).collect::<Vec<_>>().join("\n");
+            let (x, top, bottom) = (round(entries[0].0), top + 3.0, top + ROW_HEIGHT - 4.0);
+            self.picture.lines.push(Line { class, x, top, bottom, title });
+        }
+        self.picture.height += ROW_HEIGHT;
     }
 
     fn addresses(&mut self, family: Family) {

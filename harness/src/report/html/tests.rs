@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::picture::{Bar, Picture};
 use crate::checker::judge;
-use crate::history::{Event, Header, History, NodeState, Record};
+use crate::model::history::{Event, Header, History, NodeState, Record};
 
 fn pool(range: &str, host_bits: u8) -> Event {
     Event::PoolAdded(serde_json::from_value(json!({"name": range, "range": range, "hostBits": host_bits})).unwrap())
@@ -27,7 +27,7 @@ fn picture(pools: impl IntoIterator<Item = Event>, nodes: impl IntoIterator<Item
     let records = events.zip(0..).map(|(event, micros)| Record { micros, event });
     let records = records.chain([Record { micros: 3_600_000_000, event: Event::End }]).collect();
     let history = History { header: Header::default(), records };
-    let picture = Picture::of(&history, &judge(&history).violations);
+    let picture = Picture::of(&history, &judge(&history).violations, &[]);
     for bar in &picture.bars {
         let fits = |start: f64, size: f64, most: f64| start >= 0.0 && size > 0.0 && start + size <= most;
         assert!(fits(bar.x, bar.width, picture.width) && fits(bar.y, bar.height, picture.height), "{}", bar.title);

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::cidr::Cidr;
-use crate::history::{Event, History, NodeState, ReplicaChange};
+use crate::model::cidr::Cidr;
+use crate::model::history::{Event, History, NodeState, ReplicaChange};
 
 const AND_OTHERS: &str = " and others";
 
@@ -107,7 +107,7 @@ impl Timeline {
                 self.end(&Owner::Node(uid.clone()));
                 self.stop_waiting(uid);
             }
-            Event::FaultInjected { name, effect } => {
+            Event::FaultInjected { name, effect, .. } => {
                 let label = format!("{name}: {effect}");
                 self.begin(Owner::Fault(name.clone()), "fault", label, Place::Lane(Lane::Faults));
             }

@@ -5,16 +5,19 @@ use std::net::IpAddr;
 use std::time::Instant;
 
 use kube::api::{DynamicObject, ListParams};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::StepFamily;
 use super::service_cidrs::NETWORKING;
-use crate::cidr::{Cidr, Family};
-use crate::duration::Period;
-use crate::error::{Error, Result};
-use crate::proxy::Collection;
-use crate::runner::api::{self, ApiContext, Objects};
-use crate::runner::{POLL, Played, Stage, Stop};
-use crate::scenario::{FillServices, NewService};
+use crate::cluster::api::{self, ApiContext, Objects};
+use crate::model::cidr::{Cidr, Family};
+use crate::model::duration::Period;
+use crate::model::error::{Error, Result};
+use crate::runner::{POLL, Played, ScenarioRun, Stop};
+use crate::spec::scenario::{Checked, Need, Needs, Validator, check_name, one_a_family};
+use crate::spec::yaml::{Node, Problems};
 
 const DEFAULT_SERVICE_CIDR: &str = "kubernetes";
 /// Where a fill gives up.
@@ -23,140 +26,225 @@ const LARGEST_FILL: usize = 1024;
 /// A Service's addresses, or why it was refused.
 type Answer = Result<Vec<String>, String>;
 
-impl Stage {
-    pub(super) async fn add_services(&mut self, added: &[NewService]) -> Played {
-        for NewService { name, addresses, from, refused } in added {
-            let spec = self.spec_asking_for(addresses)?;
-            match (self.await_answer(name, &spec, !refused).await?, refused) {
-                (Ok(addresses), false) => self.check_addresses(name, &addresses, from)?,
-                (Err(_), true) => {}
-                (answer, _) => return Err(self.unexpected(name, answer)),
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) enum ServiceStep {
+    /// Creates Services.
+    AddServices(Vec<NewService>),
+    /// Creates Services until one is refused, in each of the cluster's families.
+    FillServices(FillServices),
+    /// Deletes Services.
+    DeleteServices(Vec<String>),
+    /// Waits until ClusterIPs and IPAddress objects pair up, one to one.
+    #[serde(rename = "expectIPAddresses")]
+    ExpectIpAddresses,
+    /// Compares the default ServiceCIDR with the API server's flag.
+    #[serde(rename = "expectDefaultServiceCIDR")]
+    ExpectDefaultServiceCidr,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NewService {
+    pub name: String,
+    /// The addresses to ask for. Those of a family that the cluster lacks are left out.
+    #[serde(default)]
+    pub addresses: Vec<IpAddr>,
+    /// ServiceCIDRs, one of which must contain each address that it gets.
+    #[serde(default)]
+    pub from: Vec<String>,
+    /// The API server must turn it down.
+    #[serde(default)]
+    pub refused: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct FillServices {
+    /// How many must fit in each family.
+    pub at_least: usize,
+    /// ServiceCIDRs, one of which must contain each address.
+    pub from: Vec<String>,
+}
+
+impl StepFamily for ServiceStep {
+    fn needs(&self, needs: &mut Needs) {
+        match self {
+            Self::AddServices(_) | Self::FillServices(_) | Self::DeleteServices(_) => {}
+            Self::ExpectIpAddresses | Self::ExpectDefaultServiceCidr => needs.add(Need::ServiceCidrApi),
+        }
+    }
+
+    fn validate(&self, paper: &mut Validator, place: &Node, _: &mut Problems) -> Checked {
+        match self {
+            Self::AddServices(services) => services.iter().try_for_each(|service| check_service(paper, service, place)),
+            Self::FillServices(fill) => paper.known("ServiceCIDR", &fill.from, place),
+            Self::DeleteServices(names) => {
+                let checked = paper.known("Service", names, place);
+                paper.forget("Service", names);
+                checked
+            }
+            Self::ExpectIpAddresses | Self::ExpectDefaultServiceCidr => Ok(()),
+        }
+    }
+
+    async fn play(&self, run: &mut ScenarioRun) -> Played {
+        match self {
+            Self::AddServices(services) => add_services(run, services).await,
+            Self::FillServices(fill) => fill_services(run, fill).await,
+            Self::DeleteServices(names) => delete_services(run, names).await,
+            Self::ExpectIpAddresses => expect_ip_addresses(run).await,
+            Self::ExpectDefaultServiceCidr => expect_default_service_cidr(run).await,
+        }
+    }
+}
+
+fn check_service(
+    paper: &mut Validator,
+    NewService { name, addresses, from, refused }: &NewService,
+    place: &Node,
+) -> Checked {
+    if paper.known("Service", [name], place).is_ok() {
+        return Err(place.find(name).problem(format!("Service `{name}` exists already")).help("delete it first"));
+    }
+    if !refused {
+        paper.define("Service", name);
+    }
+    check_name("Service", name, place)?;
+    one_a_family(&Vec::from_iter(addresses.iter().copied().map(Cidr::from)), place)?;
+    paper.known("ServiceCIDR", from, place)
+}
+
+async fn add_services(run: &mut ScenarioRun, added: &[NewService]) -> Played {
+    for NewService { name, addresses, from, refused } in added {
+        let spec = spec_asking_for(run, addresses)?;
+        match (await_answer(run, name, &spec, !refused).await?, refused) {
+            (Ok(addresses), false) => check_addresses(run, name, &addresses, from)?,
+            (Err(_), true) => {}
+            (answer, _) => return Err(unexpected(run, name, answer)),
+        }
+    }
+    Ok(())
+}
+
+async fn fill_services(run: &mut ScenarioRun, FillServices { at_least, from }: &FillServices) -> Played {
+    for family in service_families(run) {
+        let spec = json!({"ipFamilies": [family.to_string()]});
+        for count in 0.. {
+            if count == LARGEST_FILL {
+                return Err(Stop::Doubt(format!("the {family} ranges were not full after {count} Services")));
+            }
+            let name = format!("fill-{}", run.made.object_count() + 1);
+            let must_fit = count < *at_least;
+            let answer =
+                if must_fit { await_answer(run, &name, &spec, true).await } else { ask(run, &name, &spec).await };
+            match answer? {
+                Ok(addresses) => check_addresses(run, &name, &addresses, from)?,
+                refusal if must_fit => return Err(unexpected(run, &name, refusal)),
+                Err(_) => break,
             }
         }
-        Ok(())
     }
+    Ok(())
+}
 
-    pub(super) async fn fill_services(&mut self, FillServices { at_least, from }: &FillServices) -> Played {
-        for family in self.service_families() {
-            let spec = json!({"ipFamilies": [family.to_string()]});
-            for count in 0.. {
-                if count == LARGEST_FILL {
-                    return Err(Stop::Doubt(format!("the {family} ranges were not full after {count} Services")));
-                }
-                let name = format!("fill-{}", self.created.len() + 1);
-                let must_fit = count < *at_least;
-                let answer =
-                    if must_fit { self.await_answer(&name, &spec, true).await } else { self.ask(&name, &spec).await };
-                match answer? {
-                    Ok(addresses) => self.check_addresses(&name, &addresses, from)?,
-                    refusal if must_fit => return Err(self.unexpected(&name, refusal)),
-                    Err(_) => break,
-                }
-            }
+async fn delete_services(run: &ScenarioRun, names: &[String]) -> Played {
+    for name in names {
+        api::delete(&service_objects(run).await?, name).await?;
+    }
+    Ok(())
+}
+
+async fn expect_ip_addresses(run: &ScenarioRun) -> Played {
+    let services = run.prepared.discovery.everywhere("", "services");
+    let records = run.prepared.discovery.of(NETWORKING, "IPAddress", None).await?;
+    run.eventually(&records, || async {
+        let services = services.list(&ListParams::default()).await.api("list Services")?;
+        let records = records.list(&ListParams::default()).await.api("list IPAddresses")?;
+        Ok(mismatch(&services.items, &records.items))
+    })
+    .await
+}
+
+async fn expect_default_service_cidr(run: &ScenarioRun) -> Played {
+    let objects = run.prepared.discovery.of(NETWORKING, "ServiceCIDR", None).await?;
+    let flag = run.prepared.cluster.service_ranges();
+    run.eventually(&objects, || async {
+        let found = objects.get_opt(DEFAULT_SERVICE_CIDR).await.api("read the default ServiceCIDR")?;
+        let ranges = found.map(|it| texts(&it.data["spec"]["cidrs"])).unwrap_or_default();
+        Ok((ranges != flag).then(|| format!("the default ServiceCIDR has {ranges:?}, and the flag has {flag:?}")))
+    })
+    .await
+}
+
+async fn service_objects(run: &ScenarioRun) -> Result<Objects> {
+    run.prepared.discovery.of("v1", "Service", None).await
+}
+
+fn service_families(run: &ScenarioRun) -> Vec<Family> {
+    let ranges = run.prepared.cluster.service_ranges().iter();
+    ranges.filter_map(|text| Cidr::lenient(text)).map(|range| range.cidr.family()).collect()
+}
+
+fn spec_asking_for(run: &ScenarioRun, addresses: &[IpAddr]) -> Played<Value> {
+    let families = service_families(run);
+    let usable: Vec<_> = addresses.iter().filter(|it| families.contains(&Cidr::from(**it).family())).collect();
+    match usable.first() {
+        Some(first) => Ok(json!({"ipFamilyPolicy": "PreferDualStack", "clusterIP": first, "clusterIPs": usable})),
+        None if addresses.is_empty() => Ok(json!({"ipFamilyPolicy": "PreferDualStack"})),
+        None => Err(Stop::Doubt("the cluster's Services have none of the families of these addresses".into())),
+    }
+}
+
+/// Asks until the answer is of the wanted sort, since the API server learns of ServiceCIDRs by a watch.
+async fn await_answer(run: &mut ScenarioRun, name: &str, spec: &Value, accepted: bool) -> Result<Answer> {
+    let began = Instant::now();
+    loop {
+        let answer = ask(run, name, spec).await?;
+        if answer.is_ok() == accepted || began.elapsed() > run.config.patience {
+            return Ok(answer);
         }
-        Ok(())
-    }
-
-    pub(super) async fn delete_services(&self, names: &[String]) -> Played {
-        for name in names {
-            api::delete(&self.services().await?, name).await?;
+        if answer.is_ok() {
+            api::delete(&service_objects(run).await?, name).await?;
+            run.made.forget_last_object();
         }
-        Ok(())
+        tokio::time::sleep(POLL).await;
     }
+}
 
-    pub(super) async fn expect_ip_addresses(&self) -> Played {
-        let everywhere = Collection { version: "v1".into(), resource: "services".into(), ..Collection::default() };
-        let services = self.site.kinds.collection(&everywhere);
-        let records = self.site.kinds.of(NETWORKING, "IPAddress", None).await?;
-        self.eventually(|| async {
-            let services = services.list(&ListParams::default()).await.api("list Services")?;
-            let records = records.list(&ListParams::default()).await.api("list IPAddresses")?;
-            Ok(mismatch(&services.items, &records.items))
-        })
-        .await
-    }
-
-    pub(super) async fn expect_default_service_cidr(&self) -> Played {
-        let objects = self.site.kinds.of(NETWORKING, "ServiceCIDR", None).await?;
-        let flag = self.site.cluster.service_ranges();
-        self.eventually(|| async {
-            let found = objects.get_opt(DEFAULT_SERVICE_CIDR).await.api("read the default ServiceCIDR")?;
-            let ranges = found.map(|it| texts(&it.data["spec"]["cidrs"])).unwrap_or_default();
-            Ok((ranges != flag).then(|| format!("the default ServiceCIDR has {ranges:?}, and the flag has {flag:?}")))
-        })
-        .await
-    }
-
-    async fn services(&self) -> Result<Objects> {
-        self.site.kinds.of("v1", "Service", None).await
-    }
-
-    fn service_families(&self) -> Vec<Family> {
-        let ranges = self.site.cluster.service_ranges().iter();
-        ranges.filter_map(|text| Cidr::lenient(text)).map(|range| range.cidr.family()).collect()
-    }
-
-    fn spec_asking_for(&self, addresses: &[IpAddr]) -> Played<Value> {
-        let families = self.service_families();
-        let usable: Vec<_> = addresses.iter().filter(|it| families.contains(&Cidr::from(**it).family())).collect();
-        match usable.first() {
-            Some(first) => Ok(json!({"ipFamilyPolicy": "PreferDualStack", "clusterIP": first, "clusterIPs": usable})),
-            None if addresses.is_empty() => Ok(json!({"ipFamilyPolicy": "PreferDualStack"})),
-            None => Err(Stop::Doubt("the cluster's Services have none of the families of these addresses".into())),
-        }
-    }
-
-    /// Asks until the answer is of the wanted sort, since the API server learns of ServiceCIDRs by a watch.
-    async fn await_answer(&mut self, name: &str, spec: &Value, accepted: bool) -> Result<Answer> {
-        let began = Instant::now();
-        loop {
-            let answer = self.ask(name, spec).await?;
-            if answer.is_ok() == accepted || began.elapsed() > self.rig.patience {
-                return Ok(answer);
-            }
-            if answer.is_ok() {
-                api::delete(&self.services().await?, name).await?;
-                self.created.pop();
-            }
-            tokio::time::sleep(POLL).await;
+async fn ask(run: &mut ScenarioRun, name: &str, spec: &Value) -> Result<Answer> {
+    let services = service_objects(run).await?;
+    let mut service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec});
+    service["spec"]["ports"] = json!([{"port": 80}]);
+    match api::apply(&services, &service).await {
+        // A full range is a 500 and an address that cannot be had is a 422, so only the words tell.
+        Err(kube::Error::Api(status)) if status.message.contains("failed to allocate") => Ok(Err(status.message)),
+        result => {
+            let service = result.api(format_args!("create Service {name}"))?;
+            run.made.note_object(&services, name);
+            Ok(Ok(cluster_ips(&service)))
         }
     }
+}
 
-    async fn ask(&mut self, name: &str, spec: &Value) -> Result<Answer> {
-        let services = self.services().await?;
-        let mut service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec});
-        service["spec"]["ports"] = json!([{"port": 80}]);
-        match api::apply(&services, &service).await {
-            // A full range is a 500 and an address that cannot be had is a 422, so only the words tell.
-            Err(kube::Error::Api(status)) if status.message.contains("failed to allocate") => Ok(Err(status.message)),
-            result => {
-                let service = result.api(format_args!("create Service {name}"))?;
-                self.created.push((services, name.into()));
-                Ok(Ok(cluster_ips(&service)))
-            }
+fn unexpected(run: &ScenarioRun, name: &str, answer: Answer) -> Stop {
+    let what = match answer {
+        Ok(addresses) => format!("given {}, but should have been refused", addresses.join(" and ")),
+        Err(why) => format!("refused: {why}"),
+    };
+    Stop::Unmet(format!("after {}, Service {name} was still {what}", Period(run.config.patience)))
+}
+
+fn check_addresses(run: &ScenarioRun, name: &str, addresses: &[String], from: &[String]) -> Played {
+    let named = || from.iter().filter_map(|name| run.pool_state.service_cidrs.get(name));
+    for text in addresses.iter().filter(|_| !from.is_empty()) {
+        let address: IpAddr = text.parse().map_err(|_| Error::environment(format!("{text:?} is not an address")))?;
+        if !named().flat_map(|(object, _)| &object.ranges).any(|range| range.contains(Cidr::from(address))) {
+            let from = from.join(" or ");
+            return Err(Stop::Unmet(format!("Service {name} got {address}, which is not in ServiceCIDR {from}")));
         }
     }
-
-    fn unexpected(&self, name: &str, answer: Answer) -> Stop {
-        let what = match answer {
-            Ok(addresses) => format!("given {}, but should have been refused", addresses.join(" and ")),
-            Err(why) => format!("refused: {why}"),
-        };
-        Stop::Unmet(format!("after {}, Service {name} was still {what}", Period(self.rig.patience)))
-    }
-
-    fn check_addresses(&self, name: &str, addresses: &[String], from: &[String]) -> Played {
-        let named = || from.iter().filter_map(|name| self.offers.service_cidrs.get(name));
-        for text in addresses.iter().filter(|_| !from.is_empty()) {
-            let address: IpAddr =
-                text.parse().map_err(|_| Error::environment(format!("{text:?} is not an address")))?;
-            if !named().flat_map(|(object, _)| &object.ranges).any(|range| range.contains(Cidr::from(address))) {
-                let from = from.join(" or ");
-                return Err(Stop::Unmet(format!("Service {name} got {address}, which is not in ServiceCIDR {from}")));
-            }
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
 fn texts(list: &Value) -> Vec<String> {

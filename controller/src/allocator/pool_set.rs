@@ -1,0 +1,188 @@
+//! All valid pools, and the choice among them.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use ipnet::IpNet;
+
+use super::cidr::overlap;
+use super::ledger::Ledger;
+use super::pool::Range;
+use super::rival::Rival;
+use super::selector::{Labels, Term};
+use super::{ByArrival, ByUid, Pool, Uid};
+
+/// Whether a pool may serve.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Phase {
+    /// It has no finalizer yet, so its blocks may be reserved but not written.
+    Unprotected,
+    Protected,
+    OutOfService(Withdrawal),
+}
+
+/// Why a pool serves no new node.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Withdrawal {
+    Terminating,
+    Closed,
+    /// Its finalizer cannot be written.
+    Unprotectable,
+}
+
+impl Phase {
+    pub(super) fn withdrawal(self) -> Option<Withdrawal> {
+        if let Self::OutOfService(withdrawal) = self { Some(withdrawal) } else { None }
+    }
+}
+
+/// Why a node cannot be served.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Shortage {
+    NoPoolMatches,
+    PoolsFull,
+    OutOfService { pool: Arc<str>, why: Withdrawal },
+}
+
+pub(super) struct PoolEntry {
+    pub(super) pool: Arc<Pool>,
+    pub(super) phase: Phase,
+    /// Nodes whose write waits for this pool's finalizer.
+    pub(super) parked: ByArrival,
+    pub(super) rival: Option<Rival>,
+}
+
+/// One selector term of a pool.
+struct Candidate {
+    uid: Uid,
+    pool: Arc<Pool>,
+    term: usize,
+    withdrawal: Option<Withdrawal>,
+    known_full: bool,
+}
+
+impl Candidate {
+    fn term(&self) -> &Term {
+        &self.pool.terms[self.term]
+    }
+
+    fn has_room(&mut self, ledger: &Ledger) -> bool {
+        self.known_full = self.known_full || !self.pool.ranges.iter().all(|&range| ledger.has_room(range));
+        !self.known_full
+    }
+}
+
+struct Ranking {
+    /// Best first.
+    candidates: Vec<Candidate>,
+    /// The ranges of the pools in service, those with the widest blocks first.
+    ranges: Vec<Range>,
+}
+
+#[derive(Default)]
+pub(super) struct PoolSet {
+    pub(super) entries: ByUid<PoolEntry>,
+    /// `None` after a change, so that listing a thousand pools sorts them once.
+    ranking: Option<Ranking>,
+}
+
+impl PoolSet {
+    /// Returns whether the rules changed, and the nodes that were parked on the pool.
+    pub(super) fn insert(&mut self, uid: Uid, pool: Pool, phase: Phase) -> (bool, ByArrival) {
+        let Some(entry) = self.entries.get_mut(&uid).filter(|entry| *entry.pool == pool) else {
+            let parked = self.remove(&uid).unwrap_or_default();
+            self.entries.insert(uid, PoolEntry { pool: Arc::new(pool), phase, parked: ByArrival::new(), rival: None });
+            return (true, parked);
+        };
+        let rules_changed = std::mem::replace(&mut entry.phase, phase).withdrawal() != phase.withdrawal();
+        self.ranking.take_if(|_| rules_changed);
+        (rules_changed, std::mem::take(&mut entry.parked))
+    }
+
+    /// Returns the nodes that were parked on the pool, if it was known.
+    pub(super) fn remove(&mut self, uid: &str) -> Option<ByArrival> {
+        self.ranking = None;
+        self.entries.remove(uid).map(|entry| entry.parked)
+    }
+
+    pub(super) fn forget_which_are_full(&mut self) {
+        let candidates = self.ranking.iter_mut().flat_map(|ranking| &mut ranking.candidates);
+        candidates.for_each(|candidate| candidate.known_full = false);
+    }
+
+    /// The best pool in service that selects a node and has room for it.
+    pub(super) fn choose(&mut self, name: &str, labels: &Labels, ledger: &Ledger) -> Result<Uid, Shortage> {
+        let mut shortage = Shortage::NoPoolMatches;
+        for candidate in self.ranking().candidates.iter_mut().filter(|it| it.term().matches(name, labels)) {
+            match candidate.withdrawal {
+                None => match candidate.has_room(ledger) {
+                    true => return Ok(candidate.uid.clone()),
+                    false => shortage = Shortage::PoolsFull,
+                },
+                Some(why) if shortage == Shortage::NoPoolMatches => {
+                    shortage = Shortage::OutOfService { pool: candidate.pool.name.clone(), why };
+                }
+                Some(_) => {}
+            }
+        }
+        Err(shortage)
+    }
+
+    /// Whether a label that the node lacks could make another pool than `chosen` the best.
+    pub(super) fn could_more_labels_matter(&mut self, chosen: &Uid, name: &str, labels: &Labels) -> bool {
+        for candidate in self.ranking().candidates.iter().filter(|it| it.withdrawal.is_none()) {
+            let term = candidate.term();
+            if candidate.uid == *chosen && term.matches(name, labels) {
+                return term.hangs_on_missing_label(name, labels);
+            }
+            if candidate.uid != *chosen && term.hangs_on_missing_label(name, labels) {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// The pool that would serve a node by more than `requirements` requirements, if any.
+    pub(super) fn more_specific(
+        &mut self,
+        requirements: Option<usize>,
+        name: &str,
+        labels: &Labels,
+        ledger: &Ledger,
+    ) -> Option<Arc<str>> {
+        let candidates = self.ranking().candidates.iter_mut();
+        candidates.take_while(|it| Some(it.term().requirements()) > requirements).find_map(|it| {
+            let would_serve = it.withdrawal.is_none() && it.term().matches(name, labels) && it.has_room(ledger);
+            would_serve.then(|| it.pool.name.clone())
+        })
+    }
+
+    /// A free block in each family of a pool that has room.
+    pub(super) fn next_blocks(&mut self, uid: &Uid, ledger: &mut Ledger, now: Instant) -> Option<Vec<IpNet>> {
+        let pool = self.entries.get(uid)?.pool.clone();
+        let all_ranges = &self.ranking().ranges;
+        let blocks = pool.ranges.iter().map(|&range| {
+            let mut wider = all_ranges.iter().take_while(|other| other.block_len < range.block_len);
+            let widest = wider.find(|other| overlap(other.cidr, range.cidr)).unwrap_or(&range);
+            ledger.next_free(range, widest.block_len, now)
+        });
+        blocks.collect()
+    }
+
+    fn ranking(&mut self) -> &mut Ranking {
+        self.ranking.get_or_insert_with(|| rank(&self.entries))
+    }
+}
+
+fn rank(entries: &ByUid<PoolEntry>) -> Ranking {
+    let (mut candidates, mut ranges) = (Vec::new(), Vec::new());
+    for (uid, PoolEntry { pool, phase, .. }) in entries {
+        let withdrawal = phase.withdrawal();
+        let candidate = |term| Candidate { uid: uid.clone(), pool: pool.clone(), term, withdrawal, known_full: false };
+        candidates.extend((0..pool.terms.len()).map(candidate));
+        ranges.extend(pool.ranges.iter().filter(|_| withdrawal.is_none()));
+    }
+    candidates.sort_by_cached_key(|candidate| candidate.pool.rank(candidate.term()));
+    ranges.sort_unstable_by_key(|range: &Range| range.block_len);
+    Ranking { candidates, ranges }
+}

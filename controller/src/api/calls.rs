@@ -1,0 +1,123 @@
+//! The HTTP request for each call.
+
+use std::time::Duration;
+
+use http::{Method, StatusCode};
+use ipnet::IpNet;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::objects::MetadataOnly;
+use super::{Api, CLUSTER_CIDRS, JSON, MANAGER, NODES, lease};
+use crate::allocator::{Attempt, Edit};
+use crate::crd::{API_VERSION, ClusterCidrSpec, KIND};
+use crate::protocol::{
+    Answer, ApiError, Call, Event, FENCE_ANNOTATION, POOL_ANNOTATION, PoolPatch, REPLY_TIMEOUT, RESERVED_ANNOTATION,
+    Resource,
+};
+
+const CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/clustercidrs.networking.x-k8s.io";
+/// Events about cluster-scoped objects live in `default`.
+const EVENTS: &str = "/api/v1/namespaces/default/events";
+/// These spare the server from encoding whole objects.
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const LIST_METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+/// The time-out bounds how long a write can live. Looking for unknown fields would cost a second, strict, parse.
+const PATCH_OPTIONS: &str = "timeout=10s&fieldValidation=Ignore";
+
+impl Api {
+    pub(crate) async fn call(&self, call: &Call, timeout: Duration) -> Result<Answer, ApiError> {
+        let (method, path, body) = match call {
+            Call::GetRevision => (Method::GET, format!("{NODES}?limit=1"), None),
+            Call::GetLease => (Method::GET, self.lease.path(), None),
+            Call::PutLease { replaces, change } => {
+                let object = Some(lease::changed(&self.lease, replaces.as_deref(), change, Timestamp::now()));
+                match replaces {
+                    Some(_) => (Method::PUT, self.lease.path(), object),
+                    None => (Method::POST, self.lease.collection(), object),
+                }
+            }
+            Call::PatchNode { attempt, ipv6_first } => {
+                let path = format!("{NODES}/{}?{PATCH_OPTIONS}", attempt.node.name);
+                (Method::PATCH, path, Some(node_patch(attempt, *ipv6_first)))
+            }
+            Call::PatchPool { name, version, patch, .. } => {
+                let (subresource, mut patch) = match patch {
+                    PoolPatch::Finalizers(finalizers) => ("", json!({"metadata": {"finalizers": finalizers}})),
+                    PoolPatch::Status(status) => ("/status", json!({"status": status})),
+                };
+                patch["metadata"]["resourceVersion"] = version.to_string().into();
+                (Method::PATCH, format!("{CLUSTER_CIDRS}/{name}{subresource}?{PATCH_OPTIONS}"), Some(patch))
+            }
+            Call::CreatePool { name, spec, reserved } => {
+                (Method::POST, format!("{CLUSTER_CIDRS}?fieldValidation=Strict"), Some(pool(name, spec, reserved)))
+            }
+            Call::DeletePool { uid, name } => {
+                (Method::DELETE, format!("{CLUSTER_CIDRS}/{name}"), Some(json!({"preconditions": {"uid": uid}})))
+            }
+            Call::GetCrd => (Method::GET, CRD.to_owned(), None),
+            Call::CreateEvent(event) => (Method::POST, EVENTS.to_owned(), Some(event_object(event))),
+        };
+        let request = (method, path.as_str(), body);
+        let accept = match call {
+            Call::GetLease | Call::PutLease { .. } => {
+                let stored = serde_json::from_slice(&self.exchange(request, JSON, timeout).await?)?;
+                return Ok(Answer::Lease(lease::view(stored)?.into()));
+            }
+            Call::GetRevision => LIST_METADATA,
+            _ => METADATA,
+        };
+        let reply: MetadataOnly = serde_json::from_slice(&self.exchange(request, accept, timeout).await?)?;
+        Ok(Answer::Metadata(reply.into()))
+    }
+
+    /// Whether the installed CRD is known to lack a field of `spec`.
+    pub(crate) async fn is_crd_too_old_for(&self, name: &str, spec: &ClusterCidrSpec) -> bool {
+        let path = format!("{CLUSTER_CIDRS}?dryRun=All&fieldValidation=Strict");
+        let trial = self.exchange((Method::POST, &path, Some(pool(name, spec, &[]))), METADATA, REPLY_TIMEOUT).await;
+        trial.is_err_and(|error| error.is(StatusCode::BAD_REQUEST) && error.to_string().contains("perNodeHostBitsIPv6"))
+    }
+}
+
+fn node_patch(attempt: &Attempt, ipv6_first: bool) -> Value {
+    let version = attempt.version.to_string();
+    match &attempt.edit {
+        // A patch that changes nothing moves nothing. No earlier fence can have written the present version.
+        Edit::Fence => json!({"metadata": {"resourceVersion": version, "annotations": {FENCE_ANNOTATION: version}}}),
+        Edit::Assign { pool, blocks } => {
+            let mut cidrs: Vec<_> = blocks.iter().map(ToString::to_string).collect();
+            if ipv6_first {
+                cidrs.reverse();
+            }
+            json!({
+                "metadata": {"resourceVersion": version, "annotations": {POOL_ANNOTATION: pool}},
+                "spec": {"podCIDR": cidrs.first(), "podCIDRs": cidrs},
+            })
+        }
+    }
+}
+
+fn pool(name: &str, spec: &ClusterCidrSpec, reserved: &[IpNet]) -> Value {
+    let mut pool = json!({"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": name}, "spec": spec});
+    if !reserved.is_empty() {
+        let ranges = Vec::from_iter(reserved.iter().map(IpNet::to_string)).join(",");
+        pool["metadata"]["annotations"] = json!({RESERVED_ANNOTATION: ranges});
+    }
+    pool
+}
+
+fn event_object(Event { nonce, about, reason, message }: &Event) -> Value {
+    let now = format!("{:.0}", Timestamp::now());
+    let (api_version, kind) = if about.resource == Resource::Pools { (API_VERSION, KIND) } else { ("v1", "Node") };
+    json!({
+        "metadata": {"name": format!("{}.{nonce:016x}", about.uid)},
+        "involvedObject": {"apiVersion": api_version, "kind": kind, "name": about.name, "uid": about.uid},
+        "type": "Warning",
+        "reason": reason,
+        "message": message,
+        "source": {"component": MANAGER},
+        "count": 1,
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+    })
+}

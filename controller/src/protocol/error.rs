@@ -1,0 +1,50 @@
+//! Why a request failed.
+
+use std::time::Duration;
+
+use http::StatusCode;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum ApiError {
+    #[error("{code}: {message}")]
+    Status { code: StatusCode, message: String, retry_after: Option<Duration> },
+    #[error("the API server took the write, but {0}; look for a mutating admission policy or webhook")]
+    Undone(&'static str),
+    #[error("{0}")]
+    Connection(String),
+    #[error("no answer in time")]
+    Timeout,
+    #[error("unreadable answer: {0}")]
+    Unreadable(String),
+}
+
+impl ApiError {
+    pub(crate) fn is(&self, wanted: StatusCode) -> bool {
+        matches!(self, Self::Status { code, .. } if *code == wanted)
+    }
+
+    /// Whether the request certainly had no effect, and never will.
+    pub(crate) fn is_refusal(&self) -> bool {
+        match self {
+            Self::Status { code, .. } => code.is_client_error() && *code != StatusCode::REQUEST_TIMEOUT,
+            other => matches!(other, Self::Undone(_)),
+        }
+    }
+
+    /// Whether the object had changed or gone, which its watch will show.
+    pub(crate) fn is_race(&self) -> bool {
+        self.is(StatusCode::CONFLICT) || self.is(StatusCode::NOT_FOUND)
+    }
+
+    /// Whether the API server objects to this very request, rather than being down, busy or ahead of us.
+    pub(crate) fn is_objection(&self) -> bool {
+        self.is_refusal()
+            && !self.is_race()
+            && !self.is(StatusCode::TOO_MANY_REQUESTS)
+            && !self.is(StatusCode::UNAUTHORIZED)
+    }
+
+    pub(crate) fn retry_after(&self) -> Option<Duration> {
+        if let Self::Status { retry_after, .. } = self { *retry_after } else { None }
+    }
+}

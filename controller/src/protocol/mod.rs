@@ -1,0 +1,201 @@
+//! All that a replica can ask of the API server, and all that it can hear. The HTTP client and the simulation both
+//! speak it.
+
+mod error;
+mod views;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use ipnet::IpNet;
+
+pub(crate) use self::error::ApiError;
+pub(crate) use self::views::{Handover, LeaseView, PoolView, ServiceCidrView};
+use crate::allocator::{Attempt, NodeView, Uid, Version};
+use crate::crd::{ClusterCidrSpec, ClusterCidrStatus};
+
+/// On a node: the UID of the pool that served it.
+pub(crate) const POOL_ANNOTATION: &str = "networking.x-k8s.io/cluster-cidr-uid";
+/// On a node: written only to move its resource version.
+pub(crate) const FENCE_ANNOTATION: &str = "networking.x-k8s.io/cluster-cidr-fence";
+/// On a pool: whether it is closed to new nodes.
+pub(crate) const CLOSED_ANNOTATION: &str = "networking.x-k8s.io/cluster-cidr-closed";
+/// On a pool: ranges that no pool may hand out.
+pub(crate) const RESERVED_ANNOTATION: &str = "networking.x-k8s.io/cluster-cidr-reserved";
+
+/// How long a request, or a page of a list, may take.
+pub(crate) const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
+/// A watch that outlives the length that it asked for by this much, in silence, has a dead connection.
+pub(crate) const WATCH_GRACE: Duration = Duration::from_secs(4);
+
+/// A kind that is listed and watched.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Resource {
+    Nodes,
+    Pools,
+    ServiceCidrs,
+}
+
+impl Resource {
+    pub(crate) const ALL: [Self; 3] = [Self::Nodes, Self::Pools, Self::ServiceCidrs];
+
+    pub(crate) fn plural(self) -> &'static str {
+        ["nodes", "ClusterCIDRs", "ServiceCIDRs"][self as usize]
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Object {
+    Node(NodeView),
+    Pool(Box<PoolView>),
+    ServiceCidr(ServiceCidrView),
+}
+
+impl Object {
+    pub(crate) fn identity(&self) -> (&Uid, Version) {
+        match self {
+            Self::Node(node) => (&node.uid, node.version),
+            Self::Pool(pool) => (&pool.uid, pool.version),
+            Self::ServiceCidr(cidr) => (&cidr.uid, cidr.version),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum Output {
+    /// It takes the place of the resource's previous stream.
+    Open(StreamId, Stream),
+    /// It gets exactly one [`Input::Answer`], after `timeout` at the latest.
+    Send { call: Call, timeout: Duration },
+}
+
+#[derive(Debug)]
+pub(crate) enum Input {
+    Stream(StreamId, StreamEvent),
+    Answer { call: Call, sent: Instant, result: Result<Answer, ApiError> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct StreamId {
+    pub(crate) resource: Resource,
+    pub(crate) number: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Stream {
+    /// A consistent one: it shows every write that has been answered.
+    List,
+    Watch {
+        from: Position,
+        length: Duration,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Position {
+    /// Where the resource is served.
+    pub(crate) path: &'static str,
+    pub(crate) version: Version,
+}
+
+#[derive(Debug)]
+pub(crate) enum StreamEvent {
+    Seen(Object),
+    Deleted(Object),
+    /// The end of a list. `None` if the cluster lacks ServiceCIDRs altogether.
+    Listed(Option<Position>),
+    WatchOpened,
+    Bookmark(Version),
+    WatchEnded,
+    Failed(ApiError),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Call {
+    /// The store's present revision.
+    GetRevision,
+    GetLease,
+    /// An update of `replaces`, or else a creation.
+    PutLease {
+        replaces: Option<Box<LeaseView>>,
+        change: LeaseChange,
+    },
+    PatchNode {
+        attempt: Attempt,
+        ipv6_first: bool,
+    },
+    PatchPool {
+        uid: Uid,
+        name: Arc<str>,
+        version: Version,
+        patch: PoolPatch,
+    },
+    CreatePool {
+        name: String,
+        spec: ClusterCidrSpec,
+        reserved: Vec<IpNet>,
+    },
+    DeletePool {
+        uid: Uid,
+        name: Arc<str>,
+    },
+    GetCrd,
+    CreateEvent(Event),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum LeaseChange {
+    Claim { holder: Arc<str>, duration: Duration },
+    Renew,
+    Release(Handover),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum PoolPatch {
+    Finalizers(Vec<String>),
+    Status(ClusterCidrStatus),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Event {
+    /// Part of its name, so that a retry makes no second Event.
+    pub(crate) nonce: u64,
+    pub(crate) about: Subject,
+    pub(crate) reason: &'static str,
+    pub(crate) message: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Subject {
+    pub(crate) resource: Resource,
+    pub(crate) uid: Uid,
+    pub(crate) name: Arc<str>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Answer {
+    Lease(Box<LeaseView>),
+    /// Of any other object, or of a list.
+    Metadata(Metadata),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Metadata {
+    pub(crate) version: Version,
+    pub(crate) finalizers: Vec<String>,
+    pub(crate) terminating: bool,
+}
+
+impl Answer {
+    pub(crate) fn into_lease(self) -> Result<LeaseView, ApiError> {
+        if let Self::Lease(lease) = self { Ok(*lease) } else { Err(ApiError::Unreadable("it is no Lease".into())) }
+    }
+
+    pub(crate) fn into_metadata(self) -> Result<Metadata, ApiError> {
+        if let Self::Metadata(metadata) = self {
+            Ok(metadata)
+        } else {
+            Err(ApiError::Unreadable("it is a Lease".into()))
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! Knows each ClusterCIDR, tells the allocator whether it may serve, and keeps its finalizer.
+//!
+//! A pool gets its finalizer when the first node depends on it. Every write names the version that it was planned for.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use http::StatusCode;
+use tracing::{debug, info, warn};
+
+use super::flag_pool::is_outdated;
+use super::stalls::{Target, WriteHealth};
+use super::tick::{Tick, is_worth_logging};
+use super::trouble::Trouble;
+use crate::allocator::{Allocator, ByUid, Exclusion, InvalidPool, Phase, Pool, Uid, Usage, Version, Withdrawal};
+use crate::crd::{ClusterCidrSpec, FINALIZER};
+use crate::protocol::{ApiError, Call, Metadata, PoolPatch, PoolView, Resource, Subject};
+
+const CONCURRENT_WRITES: usize = 8;
+/// A node's pool is for good, so its first choice is passed over only after this many refusals, over this long.
+const REFUSALS_TO_PASS_OVER: u32 = 5;
+const PATIENCE: Duration = Duration::from_secs(10);
+/// How often to ask whether the CRD is being deleted, while nodes hold back a deleted pool.
+const CRD_INTERVAL: Duration = Duration::from_secs(10);
+
+pub(super) struct PoolRecord {
+    pub(super) view: PoolView,
+    pub(super) problem: Option<InvalidPool>,
+    /// As of the last census.
+    pub(super) usage: Option<Usage>,
+    pub(super) is_busy: bool,
+    pub(super) next_status: Instant,
+    failure: Option<FinalizerFailure>,
+    /// The CRD cannot go, nor any pool be created, until this one has gone.
+    holds_back_crd: bool,
+}
+
+struct FinalizerFailure {
+    error: ApiError,
+    count: u32,
+    refusals: u32,
+    since: Instant,
+    retry_at: Instant,
+    is_passed_over: bool,
+}
+
+pub(super) struct PoolKeeper {
+    flag_pool: Option<ClusterCidrSpec>,
+    pub(super) records: ByUid<PoolRecord>,
+    with_finalizer: usize,
+    /// Pools whose finalizer should be added or, if they are terminating, removed.
+    due: BTreeSet<Uid>,
+    in_flight: usize,
+    is_any_held_back: bool,
+    /// `None` while the question is under way.
+    next_crd_check: Option<Instant>,
+}
+
+impl PoolKeeper {
+    pub(super) fn new(flag_pool: Option<ClusterCidrSpec>, now: Instant) -> Self {
+        Self {
+            flag_pool,
+            records: ByUid::default(),
+            with_finalizer: 0,
+            due: BTreeSet::new(),
+            in_flight: 0,
+            is_any_held_back: false,
+            next_crd_check: Some(now),
+        }
+    }
+
+    pub(super) fn has_any_finalizer(&self) -> bool {
+        self.with_finalizer > 0
+    }
+
+    pub(super) fn observe(&mut self, view: PoolView, allocator: &mut Allocator, now: Instant) {
+        let uid = view.uid.clone();
+        self.with_finalizer += usize::from(view.has_finalizer());
+        let record = match self.records.remove(&uid) {
+            Some(mut known) => {
+                self.with_finalizer -= usize::from(known.view.has_finalizer());
+                if (known.view.has_finalizer(), known.view.terminating) != (view.has_finalizer(), view.terminating) {
+                    known.failure = None;
+                    self.due.remove(&uid);
+                }
+                PoolRecord { view, ..known }
+            }
+            None => PoolRecord {
+                view,
+                problem: None,
+                usage: None,
+                is_busy: false,
+                next_status: now,
+                failure: None,
+                holds_back_crd: false,
+            },
+        };
+        self.records.insert(uid.clone(), record);
+        self.tell(&uid, allocator);
+    }
+
+    fn tell(&mut self, uid: &Uid, allocator: &mut Allocator) {
+        let Some(record) = self.records.get_mut(uid) else { return };
+        let view = &record.view;
+        let phase = if view.terminating || is_outdated(view, self.flag_pool.as_ref()) {
+            Phase::OutOfService(Withdrawal::Terminating)
+        } else if view.is_closed() {
+            Phase::OutOfService(Withdrawal::Closed)
+        } else if view.has_finalizer() {
+            Phase::Protected
+        } else if record.failure.as_ref().is_some_and(|failure| failure.is_passed_over) {
+            Phase::OutOfService(Withdrawal::Unprotectable)
+        } else {
+            Phase::Unprotected
+        };
+        allocator.exclude(uid, Exclusion::Reserved, view.reserved_ranges());
+        let pool = view.spec.as_ref().map_err(Clone::clone).and_then(|spec| Pool::new(&view.name, spec));
+        let told = pool.map(|pool| allocator.observe_pool(uid.clone(), pool, phase));
+        record.problem = told.inspect_err(|_| allocator.forget_pool(uid)).err();
+    }
+
+    pub(super) fn forget(&mut self, uid: &Uid, allocator: &mut Allocator) {
+        allocator.forget_pool(uid);
+        allocator.exclude(uid, Exclusion::Reserved, Vec::new());
+        self.with_finalizer -= usize::from(self.records.remove(uid).is_some_and(|record| record.view.has_finalizer()));
+        self.due.remove(uid);
+    }
+
+    pub(super) fn protect(&mut self, uid: Uid) {
+        self.due.insert(uid);
+    }
+
+    /// What was decided from an older view must be decided again.
+    pub(super) fn drop_plans(&mut self) {
+        self.due.clear();
+    }
+
+    /// Works out the writes that are due. The usage must be fresh, as it decides whether a pool may go.
+    pub(super) fn review(&mut self) {
+        let is_due = |record: &PoolRecord| match (record.view.terminating, record.view.has_finalizer()) {
+            (false, false) => record.is_needed() || record.failure.as_ref().is_some_and(|it| it.is_passed_over),
+            (true, true) => !record.is_needed() || record.holds_back_crd,
+            _ => false,
+        };
+        self.due = self.records.iter().filter(|(_, record)| is_due(record)).map(|(uid, _)| uid.clone()).collect();
+        self.is_any_held_back = self.records.values().any(PoolRecord::is_held_back);
+    }
+
+    pub(super) fn poll(&mut self, window: usize, tick: &mut Tick) {
+        while self.in_flight < CONCURRENT_WRITES.min(window) {
+            let is_ready = |uid: &Uid| {
+                self.records.get(uid).is_some_and(|record| {
+                    !record.is_busy && record.failure.as_ref().is_none_or(|it| tick.has_reached(it.retry_at))
+                })
+            };
+            let Some(uid) = self.due.extract_if(.., is_ready).next() else { break };
+            let Some(record) = self.records.get_mut(&uid) else { break };
+            // Other parties' finalizers stay as they are.
+            let mut finalizers = record.view.finalizers.clone();
+            finalizers.retain(|name| name != FINALIZER);
+            finalizers.extend((!record.view.terminating).then(|| FINALIZER.to_owned()));
+            self.in_flight += 1;
+            record.start(PoolPatch::Finalizers(finalizers), tick);
+        }
+        if self.is_any_held_back && self.next_crd_check.take_if(|due| tick.has_reached(*due)).is_some() {
+            tick.send(Call::GetCrd);
+        }
+    }
+
+    /// A write that failed is planned anew by the next review.
+    pub(super) fn conclude(
+        &mut self,
+        (uid, version): (&Uid, Version),
+        result: Result<Metadata, ApiError>,
+        allocator: &mut Allocator,
+        health: &mut WriteHealth,
+        tick: &mut Tick,
+    ) {
+        self.in_flight -= 1;
+        let Some(record) = self.records.get_mut(uid) else { return };
+        record.is_busy = false;
+        let is_as_wanted = |pool: &Metadata| pool.terminating != pool.finalizers.iter().any(|name| name == FINALIZER);
+        match result {
+            Ok(pool) if is_as_wanted(&pool) => {
+                health.succeed(Target::Finalizers, tick.now);
+                if pool.terminating {
+                    info!(pool = &*record.view.name, "released the deleted pool");
+                }
+                // Unless the watch was quicker, in which case it may know more.
+                if record.view.version == version {
+                    let view = PoolView { version: pool.version, finalizers: pool.finalizers, ..record.view.clone() };
+                    self.observe(view, allocator, tick.now);
+                }
+                return;
+            }
+            Ok(_) => record.back_off(ApiError::Undone("the finalizers did not change"), health, tick),
+            Err(error) => record.back_off(error, health, tick),
+        }
+        if record.failure.as_ref().is_some_and(|failure| failure.is_passed_over) {
+            self.tell(uid, allocator);
+        }
+    }
+
+    pub(super) fn crd_checked(&mut self, result: Result<Metadata, ApiError>, now: Instant) {
+        self.next_crd_check = Some(now + CRD_INTERVAL);
+        match result {
+            Ok(crd) => {
+                let records = self.records.values_mut();
+                records.for_each(|record| record.holds_back_crd = crd.terminating && record.view.terminating);
+            }
+            Err(error) => warn!(%error, "cannot tell whether the ClusterCIDR CRD is being deleted"),
+        }
+    }
+
+    pub(super) fn troubles(&self) -> impl Iterator<Item = (Subject, Trouble)> {
+        self.records.values().flat_map(|record| {
+            let PoolView { uid, name, .. } = &record.view;
+            let invalid = record.problem.clone().map(Trouble::InvalidPool);
+            let failure = record.failure.as_ref().filter(|failure| failure.count > 1 && !failure.error.is_race());
+            let troubles = [
+                invalid.or_else(|| record.view.annotation_problem().map(Trouble::InvalidAnnotation)),
+                // The pool of earlier flags has a successor already.
+                (record.is_held_back() && !is_outdated(&record.view, None)).then_some(Trouble::DeletedInUse),
+                failure.map(|failure| Trouble::FinalizerFails(failure.error.to_string())),
+            ];
+            let about = || Subject { resource: Resource::Pools, uid: uid.clone(), name: name.clone() };
+            troubles.into_iter().flatten().map(move |trouble| (about(), trouble))
+        })
+    }
+}
+
+impl PoolRecord {
+    pub(super) fn start(&mut self, patch: PoolPatch, tick: &mut Tick) {
+        self.is_busy = true;
+        let PoolView { uid, name, version, .. } = &self.view;
+        tick.send(Call::PatchPool { uid: uid.clone(), name: name.clone(), version: *version, patch });
+    }
+
+    fn is_needed(&self) -> bool {
+        self.usage.as_ref().is_some_and(|usage| usage.dependents > 0)
+    }
+
+    fn is_held_back(&self) -> bool {
+        self.view.terminating && self.view.has_finalizer() && self.is_needed() && !self.holds_back_crd
+    }
+
+    fn back_off(&mut self, error: ApiError, health: &mut WriteHealth, tick: &mut Tick) {
+        let (count, mut refusals, since) =
+            self.failure.as_ref().map_or((0, 0, tick.now), |it| (it.count, it.refusals, it.since));
+        let pool = &*self.view.name;
+        if error.is_race() {
+            debug!(pool, %error, "the pool changed during its write");
+        } else if count > 0 {
+            health.fail(Target::Finalizers, &error, since, tick.now);
+        }
+        // A webhook that cannot be reached gives a 500.
+        let is_about_pool = error.is_objection() || error.is(StatusCode::INTERNAL_SERVER_ERROR);
+        refusals = refusals.saturating_add(is_about_pool.into());
+        if is_worth_logging(count) && !error.is_race() {
+            warn!(pool, %error, "cannot write the pool's finalizer; will keep trying");
+        }
+        self.failure = Some(FinalizerFailure {
+            count: count.saturating_add(1),
+            refusals,
+            since,
+            retry_at: tick.retry_time(&error, count),
+            is_passed_over: refusals >= REFUSALS_TO_PASS_OVER && since + PATIENCE <= tick.now,
+            error,
+        });
+    }
+}

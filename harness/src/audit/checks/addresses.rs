@@ -1,0 +1,161 @@
+//! The addresses of nodes and Services, against ranges and against each other.
+
+use super::{Lookup, grouped, ranges};
+use crate::audit::finding::{Finding, FindingKind};
+use crate::audit::inventory::Consumer;
+use crate::audit::plan::{Holding, Named, Plan};
+use crate::audit::words::{addressed, bare, holder, in_stores, listed, named, subject};
+use crate::model::cidr::{Cidr, Family};
+
+/// An address, and whose it is.
+type Owned<'a> = (Cidr, &'a str);
+
+pub(super) fn all(plan: &Plan<'_>) -> Vec<Finding> {
+    let blocks = Lookup::new(&plan.blocks.holdings, |it| it.block);
+    let services = Lookup::new(&plan.services, |it| it.cidr);
+    // GKE gives a node the first IPv6 address of its own block.
+    let leads_own_block = |&(address, node): &Owned<'_>| {
+        let mut own = plan.blocks.by_node.get(node).into_iter().flatten();
+        address.family() == Family::Ipv6
+            && own.any(|it| it.block.contains(address) && it.block.first() == address.first())
+    };
+    let of_nodes: Vec<_> = plan.node_addresses().filter(|it| !leads_own_block(it)).collect();
+    let (in_blocks, others): (Vec<_>, Vec<_>) = of_nodes.iter().partition(|it| blocks.around(it.0).is_some());
+    [
+        nodes_in_blocks(&in_blocks, &blocks),
+        nodes_in_service_ranges(&of_nodes, &plan.services),
+        nodes_in_pools(plan, &others, &in_blocks),
+        nodes_that_share(plan),
+        cluster_ips_in_blocks(plan, &blocks, &services),
+        cluster_ips_outside(plan, &services),
+        services_that_share(plan, &of_nodes, &services),
+    ]
+    .concat()
+}
+
+fn about_nodes(finding: Finding, group: &[Owned<'_>]) -> Finding {
+    finding.nodes(group.iter().map(|it| it.1)).at(group.iter().map(|it| it.0))
+}
+
+fn about_services(finding: Finding, group: &[Owned<'_>]) -> Finding {
+    finding.objects("Service", group.iter().map(|it| it.1)).at(group.iter().map(|it| it.0))
+}
+
+fn nodes_in_blocks(addresses: &[Owned<'_>], blocks: &Lookup<'_, Holding<'_>>) -> Vec<Finding> {
+    let finding = |(holding, group): (&Holding<'_>, Vec<Owned<'_>>)| {
+        let nodes = addressed("node", &group, ["has its own address", "have their own addresses"]);
+        let (block, store) = (holding.block, in_stores(&[*holding]));
+        let message = format!(
+            "{nodes} in the block {block} of {}{store}, so traffic to that network goes to pods",
+            holder(holding)
+        );
+        let cure = format!(
+            "use a pod range that the nodes' network does not touch; then for each node: {}",
+            holding.store.renewal()
+        );
+        about_nodes(Finding::violation(FindingKind::NodeAddressInBlock, message, cure).holdings(&[*holding]), &group)
+    };
+    grouped(addresses.iter().filter_map(|&it| Some((blocks.around(it.0)?, it)))).map(finding).collect()
+}
+
+pub(in crate::audit) fn nodes_in_service_ranges(addresses: &[Owned<'_>], services: &[Named<'_>]) -> Vec<Finding> {
+    let services = Lookup::new(services, |it| it.cidr);
+    let finding = |(Named { cidr, source }, group): (&Named<'_>, Vec<Owned<'_>>)| {
+        let nodes = addressed("node", &group, ["has its own address", "have their own addresses"]);
+        let message = format!("{nodes} in the Service range {cidr} ({source}), where a Service can take it over");
+        let cure = "use a Service range that the nodes' network does not touch";
+        about_nodes(Finding::violation(FindingKind::NodeAddressInServiceRange, message, cure), &group)
+    };
+    grouped(addresses.iter().filter_map(|&it| Some((services.around(it.0)?, it)))).map(finding).collect()
+}
+
+/// A range of which a block has been found at fault needs no more words.
+fn nodes_in_pools(plan: &Plan<'_>, addresses: &[Owned<'_>], in_blocks: &[Owned<'_>]) -> Vec<Finding> {
+    let pools: Vec<_> =
+        plan.pools.iter().flat_map(|pool| pool.ranges.iter().map(move |&range| (range, pool))).collect();
+    let flannel = plan.expectations.iter().filter(|it| it.0 == Consumer::Flannel && plan.uses_spec());
+    let flannel: Vec<_> = flannel.flat_map(|it| Named::all(it.1)).collect();
+    let (pools, reserved) = (Lookup::new(&pools, |it| it.0.cidr), Lookup::new(&plan.reserved, |it| it.cidr));
+    let range_of = |address: Cidr| {
+        let pool = pools.all_around(address).find(|(range, pool)| ranges::is_in_reach(plan, pool, *range, address));
+        let pool = pool
+            .filter(|_| reserved.around(address).is_none())
+            .map(|(it, pool)| Named { cidr: it.cidr, source: &pool.name });
+        pool.or_else(|| flannel.iter().copied().find(|it| it.cidr.contains(address)))
+    };
+    let groups = grouped(addresses.iter().filter_map(|&it| Some((range_of(it.0)?, it))));
+    let groups = groups.filter(|(range, _)| !in_blocks.iter().any(|it| range.cidr.contains(it.0)));
+    groups.map(|(range, group)| nodes_in_range(range, &group)).collect()
+}
+
+pub(in crate::audit) fn nodes_in_range(Named { cidr, source }: Named<'_>, group: &[Owned<'_>]) -> Finding {
+    let nodes = addressed("node", group, ["has its own address", "have their own addresses"]);
+    let message = format!("{nodes} in the pod range {cidr} ({source}), where a block can come to cover it");
+    let cure = "use a pod range that the nodes' network does not touch";
+    about_nodes(Finding::warning(FindingKind::NodeAddressInPool, message, cure), group)
+}
+
+/// Nodes behind one gateway share its external address, which does no harm.
+fn nodes_that_share(plan: &Plan<'_>) -> Vec<Finding> {
+    let all = plan.nodes.iter().flat_map(|(&name, node)| node.internal.iter().map(move |&address| (address, name)));
+    let finding = |(address, nodes): (Cidr, Vec<&str>)| {
+        let message = format!("{} have the same InternalIP {}", named("node", &nodes), bare(address));
+        let cure = "give each kubelet its own --node-ip, or delete the Node of a machine that is no longer there";
+        Finding::violation(FindingKind::DuplicateAddress, message, cure).nodes(nodes).at([address])
+    };
+    grouped(all).filter(|(_, nodes)| nodes.len() > 1).map(finding).collect()
+}
+
+/// Within a known Service range, the range's own finding tells.
+fn cluster_ips_in_blocks(
+    plan: &Plan<'_>,
+    blocks: &Lookup<'_, Holding<'_>>,
+    services: &Lookup<'_, Named<'_>>,
+) -> Vec<Finding> {
+    let unexplained = plan.cluster_ips.iter().filter(|it| services.around(it.0).is_none());
+    let finding = |(holding, group): (&Holding<'_>, Vec<Owned<'_>>)| {
+        let services = addressed("Service", &group, ["has its ClusterIP", "have their ClusterIPs"]);
+        let message = format!("{services} in the block {} of {}", holding.block, holder(holding));
+        let cure =
+            format!("keep the pod ranges and the Service range apart; then for that node: {}", holding.store.renewal());
+        about_services(Finding::violation(FindingKind::ClusterIpInBlock, message, cure).holdings(&[*holding]), &group)
+    };
+    grouped(unexplained.filter_map(|&it| Some((blocks.around(it.0)?, it)))).map(finding).collect()
+}
+
+fn cluster_ips_outside(plan: &Plan<'_>, services: &Lookup<'_, Named<'_>>) -> Vec<Finding> {
+    let has_range = |family| plan.services.iter().any(|it| it.cidr.family() == family);
+    let strays = plan.cluster_ips.iter().filter(|it| services.around(it.0).is_none() && has_range(it.0.family()));
+    let strays: Vec<_> = strays.copied().collect();
+    if strays.is_empty() {
+        return Vec::new();
+    }
+    let ranges = listed(plan.services.iter().map(|it| it.cidr));
+    let message = format!("{} in no Service range ({ranges})", addressed("Service", &strays, ["lies", "lie"]));
+    let cure = "the range was changed under them: create them anew, or add a ServiceCIDR for the old range";
+    vec![about_services(Finding::violation(FindingKind::ClusterIpOutsideRanges, message, cure), &strays)]
+}
+
+fn services_that_share(plan: &Plan<'_>, of_nodes: &[Owned<'_>], services: &Lookup<'_, Named<'_>>) -> Vec<Finding> {
+    let (of_nodes, mut findings) = (Lookup::new(of_nodes, |it| it.0), Vec::new());
+    for group in plan.cluster_ips.chunk_by(|a, b| a.0 == b.0) {
+        let (address, names) = (group[0].0, || group.iter().map(|it| it.1));
+        let node = of_nodes.around(address).filter(|_| services.around(address).is_none()).map(|it| it.1);
+        let message = match node {
+            Some(node) => {
+                format!("{} the address {} of node {node}", subject("Service", names(), ["has", "have"]), bare(address))
+            }
+            None if group.len() > 1 => {
+                format!("{} have the same ClusterIP {}", named("Service", names()), bare(address))
+            }
+            None => continue,
+        };
+        let finding = Finding::violation(
+            FindingKind::DuplicateAddress,
+            message,
+            "create the Service anew, with another ClusterIP",
+        );
+        findings.push(about_services(finding.nodes(node), group));
+    }
+    findings
+}

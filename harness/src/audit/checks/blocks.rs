@@ -1,0 +1,215 @@
+//! Blocks against each other, and against ranges.
+
+use std::collections::HashSet;
+
+use super::{Lookup, grouped, startup};
+use crate::audit::finding::{Finding, FindingKind, distinct};
+use crate::audit::inventory::{Allocator, Consumer, MaskSource, PastOverlap, Pool, Store};
+use crate::audit::plan::{Holding, Named, Plan};
+use crate::audit::words::{hold, holder, in_stores, listed, named, subject};
+use crate::model::cidr::{Cidr, Family};
+
+pub(super) fn all(plan: &Plan<'_>, refusals: &[Finding]) -> Vec<Finding> {
+    let holdings = &plan.blocks.holdings;
+    [
+        overlaps(holdings),
+        in_service_ranges(holdings, &plan.services),
+        outside(holdings, &plan.pools, refusals),
+        invalid(plan),
+        outside_configured_ranges(plan),
+        copies_that_differ(plan),
+        narrower_than_the_mask(plan),
+        in_reserved_ranges(plan),
+        of_nodes_that_are_gone(plan),
+        plan.inventory.past_overlaps.iter().map(past_overlap).collect(),
+    ]
+    .concat()
+}
+
+/// One finding for each outermost block, which names every node involved without listing all n² pairs.
+fn overlaps(mut holdings: &[Holding<'_>]) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    while let Some(outer) = holdings.first() {
+        let (group, rest) = holdings.split_at(holdings.iter().take_while(|it| outer.block.contains(it.block)).count());
+        if group.iter().any(|it| it.node != outer.node) {
+            let others = group.iter().filter(|it| it.node != outer.node).copied();
+            findings.push(overlap(outer, &others.collect::<Vec<_>>()));
+        }
+        holdings = rest;
+    }
+    findings
+}
+
+fn overlap(outer: &Holding<'_>, inner: &[Holding<'_>]) -> Finding {
+    let group = [inner, &[*outer]].concat();
+    let message = if inner.iter().all(|it| it.block == outer.block) {
+        let names = [outer].into_iter().chain(inner).map(|it| it.node);
+        format!("{} the same block {}{}", subject("node", names, ["holds", "hold"]), outer.block, in_stores(&group))
+    } else {
+        format!("{} {} of {}", hold(inner, ["overlaps", "overlap"]), outer.block, holder(outer))
+    };
+    let store = group.iter().map(|it| it.store).max().unwrap_or(outer.store);
+    let which = if store == Store::CiliumAnnotation { "each node" } else { "each node but one" };
+    let cure = format!("their pods can get the same addresses, so for {which}: {}", store.renewal());
+    Finding::violation(FindingKind::Overlap, message, cure).holdings(&group).at(inner.iter().map(|it| it.block))
+}
+
+pub(in crate::audit) fn in_service_ranges(holdings: &[Holding<'_>], services: &[Named<'_>]) -> Vec<Finding> {
+    let services = Lookup::new(services, |it| it.cidr);
+    let finding = |(range, group): (&Named<'_>, Vec<Holding<'_>>)| {
+        let message =
+            format!("{} the Service range {} ({})", hold(&group, ["touches", "touch"]), range.cidr, range.source);
+        let cure = format!(
+            "keep the pod ranges and the Service range apart; then for each node: {}",
+            group[0].store.renewal()
+        );
+        Finding::violation(FindingKind::InServiceRange, message, cure).holdings(&group)
+    };
+    grouped(holdings.iter().filter_map(|&it| Some((services.touching(it.block)?, it)))).map(finding).collect()
+}
+
+/// Selectors and sizes are not held against a block: labels and masks change, and blocks stay.
+pub(in crate::audit) fn outside(holdings: &[Holding<'_>], pools: &[Pool], refusals: &[Finding]) -> Vec<Finding> {
+    let told = refusals.iter().filter(|it| matches!(it.kind, FindingKind::OutsidePools | FindingKind::FamilyOrder));
+    let told: HashSet<_> = told.flat_map(|it| &it.blocks).collect();
+    let mut findings = Vec::new();
+    for (allocator, pools) in grouped(pools.iter().map(|pool| (pool.allocator, pool))) {
+        let ranges: Vec<_> = pools.iter().flat_map(|pool| &pool.ranges).map(|range| range.cidr).collect();
+        let lookup = Lookup::new(&ranges, |&it| it);
+        let is_stray = |it: &&Holding<'_>| {
+            it.allocator == allocator && lookup.around(it.block).is_none() && !told.contains(&it.block.to_string())
+        };
+        let strays: Vec<_> = holdings.iter().filter(is_stray).copied().collect();
+        if let Some(first) = strays.first() {
+            let message = format!("{} in no pool ({})", hold(&strays, ["lies", "lie"]), listed(distinct(&ranges)));
+            let cure = format!("bring back the range that they came from, or for each node: {}", first.store.renewal());
+            findings.push(Finding::violation(FindingKind::OutsidePools, message, cure).holdings(&strays));
+        }
+    }
+    findings
+}
+
+fn invalid(plan: &Plan<'_>) -> Vec<Finding> {
+    let claims = plan.blocks.garbled.iter().filter_map(|it| Some(((it.store, it.block.as_ref().err()?), &*it.holder)));
+    let finding = |((store, text), nodes): ((Store, &String), Vec<&str>)| {
+        let message =
+            format!("{} {text} in {}, which is not a CIDR", subject("node", &nodes, ["holds", "hold"]), store.name());
+        let finding =
+            Finding::violation(FindingKind::InvalidBlock, message, format!("for each node: {}", store.renewal()));
+        Finding { blocks: vec![text.trim_matches('"').into()], ..finding.nodes(nodes) }
+    };
+    grouped(claims).map(finding).collect()
+}
+
+/// A plug-in with pools of its own commonly runs beside ranges that were meant for `spec.podCIDRs`, and does well.
+fn outside_configured_ranges(plan: &Plan<'_>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for &(consumer, ranges) in plan.expectations.iter().filter(|_| plan.blocks.are_fixed(Allocator::Kubernetes)) {
+        let effect = match consumer {
+            Consumer::Flannel => "flannel does not start on such a node, or masquerades its pods' traffic",
+            Consumer::Kindnet => "kindnet masquerades the traffic to those pods",
+            Consumer::KubeProxy => "kube-proxy takes those pods for clients from outside, and masquerades them",
+            Consumer::Kubeadm if plan.managers.iter().any(|it| it.allocates && it.ranges != ranges.cidrs) => {
+                "the next `kubeadm upgrade` gives kube-controller-manager that range, with which it will not start"
+            }
+            Consumer::Kubeadm | Consumer::GkeProxy => continue,
+        };
+        let is_stray = |it: &&Holding<'_>| {
+            let mut of_family = ranges.cidrs.iter().filter(|range| range.family() == it.block.family()).peekable();
+            it.allocator == Allocator::Kubernetes
+                && of_family.peek().is_some()
+                && !of_family.any(|range| range.contains(it.block))
+        };
+        let strays: Vec<_> = plan.blocks.holdings.iter().filter(is_stray).copied().collect();
+        if !strays.is_empty() {
+            let (source, cidrs) = (&ranges.source, listed(&ranges.cidrs));
+            let message = format!("{} outside {source} {cidrs}: {effect}", hold(&strays, ["lies", "lie"]));
+            let cure = format!("set {source} to the range that the blocks come from");
+            let finding = Finding::warning(FindingKind::OutsideConfiguredRange, message, cure).holdings(&strays);
+            findings.push(finding.violation_if(consumer == Consumer::Flannel));
+        }
+    }
+    findings
+}
+
+/// Where Cilium follows `spec.podCIDRs`, only the copies that differ from it are among the holdings.
+fn copies_that_differ(plan: &Plan<'_>) -> Vec<Finding> {
+    let differs = |it: &&Holding<'_>| {
+        let mut spec = plan.nodes.get(it.node).into_iter().flat_map(|node| &node.blocks);
+        it.allocator == Allocator::Kubernetes
+            && it.store != Store::Spec
+            && spec.any(|own| own.family() == it.block.family())
+    };
+    let finding = |(store, copies): (Store, Vec<Holding<'_>>)| {
+        let message =
+            format!("{} from spec.podCIDRs, which Cilium is set to follow", hold(&copies, ["differs", "differ"]));
+        Finding::violation(FindingKind::BlocksDisagree, message, format!("for each node: {}", store.renewal()))
+            .holdings(&copies)
+    };
+    grouped(plan.blocks.holdings.iter().filter(differs).map(|&it| (it.store, it))).map(finding).collect()
+}
+
+/// An allocator that counts in blocks of the new size frees one as soon as any node in it goes (kubernetes#90922).
+pub(in crate::audit) fn sharing(holdings: &[Holding<'_>], family: Family, mask: u8) -> Option<Finding> {
+    let narrower: Vec<_> =
+        holdings.iter().copied().filter(|it| it.block.family() == family && it.block.prefix() > mask).collect();
+    let wider = |holding: &Holding<'_>| Cidr::around(family, holding.block.first(), mask);
+    let groups = narrower.chunk_by(|a, b| wider(a) == wider(b));
+    let groups: Vec<_> = groups.filter(|group| group.iter().any(|it| it.node != group[0].node)).collect();
+    let (first, more) = groups.split_first()?;
+    let more = if more.is_empty() { String::new() } else { format!("; other nodes share {} more", more.len()) };
+    let (nodes, block) = (named("node", first.iter().map(|it| it.node)), wider(&first[0]));
+    let message = format!("{nodes} share the new block {block}, which may be given out when one of them goes{more}");
+    let cure = "replace all of those nodes before any other joins, or use a ClusterCIDR controller";
+    Some(Finding::warning(FindingKind::SharesWiderBlock, message, cure).holdings(&groups.concat()))
+}
+
+/// Blocks from before kube-controller-manager's mask was widened.
+fn narrower_than_the_mask(plan: &Plan<'_>) -> Vec<Finding> {
+    let ranges = plan.pools.iter().take(1).filter(|_| startup::is_the_allocator(plan)).flat_map(|pool| &pool.ranges);
+    let ranges = ranges.filter(|it| it.mask_source != MaskSource::Guessed && it.holds_a_block());
+    ranges.filter_map(|it| sharing(&plan.blocks.holdings, it.cidr.family(), it.mask)).collect()
+}
+
+fn in_reserved_ranges(plan: &Plan<'_>) -> Vec<Finding> {
+    let reserved = Lookup::new(&plan.reserved, |it| it.cidr);
+    let finding = |(range, group): (&Named<'_>, Vec<Holding<'_>>)| {
+        let message = format!("{} {}, {}", hold(&group, ["touches", "touch"]), range.cidr, range.source);
+        let cure = format!(
+            "a node keeps a block that is older than the reservation, so for each: {}",
+            group[0].store.renewal()
+        );
+        Finding::warning(FindingKind::InReservedRange, message, cure).holdings(&group)
+    };
+    grouped(plan.blocks.holdings.iter().filter_map(|&it| Some((reserved.touching(it.block)?, it))))
+        .map(finding)
+        .collect()
+}
+
+fn of_nodes_that_are_gone(plan: &Plan<'_>) -> Vec<Finding> {
+    let is_gone = |it: &&Holding<'_>| it.has_node && !plan.nodes.is_empty() && !plan.nodes.contains_key(it.node);
+    let finding = |(store, group): (Store, Vec<Holding<'_>>)| {
+        let nodes =
+            subject("node", group.iter().map(|it| it.node), ["is gone, but still holds", "are gone, but still hold"]);
+        let message = format!("{nodes} {}{}", listed(group.iter().map(|it| it.block)), in_stores(&group));
+        let cure = match store {
+            Store::CiliumNode => "no other node can get those blocks until `kubectl delete ciliumnode NAME`",
+            Store::Calico => {
+                "check that calico-kube-controllers runs, or free them with `calicoctl ipam check` and `release`"
+            }
+            _ => "no other node can get those blocks until they are removed from the store",
+        };
+        Finding::warning(FindingKind::NodeGone, message, cure).holdings(&group)
+    };
+    grouped(plan.blocks.holdings.iter().filter(is_gone).map(|&it| (it.store, it))).map(finding).collect()
+}
+
+fn past_overlap(PastOverlap { deleted, other }: &PastOverlap) -> Finding {
+    let message = format!(
+        "until it was deleted, node {} held {}, which overlapped {} of node {}",
+        deleted.0, deleted.1, other.1, other.0
+    );
+    let cure = "the allocator gave out a block that was still held; `ipamcheck run` can tell when it does that";
+    let finding = Finding::warning(FindingKind::PastOverlap, message, cure).nodes([&*deleted.0, &*other.0]);
+    Finding { blocks: distinct([deleted.1.to_string(), other.1.to_string()]), ..finding }
+}

@@ -1,0 +1,120 @@
+//! What could not be checked, why, and the command that would add it.
+
+use std::collections::BTreeSet;
+
+use crate::audit::Settings;
+use crate::audit::inventory::{Allocator, Consumer, Plugin, Sort};
+use crate::audit::plan::Plan;
+use crate::audit::words::{listed, subject};
+
+const CILIUM: &str = "ciliumnodes";
+const CALICO: &str = "blockaffinities.crd.projectcalico.org,ippools.crd.projectcalico.org";
+
+pub(in crate::audit) struct Gaps {
+    pub lines: Vec<String>,
+    /// Whether the cluster withheld something without which a clean result would mean little.
+    pub is_essential: bool,
+}
+
+pub(in crate::audit) fn of(plan: &Plan<'_>, settings: &Settings) -> Gaps {
+    let (reader, own_sorts) = (&settings.reader, settings.reader.own_sorts());
+    let inventory = plan.inventory;
+    let has = |sort| inventory.listed.contains(&sort) || inventory.forbidden.contains_key(&sort);
+    let add = |resources: &str| format!("add `kubectl get {resources} -o json`");
+    let mut lines = Vec::from_iter(blocks(plan, &add));
+    for &sort in own_sorts.iter().filter(|&&sort| !has(sort)) {
+        let kind = reader.kind_of(sort);
+        lines.push(format!(
+            "the target's blocks: there is no {kind} in the input; {}",
+            add(&format!("{} -A", kind.to_lowercase()))
+        ));
+    }
+    if plan.pools.is_empty() && !plan.blocks.holdings.is_empty() {
+        let cure = match plan.blocks.allocators.first() {
+            Some(Allocator::Calico) if !has(Sort::CalicoPool) => {
+                format!(", or {}", add("ippools.crd.projectcalico.org"))
+            }
+            Some(Allocator::Cilium | Allocator::Ovn) if !has(Sort::ConfigMap) => {
+                format!(", or {}", add("configmaps -A"))
+            }
+            Some(Allocator::Kubernetes) if !has(Sort::Pod) || !has(Sort::ConfigMap) => {
+                format!(", or {}, with clustercidrs if there are any", add("pods,configmaps -n kube-system"))
+            }
+            _ => String::new(),
+        };
+        lines.push(format!("blocks outside the pools: no pool is known; give --cluster-cidr{cure}"));
+    }
+    if plan.services.is_empty() {
+        let cure = if has(Sort::ServiceCidr) { String::new() } else { format!(", or {}", add("servicecidrs")) };
+        lines.push(format!("clashes with a Service range: none is known; give --service-cluster-ip-range{cure}"));
+    }
+    let kinds = [
+        (Sort::Node, "nodes, and blocks whose node is gone", "nodes"),
+        (Sort::Pod, "pods' addresses", "pods -A"),
+        (Sort::Service, "ClusterIPs", "services -A"),
+        (Sort::ConfigMap, "the ranges of kubeadm, kube-proxy and the network plug-in", "configmaps -A"),
+    ];
+    for (sort, what, resources) in kinds.into_iter().filter(|kind| !has(kind.0)) {
+        lines.push(format!("{what}: there is no {} in the input; {}", reader.kind_of(sort), add(resources)));
+    }
+    if !plan.nodes.is_empty() && plan.node_addresses().next().is_none() {
+        lines.push("the nodes' own addresses: no node has one in its status".into());
+    }
+    let absent = plan.pods.iter().map(|(_, pod)| &*pod.node).filter(|node| !plan.nodes.contains_key(node));
+    let absent: BTreeSet<_> = absent.filter(|node| !plan.blocks.by_node.contains_key(node)).collect();
+    if !absent.is_empty() && !plan.nodes.is_empty() {
+        let nodes = subject("node", absent, ["is", "are"]);
+        lines.push(format!("some pods against their nodes' blocks: {nodes} gone, or not in the input"));
+    }
+    for (_, ranges) in plan.expectations.iter().filter(|it| it.0 == Consumer::KubeProxy && !plan.uses_spec()) {
+        if plan.blocks.holdings.iter().any(|it| !ranges.cidrs.iter().any(|range| range.contains(it.block))) {
+            let (source, cidrs) = (&ranges.source, listed(&ranges.cidrs));
+            lines.push(format!(
+                "whether it matters that {source} {cidrs} does not cover the plug-in's blocks: kube-proxy then \
+                 masquerades pods' traffic to Services, unless the plug-in does its work"
+            ));
+        }
+    }
+    for (&sort, resource) in &inventory.forbidden {
+        lines.push(format!(
+            "{} objects: this user may not run `kubectl get {resource} -A`; bind it to `kubectl create clusterrole \
+             ipamcheck-{resource} --verb=list,watch --resource={resource}`",
+            reader.kind_of(sort)
+        ));
+    }
+    lines.extend(plan.illegible.iter().map(|what| format!("{what}: the value is redacted or malformed")));
+    if !inventory.bad_files.is_empty() {
+        lines.push(format!("files that could not be read: {}", listed(&inventory.bad_files)));
+    }
+    let is_essential = |sort: &Sort| match sort {
+        Sort::ClusterCidr => plan.pools.is_empty(),
+        Sort::ServiceCidr => plan.services.is_empty(),
+        Sort::CiliumNode | Sort::BlockAffinity => !plan.uses_spec() || plan.blocks.unread.is_some(),
+        sort => own_sorts.contains(sort),
+    };
+    Gaps { lines, is_essential: inventory.forbidden.keys().any(is_essential) }
+}
+
+fn blocks(plan: &Plan<'_>, add: &dyn Fn(&str) -> String) -> Option<String> {
+    let may = if plan.uses_spec() && !plan.blocks.holdings.is_empty() { "may keep" } else { "keeps" };
+    Some(match plan.blocks.unread {
+        Some(Plugin::Cilium) => {
+            format!("Cilium's blocks: it {may} them in CiliumNodes, and none was read; {}", add(CILIUM))
+        }
+        Some(Plugin::Calico) => {
+            format!("Calico's blocks: it {may} them in BlockAffinities, and none was read; {}", add(CALICO))
+        }
+        Some(Plugin::Blockless(name)) => {
+            format!("blocks: pods get their addresses from {name}, which gives nodes no blocks")
+        }
+        Some(_) => "ovn-kubernetes' blocks: no node has the annotation k8s.ovn.org/node-subnets".into(),
+        None if plan.blocks.holdings.is_empty() && plan.pools.is_empty() && plan.uses_spec() => format!(
+            "blocks: no node has one in spec.podCIDRs. Either the allocator is off (--allocate-node-cidrs), or pods get \
+             their addresses elsewhere, as from a cloud; for Cilium {}, for Calico {}, and for another store give --target",
+            add(CILIUM),
+            add(CALICO)
+        ),
+        None if plan.blocks.holdings.is_empty() => "blocks: no node has one".into(),
+        None => return None,
+    })
+}

@@ -1,0 +1,113 @@
+//! Each node against its pool: its families, their order, and the room for its pods.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::{Lookup, grouped};
+use crate::audit::finding::{Finding, FindingKind};
+use crate::audit::inventory::{Allocator, Store};
+use crate::audit::plan::{Holding, Plan};
+use crate::audit::words::{listed, named, subject};
+use crate::model::cidr::Family;
+
+pub(super) fn all(plan: &Plan<'_>, refusals: &[Finding]) -> Vec<Finding> {
+    let is_told = refusals.iter().any(|it| it.kind == FindingKind::FamilyOrder);
+    let mut findings = [missing_families(plan), too_many_pods(plan)].concat();
+    findings.extend(mixed_orders(plan).filter(|_| !is_told));
+    findings
+}
+
+/// The nodes that will get no more blocks than they have, in the order of their names.
+fn served<'a>(plan: &'a Plan<'_>) -> impl Iterator<Item = (&'a str, &'a [Holding<'a>])> {
+    let blocks = plan.nodes.keys().filter_map(|&name| Some((name, plan.blocks.by_node.get(name)?.as_slice())));
+    blocks.filter(|(_, holdings)| holdings.iter().all(|it| plan.blocks.are_fixed(it.allocator)))
+}
+
+fn missing_families(plan: &Plan<'_>) -> Vec<Finding> {
+    let ranges: Vec<_> = plan.pools.iter().flat_map(|pool| pool.ranges.iter().map(move |it| (it.cidr, pool))).collect();
+    let ranges = Lookup::new(&ranges, |it| it.0);
+    let is_dual = |holdings: &[Holding<'_>]| holdings.iter().any(|it| it.block.family() != holdings[0].block.family());
+    let others_are_dual = plan.pools.is_empty() && served(plan).any(|(_, holdings)| is_dual(holdings));
+    let lacking = served(plan).filter(|(_, holdings)| !is_dual(holdings)).filter_map(|(_, holdings)| {
+        let holding = holdings[0];
+        let missing = if holding.block.family() == Family::Ipv4 { Family::Ipv6 } else { Family::Ipv4 };
+        let mut pools = ranges.all_around(holding.block).map(|it| it.1).peekable();
+        let cause = match pools.peek().copied() {
+            Some(pool) if pools.all(|it| it.families().contains(&missing)) => {
+                (format!("pool {} is", pool.name), !pool.is_object)
+            }
+            None if others_are_dual => ("other nodes are".into(), false),
+            _ => return None,
+        };
+        Some(((missing, cause), holding))
+    });
+    let finding = |((missing, (cause, is_certain)), group): ((Family, (String, bool)), Vec<Holding<'_>>)| {
+        let nodes = subject("node", group.iter().map(|it| it.node), ["has", "have"]);
+        let message = format!("{nodes} no {missing} block, though {cause} dual-stack: a node never gets a block added");
+        let cure = format!("for each node: {}", group[0].store.renewal());
+        Finding::warning(FindingKind::MissingFamily, message, cure).holdings(&group).violation_if(is_certain)
+    };
+    grouped(lacking).map(finding).collect()
+}
+
+fn mixed_orders(plan: &Plan<'_>) -> Option<Finding> {
+    let dual = plan.nodes.iter().filter(|(_, node)| node.blocks.len() > 1 && plan.uses_spec());
+    let mut orders: Vec<_> = grouped(dual.map(|(&name, node)| (node.blocks[0].family(), name))).collect();
+    orders.sort_by_key(|(_, nodes)| nodes.len());
+    let [(odd, few), (usual, many)] = orders.as_slice() else { return None };
+    let message = format!(
+        "{} {odd} first, and {} {usual} first: kube-controller-manager's allocator starts with neither order of ranges",
+        subject("node", few, ["is", "are"]),
+        named("node", many),
+    );
+    let cure = format!("for each {odd}-first node: {}", Store::Spec.renewal());
+    Some(Finding::warning(FindingKind::FamilyOrder, message, cure).nodes(few.iter().copied()))
+}
+
+/// All but the first and the last address. A gateway takes one more, but some of a node's pods use the host's network.
+pub(in crate::audit) fn room_for_pods(family: Family, mask: u8) -> u128 {
+    2u128.saturating_pow(family.bits().saturating_sub(mask).into()).saturating_sub(2)
+}
+
+/// The mask of the smallest block that holds this many pods.
+pub(in crate::audit) fn mask_for(family: Family, pods: u32) -> u8 {
+    (0..=family.bits()).rfind(|&mask| room_for_pods(family, mask) >= pods.into()).unwrap_or(0)
+}
+
+/// A violation once a node has run out.
+fn too_many_pods(plan: &Plan<'_>) -> Vec<Finding> {
+    let mut crowded = BTreeMap::<_, Vec<Holding<'_>>>::new();
+    for (name, holdings) in served(plan) {
+        let Some(pods) = plan.nodes[name].max_pods else { continue };
+        for family in holdings.chunk_by(|a, b| a.block.family() == b.block.family()) {
+            let room = family
+                .iter()
+                .map(|it| room_for_pods(it.block.family(), it.block.prefix()))
+                .fold(0, u128::saturating_add);
+            if room < pods.into() {
+                crowded
+                    .entry((family[0].block.family(), family[0].block.prefix(), room, pods))
+                    .or_default()
+                    .push(family[0]);
+            }
+        }
+    }
+    let mut running = HashMap::<&str, u128>::new();
+    plan.pods.iter().filter(|_| !crowded.is_empty()).for_each(|(_, pod)| *running.entry(&pod.node).or_default() += 1);
+    let finding = |((family, mask, room, pods), group): ((Family, u8, u128, u32), Vec<Holding<'_>>)| {
+        let nodes = subject("node", group.iter().map(|it| it.node), ["allows", "allow"]);
+        let mut message = format!("{nodes} {pods} pods, which do not fit in a /{mask} of {room} addresses");
+        let full: Vec<_> =
+            group.iter().filter(|it| running.get(it.node).is_some_and(|count| count + 1 >= room)).collect();
+        if !full.is_empty() {
+            message += &format!("; there is none left on {}", listed(full.iter().map(|it| it.node)));
+        }
+        let setting = if group[0].allocator == Allocator::Kubernetes { " (--node-cidr-mask-size)" } else { "" };
+        let cure = format!(
+            "lower the kubelet's maxPods, or make blocks /{}{setting} and for each node: {}",
+            mask_for(family, pods),
+            group[0].store.renewal()
+        );
+        Finding::warning(FindingKind::PodsDoNotFit, message, cure).holdings(&group).violation_if(!full.is_empty())
+    };
+    crowded.into_iter().map(finding).collect()
+}

@@ -1,0 +1,121 @@
+//! The checks that kube-controller-manager's allocator makes when it starts. When one fails, the whole program exits.
+
+use std::collections::BTreeMap;
+
+use super::grouped;
+use crate::audit::finding::{Finding, FindingKind};
+use crate::audit::inventory::{Allocator, Authority, Manager, Node, Range, Sort, Store};
+use crate::audit::plan::{FLAG_POOL, Holding, Plan};
+use crate::audit::words::{hold, listed, subject};
+use crate::model::cidr::{Cidr, Family};
+
+const REFUSES: &str = "kube-controller-manager will not start";
+/// It keeps a bit for each block of an IPv6 range, and no more than 2^16.
+const MOST_IPV6_BITS: u8 = 16;
+
+pub(super) fn of_cluster(plan: &Plan<'_>) -> Vec<Finding> {
+    let flag_pool = plan.pools.iter().find(|pool| pool.name == FLAG_POOL);
+    // An installer's notes may be out of date, which shows when a flag or a plug-in has other ranges.
+    let trusts_notes = flag_pool.is_none() && plan.uses_spec();
+    let counts = |it: &&Manager| it.allocates && (trusts_notes || it.authority == Authority::Running);
+    let managers: Vec<_> = plan.managers.iter().copied().filter(counts).collect();
+    if let Some(pool) = flag_pool.filter(|_| managers.is_empty() && is_the_allocator(plan)) {
+        // Blocks that this program could not have given show that the flag describes another.
+        let mut findings = refusals(&pool.ranges, FLAG_POOL, &plan.nodes);
+        let is_served = |range: &Range| plan.blocks.holdings.iter().any(|it| range.cidr.contains(it.block));
+        let is_in_doubt = pool.ranges.iter().all(is_served);
+        findings.iter_mut().for_each(|it| it.is_violation = it.kind != FindingKind::WillNotStart || !is_in_doubt);
+        return findings;
+    }
+    let of_manager = |manager: &Manager| match flag_refusal(manager) {
+        Some(finding) => vec![finding],
+        None => refusals(&manager.ranges_with_masks(), &manager.source, &plan.nodes),
+    };
+    managers.into_iter().flat_map(of_manager).collect()
+}
+
+/// Whether the blocks in use can be this program's: it has one range of each family at most, and no objects.
+pub(in crate::audit) fn is_the_allocator(plan: &Plan<'_>) -> bool {
+    let has_objects = plan.inventory.of(Sort::ClusterCidr).next().is_some();
+    plan.uses_spec() && !has_objects && plan.pools.iter().all(|pool| pool.ranges.len() == pool.families().len())
+}
+
+fn flag_refusal(manager: &Manager) -> Option<Finding> {
+    let families: Vec<_> = manager.ranges.iter().map(|range| range.family()).collect();
+    let has_family_mask = manager.mask_ipv4.or(manager.mask_ipv6).is_some();
+    let (what, cure) = match (families.as_slice(), manager.services.as_slice()) {
+        ([], _) => ("--allocate-node-cidrs needs a --cluster-cidr", "give it one, or turn the allocator off"),
+        ([_, _], _) if manager.mask.is_some() => (
+            "--node-cidr-mask-size is not allowed with two ranges",
+            "use --node-cidr-mask-size-ipv4 and --node-cidr-mask-size-ipv6",
+        ),
+        _ if manager.mask.is_some() && has_family_mask => {
+            ("--node-cidr-mask-size is not allowed beside its -ipv4 or -ipv6 form", "keep one of them")
+        }
+        ([Family::Ipv4], _) if manager.mask_ipv6.is_some() => {
+            ("it has an IPv6 mask, but no IPv6 range", "remove the mask")
+        }
+        ([Family::Ipv6], _) if manager.mask_ipv4.is_some() => {
+            ("it has an IPv4 mask, but no IPv4 range", "remove the mask")
+        }
+        (_, services) if has_two_of_a_family(services) => {
+            ("it has two Service ranges of one family", "keep one, and add the other as a ServiceCIDR")
+        }
+        _ => return None,
+    };
+    Some(Finding::violation(FindingKind::WillNotStart, format!("{REFUSES}: {what} ({})", manager.source), cure))
+}
+
+fn has_two_of_a_family(ranges: &[Cidr]) -> bool {
+    ranges.len() > 2 || matches!(ranges, [first, second] if first.family() == second.family())
+}
+
+/// Why it would not start with these ranges, in this order, among these nodes.
+pub(in crate::audit) fn refusals(ranges: &[Range], source: &str, nodes: &BTreeMap<&str, &Node>) -> Vec<Finding> {
+    let cidrs: Vec<_> = ranges.iter().map(|range| range.cidr).collect();
+    if has_two_of_a_family(&cidrs) {
+        let message = format!("{REFUSES}: it takes one range of each family, and has {} ({source})", listed(&cidrs));
+        let cure = "use one range that covers them all, or a ClusterCIDR controller";
+        return vec![Finding::violation(FindingKind::WillNotStart, message, cure)];
+    }
+    let mut findings: Vec<_> = ranges.iter().filter_map(|&range| mask_refusal(range, source)).collect();
+
+    // It looks for a node's first block in the first range, and for its second in the second.
+    let misplaced =
+        nodes.iter().flat_map(|(&node, it)| it.blocks.iter().enumerate().map(move |(at, &block)| (node, at, block)));
+    let misplaced = misplaced.filter(|&(_, at, block)| !cidrs.get(at).is_some_and(|range| range.overlaps(block)));
+    let misplaced = misplaced.map(|(node, _, block)| {
+        let holding = Holding { block, node, has_node: true, store: Store::Spec, allocator: Allocator::Kubernetes };
+        (cidrs.iter().any(|range| range.overlaps(block)), holding)
+    });
+    for (is_in_other_range, group) in grouped(misplaced) {
+        let (all, renewal) = (listed(&cidrs), Store::Spec.renewal());
+        let finding = if is_in_other_range {
+            let (wanted, found) = (cidrs[0].family(), nodes[group[0].node].blocks[0].family());
+            let nodes = subject("node", group.iter().map(|it| it.node), ["is", "are"]);
+            let message = format!("{nodes} {found} first, but the ranges {all} ({source}) are not, so {REFUSES}");
+            let cure = format!("put the {found} range before the {wanted} one, or for each node: {renewal}");
+            Finding::violation(FindingKind::FamilyOrder, message, cure)
+        } else {
+            let message = format!("{} in no pool ({all} of {source}), so {REFUSES}", hold(&group, ["lies", "lie"]));
+            let cure = format!("use a range that covers the blocks, or for each node: {renewal}");
+            Finding::violation(FindingKind::OutsidePools, message, cure)
+        };
+        findings.push(finding.holdings(&group));
+    }
+    findings
+}
+
+fn mask_refusal(range: Range, source: &str) -> Option<Finding> {
+    let Range { cidr, mask, .. } = range;
+    if !range.holds_a_block() {
+        let finding = super::ranges::too_small(range, source);
+        return Some(Finding { message: format!("{}, so {REFUSES}", finding.message), ..finding });
+    }
+    (cidr.family() == Family::Ipv6 && mask - cidr.prefix() > MOST_IPV6_BITS).then(|| {
+        let message = format!("{REFUSES}: the range {cidr} ({source}) has more than 65,536 blocks of /{mask}");
+        let (longest, widest) = (cidr.prefix() + MOST_IPV6_BITS, mask - MOST_IPV6_BITS);
+        let cure = format!("set --node-cidr-mask-size-ipv6 to {longest} or less, or narrow the range to a /{widest}");
+        Finding::violation(FindingKind::WillNotStart, message, cure)
+    })
+}

@@ -1,0 +1,144 @@
+//! Puts the objects, lists and watch events of files in an inventory.
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::replay::Replay;
+use super::{Flaw, HOW_TO_SAVE};
+use crate::audit::inventory::{Inventory, Record, Sort};
+use crate::audit::objects::{Object, Reader, word};
+
+const MOST_OBJECTS: usize = 5_000_000;
+
+/// What a list says of itself before its items, to which the API server gives no `kind`.
+#[derive(Default)]
+pub(super) struct ListHead {
+    api_version: String,
+    item_kind: String,
+}
+
+impl ListHead {
+    pub fn of(json: &str) -> Self {
+        serde_json::from_str(json).map(|list| Self::of_list(&list)).unwrap_or_default()
+    }
+
+    fn of_list(list: &Object<'_>) -> Self {
+        match word(list.kind).strip_suffix("List") {
+            Some("") | None => Self::default(),
+            Some(kind) => Self { api_version: word(list.api_version).into(), item_kind: kind.into() },
+        }
+    }
+}
+
+pub(super) struct Collector<'a> {
+    reader: &'a Reader,
+    pub inventory: Inventory,
+    replay: Replay,
+    /// How many objects were of use.
+    pub objects: usize,
+    /// The file was only found in a folder, so it need not hold Kubernetes objects.
+    pub is_browsing: bool,
+    /// The last list said that another page follows.
+    pub is_unfinished: bool,
+}
+
+impl<'a> Collector<'a> {
+    pub fn new(reader: &'a Reader) -> Self {
+        let (inventory, replay) = Default::default();
+        Self { reader, inventory, replay, objects: 0, is_browsing: false, is_unfinished: false }
+    }
+
+    pub fn text(&mut self, json: &str, head: &ListHead) -> Result<(), Flaw> {
+        match json.as_bytes().first() {
+            Some(b'{') => {
+                let object = serde_json::from_str(json).map_err(|error| Flaw::of_json(&error))?;
+                self.object(&object, json.as_bytes(), head)
+            }
+            Some(b'[') => {
+                // Unlike raw text, a value has a limit to its depth.
+                let items: Vec<Value> = serde_json::from_str(json).map_err(|_| Flaw::too_deep())?;
+                items.iter().try_for_each(|item| self.text(&item.to_string(), head))
+            }
+            _ if json == "null" || self.is_browsing => Ok(()),
+            _ => Err(Flaw::new(
+                "this is not a Kubernetes object, but plain text",
+                format!("{HOW_TO_SAVE}; a table, a `//` comment or a no-break space makes it text"),
+            )),
+        }
+    }
+
+    /// `json` is the whole text of the object.
+    pub fn object(&mut self, object: &Object<'_>, json: &[u8], head: &ListHead) -> Result<(), Flaw> {
+        if let Some((event, inner)) = object.event() {
+            return self.event(event, inner);
+        }
+        let kind = word(object.kind);
+        if let Some(items) = object.items.filter(|_| kind.is_empty() || kind.ends_with("List")) {
+            return self.list(object, items);
+        }
+        let (api_version, kind) = match kind {
+            "" => (head.api_version.as_str(), head.item_kind.as_str()),
+            kind => (word(object.api_version), kind),
+        };
+        let Some((sort, name, record)) = self.read(object, json, api_version, kind)? else { return Ok(()) };
+        match self.inventory.get(sort, &name) {
+            Some(known) if known.is_superseded_by(&record) => {}
+            Some(known) if known.facts == record.facts || record.is_superseded_by(known) => return Ok(()),
+            Some(_) => {
+                let message = format!("{} `{name}` is listed twice, and the two differ", self.reader.kind_of(sort));
+                return Err(Flaw::new(message, "give the objects of one cluster at one time"));
+            }
+            None => {}
+        }
+        self.inventory.put(sort, name, record);
+        Ok(())
+    }
+
+    fn list(&mut self, list: &Object<'_>, items: &RawValue) -> Result<(), Flaw> {
+        // kubectl prints `kind` after the items, and YAML that is cut short is still YAML.
+        if list.kind.is_none() && list.api_version.is_some() {
+            return Err(Flaw::new("this list has no `kind`, so the file may be truncated", HOW_TO_SAVE));
+        }
+        let head = ListHead::of_list(list);
+        let sort = self.reader.sort_of(&head.api_version, &head.item_kind);
+        self.inventory.listed.extend(sort);
+        if sort.is_some() || head.item_kind.is_empty() {
+            self.is_unfinished = list.next_page().is_some();
+        }
+        // Most items were handed out already, but not those that an alias stands for.
+        if items.get().starts_with('[') { self.text(items.get(), &head) } else { Ok(()) }
+    }
+
+    fn event(&mut self, event: &str, json: &RawValue) -> Result<(), Flaw> {
+        let object: Object<'_> = serde_json::from_str(json.get()).map_err(|error| Flaw::of_json(&error))?;
+        if !matches!(event, "ADDED" | "MODIFIED" | "DELETED") {
+            return Ok(());
+        }
+        let read = self.read(&object, json.get().as_bytes(), word(object.api_version), word(object.kind))?;
+        if let Some((sort, name, record)) = read {
+            self.replay.apply(&mut self.inventory, sort, name, record, event == "DELETED");
+        }
+        Ok(())
+    }
+
+    fn read(
+        &mut self,
+        object: &Object<'_>,
+        json: &[u8],
+        api_version: &str,
+        kind: &str,
+    ) -> Result<Option<(Sort, String, Record)>, Flaw> {
+        let sort = match kind {
+            "" => object.likely_sort(self.is_browsing),
+            kind => self.reader.sort_of(api_version, kind),
+        };
+        let Some(sort) = sort else { return Ok(None) };
+        self.inventory.listed.insert(sort);
+        self.objects += 1;
+        if self.objects > MOST_OBJECTS {
+            return Err(Flaw::new(format!("there are more than {MOST_OBJECTS} objects"), "give one cluster's"));
+        }
+        let read = self.reader.read(sort, object, json).map_err(|what| Flaw::new(what, HOW_TO_SAVE))?;
+        Ok(read.map(|(name, record)| (sort, name, record)))
+    }
+}

@@ -1,0 +1,69 @@
+//! Cuts a file into its documents: JSON and YAML in any order, with the logs of a dump between them.
+
+use std::io::Read;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::buffer::Buffer;
+use super::collector::Collector;
+use super::{Flaw, json, yaml};
+
+const LOGS_START: &str = "==== START logs for ";
+const LOGS_END: &[u8] = b"==== END logs for ";
+/// How the lines start that kubectl prints beside objects, or that come along when its output is pasted.
+const ASIDES: [&str; 8] =
+    ["Cluster info dumped to ", "Error from server ", "No resources found", "Warning: ", "error: ", "```", "$ ", "#"];
+
+pub(super) fn read(input: &mut dyn Read, collector: &mut Collector<'_>) -> Result<(), Flaw> {
+    let mut text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
+    let buffer = &mut Buffer::new(&mut text);
+    loop {
+        buffer.skip_empty_lines()?;
+        let rest = buffer.rest().trim_ascii_start();
+        let indent = buffer.rest().len() - rest.len();
+        if rest.is_empty() {
+            return Ok(());
+        } else if let Some(mark) = ["\u{feff}", "---", "..."].iter().find(|mark| rest.starts_with(mark.as_bytes())) {
+            buffer.take(indent + mark.len());
+        } else if rest.starts_with(LOGS_START.as_bytes()) {
+            skip_logs(buffer)?;
+        } else if is_aside(rest) {
+            let length = buffer.next_line()?;
+            buffer.take(length);
+        } else if json::single_object(buffer, collector)? {
+            continue;
+        } else if json::starts(buffer.rest().trim_ascii_start()) {
+            json::document(buffer, collector, 0)?;
+        } else {
+            yaml::document(buffer, collector)?;
+        }
+    }
+}
+
+fn is_aside(line: &[u8]) -> bool {
+    ASIDES.iter().any(|start| line.starts_with(start.as_bytes()))
+}
+
+/// Whether a line of YAML is no part of the document before it.
+pub(super) fn ends_document(line: &[u8]) -> bool {
+    ["---", "...", "\u{feff}", LOGS_START].iter().any(|start| line.starts_with(start.as_bytes()))
+        || (is_aside(line) && !line.starts_with(b"#"))
+}
+
+/// A log can hold anything, and need not end with a line break.
+fn skip_logs(buffer: &mut Buffer<'_>) -> Result<(), Flaw> {
+    let first_line = buffer.line;
+    loop {
+        if let Some(end) = memchr::memmem::find(buffer.rest(), LOGS_END) {
+            buffer.take(end);
+            let length = buffer.next_line()?;
+            buffer.take(length);
+            return Ok(());
+        }
+        if buffer.ended {
+            return Err(Flaw::new("the file is truncated: this log does not end", "save it again").on(first_line));
+        }
+        buffer.take(buffer.rest().len().saturating_sub(LOGS_END.len()));
+        buffer.grow()?;
+    }
+}

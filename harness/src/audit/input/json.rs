@@ -1,0 +1,133 @@
+//! Walks through a list in JSON, and leaves each value in it to the parser.
+
+use serde::de::IgnoredAny;
+use serde_json::Deserializer;
+use serde_json::value::RawValue;
+
+use super::buffer::Buffer;
+use super::collector::{Collector, ListHead};
+use super::{Flaw, MAX_DEPTH};
+use crate::audit::objects::Object;
+
+/// More than nearly any object takes, so that few are parsed twice.
+const USUAL_BYTES: usize = 256 << 10;
+
+/// Whether a text that starts like this is JSON, and not other YAML.
+pub(super) fn starts(text: &[u8]) -> bool {
+    let first = || Deserializer::from_slice(text).into_iter::<IgnoredAny>().next();
+    matches!(text.first(), Some(b'{' | b'[')) && first().and_then(Result::err).is_none_or(|error| error.is_eof())
+}
+
+pub(super) fn document(buffer: &mut Buffer<'_>, collector: &mut Collector<'_>, depth: usize) -> Result<(), Flaw> {
+    match buffer.next_token()? {
+        _ if depth > MAX_DEPTH => Err(Flaw::too_deep().on(buffer.line)),
+        Some(b'[') => each(buffer, b']', |buffer| document(buffer, collector, depth + 1)),
+        Some(b'{') if depth > 0 && single_object(buffer, collector)? => Ok(()),
+        Some(b'{') => map(buffer, collector),
+        _ => item(buffer, collector, &ListHead::default()),
+    }
+}
+
+/// Takes the next value in one pass if it is a single object that ends in the window, and tells whether it was.
+pub(super) fn single_object(buffer: &mut Buffer<'_>, collector: &mut Collector<'_>) -> Result<bool, Flaw> {
+    let bytes = buffer.rest();
+    let mut values = Deserializer::from_slice(bytes).into_iter::<Object<'_>>();
+    let object = bytes.trim_ascii_start().starts_with(b"{").then(|| values.next()?.ok()).flatten();
+    let Some(object) = object.filter(|object| object.items.is_none()) else { return Ok(false) };
+    let length = values.byte_offset();
+    collector.object(&object, &bytes[..length], &ListHead::default()).map_err(|flaw| flaw.on(buffer.line))?;
+    buffer.take(length);
+    Ok(true)
+}
+
+/// Hands out the items one by one, and then the map without them.
+fn map(buffer: &mut Buffer<'_>, collector: &mut Collector<'_>) -> Result<(), Flaw> {
+    let (line, mut fields) = (buffer.line, Vec::new());
+    each(buffer, b'}', |buffer| {
+        let key = text(buffer)?;
+        if !key.starts_with('"') || buffer.next_token()? != Some(b':') {
+            return Err(unexpected(buffer, "expected a key and `:`"));
+        }
+        buffer.take(1);
+        if key == r#""items""# && buffer.next_token()? == Some(b'[') {
+            let head = ListHead::of(&format!("{{{}}}", fields.join(",")));
+            each(buffer, b']', |buffer| item(buffer, collector, &head))?;
+            fields.push(format!("{key}:[]"));
+        } else {
+            fields.push(format!("{key}:{}", text(buffer)?));
+        }
+        Ok(())
+    })?;
+    collector.text(&format!("{{{}}}", fields.join(",")), &ListHead::default()).map_err(|flaw| flaw.on(line))
+}
+
+fn item(buffer: &mut Buffer<'_>, collector: &mut Collector<'_>, head: &ListHead) -> Result<(), Flaw> {
+    let (is_map, line) = (buffer.next_token()? == Some(b'{'), buffer.line);
+    let taken = if is_map {
+        value(buffer, |bytes| {
+            let mut values = Deserializer::from_slice(bytes).into_iter::<Object<'_>>();
+            let object = values.next()?;
+            let length = values.byte_offset();
+            Some(object.map(|object| (collector.object(&object, &bytes[..length], head), length)))
+        })?
+    } else {
+        collector.text(&text(buffer)?, head)
+    };
+    taken.map_err(|flaw| flaw.on(line))
+}
+
+fn text(buffer: &mut Buffer<'_>) -> Result<String, Flaw> {
+    value(buffer, |bytes| {
+        let mut values = Deserializer::from_slice(bytes).into_iter::<&RawValue>();
+        Some(values.next()?.map(|raw| (raw.get().to_owned(), values.byte_offset())))
+    })
+}
+
+/// Widens the window until `parse` finds a whole value at its start, and takes as many bytes as that says.
+fn value<T>(
+    buffer: &mut Buffer<'_>,
+    mut parse: impl FnMut(&[u8]) -> Option<serde_json::Result<(T, usize)>>,
+) -> Result<T, Flaw> {
+    buffer.look_ahead(USUAL_BYTES)?;
+    loop {
+        match parse(buffer.rest()) {
+            Some(Ok((value, length))) => {
+                buffer.take(length);
+                return Ok(value);
+            }
+            Some(Err(error)) if !error.is_eof() => {
+                return Err(Flaw::of_json(&error).on(buffer.line + error.line().saturating_sub(1)));
+            }
+            _ if buffer.ended => return Err(truncated(buffer)),
+            _ => buffer.grow()?,
+        }
+    }
+}
+
+/// Calls `member` for what stands between the commas, from the opening bracket to `close`.
+fn each(
+    buffer: &mut Buffer<'_>,
+    close: u8,
+    mut member: impl FnMut(&mut Buffer<'_>) -> Result<(), Flaw>,
+) -> Result<(), Flaw> {
+    buffer.take(1);
+    while buffer.next_token()? != Some(close) {
+        member(buffer)?;
+        match buffer.next_token()? {
+            Some(b',') => buffer.take(1),
+            Some(token) if token == close => {}
+            _ => return Err(unexpected(buffer, &format!("expected `,` or `{}`", char::from(close)))),
+        }
+    }
+    buffer.take(1);
+    Ok(())
+}
+
+fn unexpected(buffer: &mut Buffer<'_>, what: &str) -> Flaw {
+    if buffer.rest().is_empty() { truncated(buffer) } else { Flaw::syntax("JSON", what).on(buffer.line) }
+}
+
+fn truncated(buffer: &mut Buffer<'_>) -> Flaw {
+    buffer.take(buffer.rest().trim_ascii_end().len());
+    Flaw::new("the file is truncated: its JSON does not end", "save it again").on(buffer.line)
+}

@@ -1,0 +1,182 @@
+//! Turns a YAML document into JSON, one item of a list at a time.
+
+use std::collections::HashMap;
+
+use serde_json::{Map, Value};
+use serde_saphyr::granit_parser::{Event, ParseResult, Parser, ScalarStyle};
+
+use super::buffer::Buffer;
+use super::collector::{Collector, ListHead};
+use super::lines::{Lines, Progress};
+use super::{Flaw, MAX_DEPTH};
+
+/// What aliases may copy in one document.
+const MAX_COPIED_BYTES: usize = 64 << 20;
+
+pub(super) fn document(buffer: &mut Buffer<'_>, collector: &mut Collector<'_>) -> Result<(), Flaw> {
+    let (progress, first_line) = (Progress::default(), buffer.line);
+    let mut parser = Parser::new_from_iter(Lines::new(buffer, &progress));
+    let mut converter = Converter {
+        events: &mut || parser.next_event(),
+        collector,
+        progress: &progress,
+        first_line,
+        line: first_line,
+        anchors: HashMap::new(),
+        copied: 0,
+    };
+    let result = converter.each(|converter, event| converter.hand_out(event, &ListHead::default(), 0));
+    // To a parser, text that could not be read looks like text that ends.
+    progress.failure.take().map_or(result, Err)
+}
+
+struct Converter<'a, 'text, 'collector> {
+    events: &'a mut dyn FnMut() -> Option<ParseResult<'text>>,
+    collector: &'a mut Collector<'collector>,
+    progress: &'a Progress,
+    first_line: usize,
+    /// Where the last event stands.
+    line: usize,
+    anchors: HashMap<usize, String>,
+    copied: usize,
+}
+
+impl<'text> Converter<'_, 'text, '_> {
+    /// The start of the next value, unless the list, map or document has ended.
+    fn next(&mut self) -> Result<Option<Event<'text>>, Flaw> {
+        loop {
+            let (event, span) = match (self.events)() {
+                Some(Ok(next)) => next,
+                Some(Err(error)) => return Err(self.syntax(&error.info(), error.marker().line())),
+                None => return Ok(None),
+            };
+            self.line = self.first_line + span.start.line() - 1;
+            match event {
+                Event::SequenceEnd | Event::MappingEnd | Event::StreamEnd => return Ok(None),
+                _ if event.is_node() => return Ok(Some(event)),
+                _ => {}
+            }
+        }
+    }
+
+    fn syntax(&self, what: &str, line: usize) -> Flaw {
+        let line = self.first_line + line - 1;
+        match self.progress.odd_indent.get().filter(|odd| odd.abs_diff(line) <= 1) {
+            Some(odd) => Flaw::new("this line is indented with a tab or a no-break space", "YAML needs spaces").on(odd),
+            None => Flaw::syntax("YAML", what).on(line),
+        }
+    }
+
+    fn each(&mut self, mut member: impl FnMut(&mut Self, Event<'text>) -> Result<(), Flaw>) -> Result<(), Flaw> {
+        while let Some(event) = self.next()? {
+            member(self, event)?;
+        }
+        Ok(())
+    }
+
+    /// Gives an object to the collector, or the objects of a list one by one.
+    fn hand_out(&mut self, event: Event<'text>, head: &ListHead, depth: usize) -> Result<(), Flaw> {
+        let (line, mut json) = (self.line, String::new());
+        match event {
+            _ if depth > MAX_DEPTH => return Err(Flaw::too_deep().on(line)),
+            Event::SequenceStart(_, 0, _) => return self.each(|it, event| it.hand_out(event, head, depth + 1)),
+            Event::MappingStart(_, 0, _) => self.map(&mut json, depth, true)?,
+            other => self.value(other, &mut json, depth)?,
+        }
+        self.progress.bytes.set(0);
+        self.collector.text(&json, head).map_err(|flaw| flaw.on(line))
+    }
+
+    fn value(&mut self, event: Event<'text>, json: &mut String, depth: usize) -> Result<(), Flaw> {
+        let (start, anchor) = (json.len(), event.anchor_id());
+        match event {
+            _ if depth > MAX_DEPTH => return Err(Flaw::too_deep().on(self.line)),
+            Event::Scalar(text, style, _, tag) => scalar(&text, style == ScalarStyle::Plain && tag.is_none(), json),
+            Event::Alias(anchor) => {
+                let circular = || Flaw::new("this alias is inside its own anchor", "write the value out").on(self.line);
+                json.push_str(self.anchors.get(&anchor).ok_or_else(circular)?);
+                self.charge(json.len() - start)?;
+            }
+            Event::MappingStart(..) => self.map(json, depth, false)?,
+            _ => {
+                json.push('[');
+                self.each(|it, event| it.value(event, json, depth + 1).map(|()| json.push(',')))?;
+                close(json, ']');
+            }
+        }
+        if let Some(anchor) = anchor {
+            self.charge(json.len() - start)?;
+            self.anchors.insert(anchor, json[start..].to_owned());
+        }
+        Ok(())
+    }
+
+    fn map(&mut self, json: &mut String, depth: usize, hands_out_items: bool) -> Result<(), Flaw> {
+        let (start, line, mut merges) = (json.len(), self.line, false);
+        json.push('{');
+        self.each(|it, key| {
+            let Event::Scalar(key, ..) = key else {
+                return Err(Flaw::syntax("YAML", "a key must be a word").on(it.line));
+            };
+            merges |= key == "<<";
+            scalar(&key, false, json);
+            json.push(':');
+            match it.next()? {
+                Some(event @ Event::SequenceStart(_, 0, _)) if hands_out_items && key == "items" => {
+                    json.push_str("[]");
+                    it.hand_out(event, &ListHead::of(&format!("{}}}", &json[start..])), depth + 1)?;
+                }
+                Some(event) => it.value(event, json, depth + 1)?,
+                None => json.push_str("null"),
+            }
+            json.push(',');
+            Ok(())
+        })?;
+        close(json, '}');
+        if merges {
+            let wrong = || Flaw::new("only maps can be merged with `<<`", "point the alias at a map").on(line);
+            let merged = merge(&json.split_off(start)).ok_or_else(wrong)?;
+            json.push_str(&merged);
+        }
+        Ok(())
+    }
+
+    fn charge(&mut self, bytes: usize) -> Result<(), Flaw> {
+        self.copied += bytes;
+        if self.copied <= MAX_COPIED_BYTES {
+            return Ok(());
+        }
+        let message = format!("aliases expand to more than {} MiB", MAX_COPIED_BYTES >> 20);
+        Err(Flaw::new(message, "use fewer aliases of aliases").on(self.line))
+    }
+}
+
+/// A scalar stays text unless JSON spells it the same way, so that `no` and `1.10` can be names.
+fn scalar(text: &str, is_plain: bool, json: &mut String) {
+    match text {
+        "" | "~" | "null" | "Null" | "NULL" if is_plain => json.push_str("null"),
+        "true" | "True" | "TRUE" | "false" | "False" | "FALSE" if is_plain => json.push_str(&text.to_lowercase()),
+        _ if is_plain && text.parse::<i64>().is_ok_and(|number| number.to_string() == text) => json.push_str(text),
+        _ => json.push_str(&Value::from(text).to_string()),
+    }
+}
+
+fn close(json: &mut String, bracket: char) {
+    json.truncate(json.strip_suffix(',').unwrap_or(json).len());
+    json.push(bracket);
+}
+
+/// Merged entries give way to those written out, and to those merged earlier.
+fn merge(json: &str) -> Option<String> {
+    let mut map: Map<String, Value> = serde_json::from_str(json).ok()?;
+    let sources = match map.remove("<<")? {
+        Value::Array(sources) => sources,
+        source => vec![source],
+    };
+    for source in sources {
+        for (key, value) in source.as_object()? {
+            map.entry(key).or_insert_with(|| value.clone());
+        }
+    }
+    Some(Value::Object(map).to_string())
+}

@@ -1,0 +1,79 @@
+//! Command lines, and what kube-controller-manager's says.
+
+use super::values::{Gathered, mask, members};
+use crate::audit::inventory::{Authority, Manager, Statement};
+
+/// Names without their dashes, and values.
+#[derive(Default)]
+pub(super) struct Flags(pub Vec<(String, String)>);
+
+impl Flags {
+    /// Reads `--name=value`, `--name value` and `--name`, in words that a shell may have yet to split.
+    pub fn of(words: &[String]) -> Self {
+        let words = words.iter().flat_map(|word| word.split_whitespace()).map(|word| word.replace(['"', '\''], ""));
+        let mut flags = Vec::<(String, String)>::new();
+        let mut awaits_value = false;
+        for word in words {
+            match (word.strip_prefix("--"), flags.last_mut()) {
+                (None, Some((_, value))) if awaits_value || value.ends_with(',') => {
+                    *value = if awaits_value { word } else { format!("{value}{word}") };
+                    awaits_value = false;
+                }
+                (None, _) => {}
+                (Some(flag), _) => {
+                    awaits_value = !flag.contains('=');
+                    flags.push(Self::split(flag));
+                }
+            }
+        }
+        Self(flags)
+    }
+
+    /// What an installer gives kube-controller-manager for these ranges.
+    pub fn of_installer(pods: String, services: String) -> Self {
+        let allocates = (!pods.is_empty()).to_string();
+        let flags =
+            [("allocate-node-cidrs", allocates), ("cluster-cidr", pods), ("service-cluster-ip-range", services)];
+        Self(flags.map(|(name, value)| (name.into(), value)).into())
+    }
+
+    pub fn split(flag: &str) -> (String, String) {
+        let (name, value) = flag.trim_start_matches('-').split_once('=').unwrap_or((flag, "true"));
+        (name.into(), value.into())
+    }
+
+    pub fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |flag| flag.0 == name).map(|flag| flag.1.as_str())
+    }
+
+    /// The last value, or nothing but an empty text.
+    pub fn get(&self, name: &str) -> &str {
+        self.all(name).last().unwrap_or_default()
+    }
+
+    /// Takes these for the flags of kube-controller-manager.
+    pub fn state_manager(&self, source: &str, authority: Authority, facts: &mut Gathered) {
+        let controllers: Vec<_> = self.all("controllers").flat_map(members).collect();
+        let names = |sign: &str| {
+            ["nodeipam", "node-ipam-controller"].iter().any(|it| controllers.contains(&&*format!("{sign}{it}")))
+        };
+        let runs = controllers.is_empty() || names("") || (controllers.contains(&"*") && !names("-"));
+        let ranges = facts.ranges(source, self.get("cluster-cidr")).cidrs;
+        let is_illegible = ranges.is_empty() && !self.get("cluster-cidr").is_empty();
+        // Other allocators take their ranges from a cloud, or from objects.
+        if is_illegible || !matches!(self.get("cidr-allocator-type"), "" | "RangeAllocator") {
+            return;
+        }
+        let manager = Manager {
+            source: source.into(),
+            authority,
+            allocates: runs && matches!(&*self.get("allocate-node-cidrs").to_lowercase(), "true" | "t" | "1"),
+            ranges,
+            mask: mask(self.get("node-cidr-mask-size")),
+            mask_ipv4: mask(self.get("node-cidr-mask-size-ipv4")),
+            mask_ipv6: mask(self.get("node-cidr-mask-size-ipv6")),
+            services: facts.ranges(source, self.get("service-cluster-ip-range")).cidrs,
+        };
+        facts.state(Statement::Manager(manager));
+    }
+}

@@ -1,0 +1,181 @@
+//! Single values, as loosely as they are written, and the facts that are gathered from them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::de::{self, Deserialize, Deserializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::audit::inventory::{Authority, Body, Claim, Consumer, Facts, Plugin, Ranges, Statement, Store};
+use crate::model::cidr::Cidr;
+
+/// Any scalar, since YAML need not quote a name such as `1`. Null is empty.
+#[derive(Default)]
+pub(super) struct Text(pub String);
+
+/// Labels or annotations.
+pub(super) type Texts = BTreeMap<String, Text>;
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        struct Scalar;
+        macro_rules! spell {
+            ($($visit:ident $type:ty;)*) => {$(
+                fn $visit<E>(self, value: $type) -> Result<Text, E> {
+                    Ok(Text(value.to_string()))
+                }
+            )*};
+        }
+        impl de::Visitor<'_> for Scalar {
+            type Value = Text;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("text")
+            }
+
+            fn visit_unit<E>(self) -> Result<Text, E> {
+                Ok(Text::default())
+            }
+
+            spell! { visit_str &str; visit_bool bool; visit_i64 i64; visit_u64 u64; visit_f64 f64; }
+        }
+        input.deserialize_any(Scalar)
+    }
+}
+
+pub(super) fn text(value: &Value) -> String {
+    Text::deserialize(value).unwrap_or_default().0
+}
+
+pub(super) fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+/// The text of a string without escapes, as kinds and versions are.
+pub(in crate::audit) fn word(raw: Option<&RawValue>) -> &str {
+    raw.and_then(|raw| raw.get().strip_prefix('"')?.strip_suffix('"')).unwrap_or_default()
+}
+
+pub(super) fn part<'a, T: Deserialize<'a> + Default>(raw: Option<&'a RawValue>, name: &str) -> Result<T, String> {
+    let read = raw.map(|raw| serde_json::from_str(raw.get())).transpose();
+    read.map(Option::unwrap_or_default).map_err(|error| format!("in `{name}`, {}", without_content(&error)))
+}
+
+/// The parser's message, without its position and the value that it quotes.
+pub(in crate::audit) fn without_content(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
+    match message.rsplit_once(", expected ") {
+        Some((_, "a sequence")) => "expected a list".into(),
+        Some((_, wanted)) if wanted.starts_with("struct") => "expected a map".into(),
+        Some((_, wanted)) => format!("expected {wanted}"),
+        None => message.replace("duplicate field", "duplicate key"),
+    }
+}
+
+/// Stored ranges mean what they mean to Kubernetes, however they are spelled.
+pub(super) fn range(text: &str) -> Option<Cidr> {
+    Cidr::lenient(text.trim()).map(|spelled| spelled.cidr)
+}
+
+pub(super) fn address(text: &str) -> Option<Cidr> {
+    let bits = if text.contains(':') { 128 } else { 32 };
+    text.parse::<std::net::IpAddr>()
+        .map(|it| it.to_canonical().into())
+        .ok()
+        .or_else(|| range(&format!("{text}/{bits}")))
+}
+
+pub(super) fn mask(text: &str) -> Option<u8> {
+    text.trim().parse().ok().filter(|&mask| mask > 0)
+}
+
+/// The members of a list with commas or spaces.
+pub(super) fn members(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| c == ',' || c.is_whitespace()).filter(|member| !member.is_empty())
+}
+
+/// Words for what should be an address. It is quoted only if it looks like one.
+pub(super) fn described(text: &str) -> String {
+    let is_address_like =
+        text.contains(['.', ':']) && text.chars().all(|c| c.is_ascii_hexdigit() || ".:/, ".contains(c));
+    if is_address_like && text.len() <= 100 { format!("{text:?}") } else { "other text".into() }
+}
+
+/// Whether a support bundle, or whoever posted the object, has blanked the value out.
+fn is_redacted(text: &str) -> bool {
+    let text = text.to_lowercase();
+    ["**", "redacted", "hidden", "x.x", "xx", ".x."].iter().any(|mark| text.contains(mark))
+}
+
+/// The facts of one object, while it is read.
+#[derive(Default)]
+pub(super) struct Gathered {
+    statements: Vec<Statement>,
+    claims: Vec<Claim>,
+}
+
+impl Gathered {
+    pub fn state(&mut self, statement: Statement) {
+        if !self.statements.contains(&statement) {
+            self.statements.push(statement);
+        }
+    }
+
+    pub fn plugin(&mut self, plugin: Plugin) {
+        self.state(Statement::Plugin(plugin));
+    }
+
+    pub fn illegible(&mut self, what: &str) {
+        self.state(Statement::Illegible(what.into()));
+    }
+
+    /// The ranges of a list, or none if any of them is illegible.
+    pub fn ranges(&mut self, source: &str, list: &str) -> Ranges {
+        let cidrs: Option<Vec<_>> = members(list).map(range).collect();
+        if cidrs.is_none() {
+            self.illegible(source);
+        }
+        Ranges { source: source.into(), cidrs: cidrs.unwrap_or_default() }
+    }
+
+    /// Each address once. `what` names them, in case one is illegible.
+    pub fn addresses<'a>(&mut self, what: &str, texts: impl Iterator<Item = &'a Text>) -> Vec<Cidr> {
+        let mut addresses = Vec::new();
+        for Text(text) in texts.filter(|text| !matches!(&*text.0, "" | "None")) {
+            match address(text) {
+                Some(address) if addresses.contains(&address) => {}
+                Some(address) => addresses.push(address),
+                None => self.illegible(what),
+            }
+        }
+        addresses
+    }
+
+    pub fn service_ranges(&mut self, authority: Authority, source: &str, list: &str) {
+        let ranges = self.ranges(source, list);
+        if !ranges.cidrs.is_empty() {
+            self.state(Statement::ServiceRanges(authority, ranges));
+        }
+    }
+
+    pub fn expects(&mut self, consumer: Consumer, source: &str, list: &str) {
+        let ranges = self.ranges(source, list);
+        if !ranges.cidrs.is_empty() {
+            self.state(Statement::Expects(consumer, ranges));
+        }
+    }
+
+    pub fn claim(&mut self, store: Store, holder: &str, has_node: bool, text: &str) {
+        let block = range(text).ok_or_else(|| described(text));
+        if block.is_err() && is_redacted(text) {
+            return self.illegible("some nodes' blocks");
+        }
+        self.claims.push(Claim { store, holder: holder.into(), has_node, block });
+    }
+
+    pub fn finish(self, body: Body) -> Facts {
+        Facts { body, statements: self.statements.into(), claims: self.claims.into() }
+    }
+}

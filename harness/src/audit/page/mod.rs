@@ -1,0 +1,79 @@
+//! A page with the findings, and a map of the address space.
+
+mod grid;
+mod overview;
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::finding::Finding;
+use super::text::MOST_OF_A_KIND;
+use super::usage::Usage;
+use super::{Audit, Plan};
+use crate::host::files::write_atomically;
+use crate::model::cidr::Cidr;
+use crate::model::error::Result;
+use crate::report::template;
+
+/// Writes `audit.html` and `audit.json`.
+pub(crate) fn write_page(folder: &Path, plan: &Plan<'_>, audit: &Audit) -> Result<()> {
+    let (grids, more_grids) = grid::all(plan, audit);
+    let context = json!({
+        "summary": audit.summary(),
+        "scope": audit.scope(),
+        "tone": match (audit.violations.len() + audit.risks().len(), audit.warnings.len()) {
+            (0, 0) if !audit.inconclusive => "passed",
+            (0, _) => "inconclusive",
+            _ => "failed",
+        },
+        "findings": groups(&[&*audit.violations, &audit.warnings].concat()),
+        "overview": overview::of(plan, audit),
+        "grids": grids,
+        "moreGrids": more_grids,
+        "pools": rows(&audit.pools),
+        "notChecked": audit.not_checked,
+        "proposal": audit.proposal.as_ref().map(|it| json!({"pools": rows(&it.pools), "risks": groups(&it.risks)})),
+    });
+    let page = template("audit.html", &context)?;
+    write_atomically(&folder.join("audit.html"), |file| file.write_all(page.as_bytes()))?;
+    write_atomically(&folder.join("audit.json"), |file| Ok(serde_json::to_writer_pretty(file, audit)?))
+}
+
+/// Findings that have one cure stand together.
+fn groups(findings: &[Finding]) -> Vec<Value> {
+    let group = |group: &[Finding]| {
+        let messages: Vec<_> = group.iter().take(MOST_OF_A_KIND).map(|it| &it.message).collect();
+        let (first, more) = (&group[0], group.len() - messages.len());
+        json!({"kind": first.kind, "isViolation": first.is_violation, "messages": messages, "more": more, "cure": first.cure})
+    };
+    findings
+        .chunk_by(|a, b| (a.kind, a.is_violation, &a.cure) == (b.kind, b.is_violation, &b.cure))
+        .map(group)
+        .collect()
+}
+
+/// IPv6 counts are too large for a template's numbers.
+fn rows(pools: &[Usage]) -> Vec<Value> {
+    let row = |it: &Usage| {
+        let (used, free) = (it.used.to_string(), it.free.to_string());
+        json!({"name": it.name, "closed": it.closed, "range": it.range, "mask": it.mask, "used": used, "free": free, "full": it.fullness()})
+    };
+    pools.iter().map(row).collect()
+}
+
+/// The smallest range around ranges of one family.
+fn around_all(ranges: impl IntoIterator<Item = Cidr>) -> Option<Cidr> {
+    ranges.into_iter().reduce(|all, one| {
+        let differing = (128 - (all.first() ^ one.first()).leading_zeros()) as u8;
+        Cidr::around(all.family(), all.first(), all.prefix().min(one.prefix()).min(all.family().bits() - differing))
+    })
+}
+
+/// Scattered ranges in bunches, each with the smallest range around it.
+fn bunches(ranges: impl Iterator<Item = Cidr>) -> Vec<Cidr> {
+    let mut ranges: Vec<_> = ranges.collect();
+    ranges.sort_unstable();
+    let region = |it: &Cidr| Cidr::around(it.family(), it.first(), it.family().bits() / 4);
+    ranges.chunk_by(|a, b| region(a) == region(b)).filter_map(|bunch| around_all(bunch.iter().copied())).collect()
+}

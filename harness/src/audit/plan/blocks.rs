@@ -1,0 +1,192 @@
+//! Which blocks a cluster really uses. Most plug-ins that keep their own leave `spec.podCIDRs` set, and unused.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use crate::audit::inventory::{Allocator, CiliumMode, Claim, Inventory, Node, Plugin, Pod, Sort, Store};
+use crate::model::cidr::Cidr;
+use crate::model::cidr_index::CidrIndex;
+
+/// A block, and who holds it. Sorted, each comes just before those inside it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::audit) struct Holding<'a> {
+    pub block: Cidr,
+    /// Or the object that claims the block, where that names no node.
+    pub node: &'a str,
+    pub has_node: bool,
+    pub store: Store,
+    pub allocator: Allocator,
+}
+
+#[derive(Default)]
+pub(in crate::audit) struct Blocks<'a> {
+    /// The blocks in use, sorted.
+    pub holdings: Vec<Holding<'a>>,
+    pub by_node: HashMap<&'a str, Vec<Holding<'a>>>,
+    /// The allocators that are in use and whose store was read, even if it is empty.
+    pub allocators: BTreeSet<Allocator>,
+    /// The claims in those stores that are no CIDRs.
+    pub garbled: Vec<&'a Claim>,
+    /// A plug-in that may not use `spec.podCIDRs`, and of which the input has no blocks.
+    pub unread: Option<Plugin>,
+    /// Whether Cilium gives a node more blocks as it needs them.
+    is_multi_pool: bool,
+}
+
+/// What there is to go by.
+pub(super) struct Evidence<'a, 'b> {
+    pub inventory: &'a Inventory,
+    pub nodes: &'b BTreeMap<&'a str, &'a Node>,
+    pub pods: &'b [(&'a str, &'a Pod)],
+    pub claims: Vec<&'a Claim>,
+    pub plugins: &'b BTreeSet<Plugin>,
+}
+
+impl<'a> Blocks<'a> {
+    pub(super) fn choose(evidence: &Evidence<'a, '_>, has_own_store: bool) -> Self {
+        let mut blocks = Self::default();
+        if has_own_store {
+            blocks.add(evidence, Store::Own, Allocator::Own);
+        } else {
+            blocks.find(evidence);
+        }
+        blocks.holdings.sort_unstable();
+        blocks.holdings.dedup_by_key(|it| (it.block, it.node));
+        blocks.by_node = by_node(&blocks.holdings);
+        blocks
+    }
+
+    /// Whether a node of this allocator gets its blocks when it joins, and no more later.
+    pub fn are_fixed(&self, allocator: Allocator) -> bool {
+        match allocator {
+            Allocator::Kubernetes => self.unread.is_none(),
+            Allocator::Cilium => !self.is_multi_pool,
+            Allocator::Ovn => true,
+            Allocator::Calico | Allocator::Own => false,
+        }
+    }
+
+    fn find(&mut self, evidence: &Evidence<'a, '_>) {
+        // CiliumNodes alone do not tell as much as the configuration, which sorts first.
+        let mode =
+            evidence.plugins.iter().find_map(|it| if let Plugin::CiliumMode(mode) = it { Some(*mode) } else { None });
+        self.is_multi_pool = evidence.plugins.contains(&Plugin::CiliumMode(CiliumMode::MultiPool));
+        let cilium_store = [Store::CiliumNode, Store::CiliumAnnotation].into_iter().find(|&it| evidence.has(it));
+        let has_own_pools = matches!(mode, Some(CiliumMode::ClusterPool | CiliumMode::MultiPool));
+        let copies_spec = |store| evidence.holdings(store, Allocator::Cilium).iter().all(|it| evidence.is_in_spec(it));
+        let follows_spec =
+            mode == Some(CiliumMode::Kubernetes) || (mode.is_none() && cilium_store.is_some_and(copies_spec));
+
+        let mut stores = vec![(Store::Calico, Allocator::Calico), (Store::Ovn, Allocator::Ovn)];
+        stores.extend(cilium_store.filter(|_| mode.is_none() && !follows_spec).map(|it| (it, Allocator::Cilium)));
+        stores.retain(|&(store, _)| evidence.has(store));
+        // A plug-in that was replaced leaves its objects behind, but no pods in their blocks.
+        let has_pods = |&(store, allocator): &(Store, Allocator)| evidence.pods_in(store, allocator) > 0;
+        let configured = cilium_store.filter(|_| has_own_pools).map(|store| (store, Allocator::Cilium));
+        if !stores.is_empty() && (stores.iter().chain(&configured).any(has_pods) || evidence.spec_has_all_pods()) {
+            stores.retain(has_pods);
+        }
+        stores.extend(configured);
+        if stores.is_empty() && has_own_pools && evidence.inventory.listed.contains(&Sort::CiliumNode) {
+            stores.push((Store::CiliumNode, Allocator::Cilium));
+        }
+
+        if !stores.is_empty() {
+            stores.into_iter().for_each(|(store, allocator)| self.add(evidence, store, allocator));
+            if mode.is_none() && cilium_store == Some(Store::CiliumAnnotation) {
+                self.add_spec_of_nodes_without_annotation(evidence);
+            }
+        } else if has_own_pools {
+            self.unread = Some(Plugin::Cilium);
+        } else if mode == Some(CiliumMode::Cloud) {
+            self.unread = Some(Plugin::Blockless("Cilium, from a cloud"));
+        } else {
+            self.unread =
+                evidence.other_plugin(follows_spec || mode.is_some()).filter(|_| !evidence.spec_has_all_pods());
+            if self.unread.is_none() || evidence.pods.is_empty() {
+                self.add(evidence, Store::Spec, Allocator::Kubernetes);
+            }
+            // Cilium routes by its own copy, which can be out of date.
+            cilium_store
+                .into_iter()
+                .filter(|_| follows_spec)
+                .for_each(|it| self.add(evidence, it, Allocator::Kubernetes));
+        }
+    }
+
+    fn add(&mut self, evidence: &Evidence<'a, '_>, store: Store, allocator: Allocator) {
+        self.allocators.insert(allocator);
+        self.holdings.extend(evidence.holdings(store, allocator));
+        self.garbled.extend(evidence.claims.iter().filter(|claim| claim.store == store && claim.block.is_err()));
+    }
+
+    /// Where annotations share addresses with `spec.podCIDRs`, they only override that field on some nodes.
+    fn add_spec_of_nodes_without_annotation(&mut self, evidence: &Evidence<'a, '_>) {
+        let (annotated, mut index) = (by_node(&self.holdings), CidrIndex::default());
+        self.holdings.iter().for_each(|it| index.insert(it.block, 0));
+        let spec = evidence.holdings(Store::Spec, Allocator::Cilium);
+        if self.allocators.contains(&Allocator::Cilium)
+            && spec.iter().any(|it| index.overlapping(it.block).next().is_some())
+        {
+            self.holdings.extend(spec.into_iter().filter(|it| !annotated.contains_key(it.node)));
+        }
+    }
+}
+
+fn by_node<'a>(holdings: &[Holding<'a>]) -> HashMap<&'a str, Vec<Holding<'a>>> {
+    let mut by_node = HashMap::<_, Vec<_>>::new();
+    holdings.iter().for_each(|&holding| by_node.entry(holding.node).or_default().push(holding));
+    by_node
+}
+
+impl<'a> Evidence<'a, '_> {
+    fn has(&self, store: Store) -> bool {
+        self.claims.iter().any(|claim| claim.store == store)
+    }
+
+    fn holdings(&self, store: Store, allocator: Allocator) -> Vec<Holding<'a>> {
+        let holding = |block, node, has_node| Holding { block, node, has_node, store, allocator };
+        if store == Store::Spec {
+            let of_node =
+                |(&name, &node): (&&'a str, &&'a Node)| node.blocks.iter().map(move |&it| holding(it, name, true));
+            return self.nodes.iter().flat_map(of_node).collect();
+        }
+        // Cilium makes up a block for a family that is turned off.
+        let is_cilium = matches!(store, Store::CiliumNode | Store::CiliumAnnotation);
+        let counts = |block: &Cidr| !is_cilium || !self.plugins.contains(&Plugin::CiliumWithout(block.family()));
+        let claims = self.claims.iter().filter(|claim| claim.store == store);
+        claims.filter_map(|it| Some(holding(it.block.clone().ok().filter(counts)?, &it.holder, it.has_node))).collect()
+    }
+
+    fn is_in_spec(&self, holding: &Holding<'_>) -> bool {
+        self.nodes.get(holding.node).is_some_and(|node| node.blocks.contains(&holding.block))
+    }
+
+    /// How many pods have an address in a block that their node has in this store.
+    fn pods_in(&self, store: Store, allocator: Allocator) -> usize {
+        let by_node = by_node(&self.holdings(store, allocator));
+        let is_inside = |pod: &Pod| {
+            let mut blocks = by_node.get(&*pod.node).into_iter().flatten();
+            blocks.any(|it| pod.addresses.iter().any(|&address| it.block.contains(address)))
+        };
+        self.pods.iter().filter(|(_, pod)| is_inside(pod)).count()
+    }
+
+    fn spec_has_all_pods(&self) -> bool {
+        let on_known_nodes = self.pods.iter().filter(|(_, pod)| self.nodes.contains_key(&*pod.node)).count();
+        on_known_nodes > 0 && self.pods_in(Store::Spec, Allocator::Kubernetes) == on_known_nodes
+    }
+
+    /// A plug-in that may hand out addresses of its own.
+    fn other_plugin(&self, is_cilium_known: bool) -> Option<Plugin> {
+        // Beside flannel, Calico only enforces policy.
+        let has_flannel = self.plugins.contains(&Plugin::UsesSpec)
+            || (self.pods.is_empty() && self.plugins.contains(&Plugin::FlannelTraces));
+        // Beside a cloud's plug-in, so do both Calico and Cilium.
+        self.plugins.iter().rev().copied().find(|plugin| match plugin {
+            Plugin::Calico => !has_flannel,
+            Plugin::Cilium => !is_cilium_known,
+            Plugin::Ovn | Plugin::Blockless(_) => true,
+            _ => false,
+        })
+    }
+}

@@ -1,0 +1,145 @@
+//! Which of the ranges that flags and objects state are the cluster's pools and Service ranges.
+
+use std::collections::BTreeMap;
+
+use super::{Holding, Named, Plan};
+use crate::audit::inventory::{
+    Allocator, Authority, Consumer, Manager, MaskSource, Plugin, Pool, Range, Ranges, Statement,
+};
+use crate::audit::objects::pool_of_model;
+use crate::audit::{Layout, Settings};
+use crate::model::cidr::Cidr;
+use crate::model::error::Result;
+
+pub(in crate::audit) const FLAG_POOL: &str = "--cluster-cidr";
+
+impl<'a> Plan<'a> {
+    pub(super) fn find_service_ranges(&mut self, statements: &[&'a Statement], given: &[Cidr]) {
+        let stated = statements.iter().filter_map(|it| match it {
+            Statement::ServiceRanges(authority, ranges) => Some((*authority, ranges)),
+            _ => None,
+        });
+        let holds_all =
+            |ranges: &Ranges| self.cluster_ips.iter().all(|(ip, _)| ranges.cidrs.iter().any(|it| it.contains(*ip)));
+        let stated: Vec<_> =
+            stated.filter(|(authority, it)| *authority != Authority::Default || holds_all(it)).collect();
+        let best = if given.is_empty() { stated.iter().map(|it| it.0).min() } else { Some(Authority::Running) };
+        self.services = given.iter().map(|&cidr| Named { cidr, source: "--service-cluster-ip-range" }).collect();
+        for (authority, ranges) in stated {
+            if Some(authority) == best {
+                self.services.extend(Named::all(ranges));
+            } else if authority == Authority::Noted {
+                self.noted_services.extend(Named::all(ranges));
+            }
+        }
+        self.services.sort();
+        self.services.dedup_by_key(|it| it.cidr);
+    }
+
+    pub(super) fn find_managers(&mut self, statements: &[&'a Statement]) {
+        let stated = statements.iter().filter_map(|it| if let Statement::Manager(it) = it { Some(it) } else { None });
+        let mut blocks = self.nodes.values().flat_map(|node| &node.blocks);
+        let first_block = blocks.next();
+        let is_plausible = |manager: &&Manager| {
+            let mut blocks = first_block.into_iter().chain(blocks.clone());
+            manager.authority != Authority::Default
+                || blocks.all(|&it| manager.ranges.iter().any(|range| range.contains(it)))
+        };
+        self.managers = stated.filter(is_plausible).collect();
+        // With ClusterCIDRs, the allocator has been turned off since the installer took its notes.
+        let has_objects =
+            statements.iter().any(|it| matches!(it, Statement::Pool(it) if it.allocator == Allocator::Kubernetes));
+        let best =
+            if has_objects { Some(Authority::Running) } else { self.managers.iter().map(|it| it.authority).min() };
+        self.managers.retain(|manager| Some(manager.authority) == best);
+    }
+
+    pub(super) fn find_pools(&mut self, statements: &[&'a Statement], settings: &Settings) -> Result<()> {
+        let mut allocators = self.blocks.allocators.clone();
+        allocators.extend(match self.blocks.unread {
+            Some(Plugin::Cilium) => Some(Allocator::Cilium),
+            Some(Plugin::Calico) => Some(Allocator::Calico),
+            Some(Plugin::Ovn) => Some(Allocator::Ovn),
+            _ => None,
+        });
+        for statement in statements {
+            match statement {
+                Statement::Pool(pool) if allocators.contains(&pool.allocator) => self.pools.push(pool.clone()),
+                Statement::Pool(pool) if pool.allocator == Allocator::Kubernetes && settings.has_own_store() => {
+                    self.pools.push(Pool { allocator: Allocator::Own, ..pool.clone() });
+                }
+                _ => {}
+            }
+        }
+        let first = self.blocks.allocators.first().copied().unwrap_or(Allocator::Kubernetes);
+        self.pools.extend(settings.target_pools.iter().map(|pool| pool_of_model(pool, first)));
+
+        if !settings.current.ranges.is_empty() {
+            self.add_flag_pool(&settings.current, first)?;
+        } else if self.uses_spec() {
+            for manager in self.managers.iter().filter(|it| it.allocates && !it.ranges.is_empty()) {
+                let pool = Pool::new(&manager.source, Allocator::Kubernetes, manager.ranges_with_masks());
+                if !self.pools.contains(&pool) {
+                    self.pools.push(pool);
+                }
+            }
+        }
+        if self.pools.is_empty() && self.uses_spec() {
+            self.infer_pool();
+        }
+        Ok(())
+    }
+
+    /// The flag stands in for what the cluster says of kube-controller-manager, or for pools that a plug-in does not tell.
+    fn add_flag_pool(&mut self, given: &Layout, allocator: Allocator) -> Result<()> {
+        let masks = given.masks(given.ranges.iter().copied())?;
+        let known: Vec<_> =
+            self.managers.iter().filter(|it| it.allocates).flat_map(|it| it.ranges_with_masks()).collect();
+        let range = |&cidr: &Cidr| match masks.get(&cidr.family()) {
+            Some(&mask) => Range::new(cidr, Some(mask)),
+            None => {
+                known.iter().copied().find(|it| it.cidr == cidr).unwrap_or_else(|| self.guess_mask(cidr, &given.ranges))
+            }
+        };
+        let ranges: Vec<_> = given.ranges.iter().map(range).collect();
+        let covers = |block: &Cidr| given.ranges.iter().any(|range| range.contains(*block));
+        let is_about_spec = self.nodes.values().flat_map(|node| &node.blocks).any(covers)
+            && !self.blocks.holdings.iter().any(|it| covers(&it.block));
+        let is_needed = allocator == Allocator::Own || (self.pools.is_empty() && !is_about_spec);
+        if self.uses_spec() || (is_needed && self.blocks.unread.is_none()) {
+            self.pools.insert(0, Pool::new(FLAG_POOL, allocator, ranges));
+        }
+        Ok(())
+    }
+
+    /// Where no allocator can be seen, a range that the network's programs were told will do, if it fits the blocks.
+    fn infer_pool(&mut self) {
+        let holdings = &self.blocks.holdings;
+        let fits = |(consumer, ranges): &&(Consumer, &Ranges)| {
+            let covers = |it: &Holding<'_>| ranges.cidrs.iter().any(|range| range.contains(it.block));
+            holdings.iter().all(covers)
+                && (!holdings.is_empty() || matches!(consumer, Consumer::Flannel | Consumer::Kindnet))
+        };
+        if let Some((_, Ranges { source, cidrs })) = self.expectations.iter().find(fits) {
+            let ranges = cidrs.iter().map(|&cidr| self.guess_mask(cidr, cidrs)).collect();
+            self.pools.push(Pool { is_object: true, ..Pool::new(source, Allocator::Kubernetes, ranges) });
+        }
+    }
+
+    /// The size that most blocks in the range have, or else most of its family.
+    pub(in crate::audit) fn guess_mask(&self, cidr: Cidr, all: &[Cidr]) -> Range {
+        let commonest = |counts_for: &dyn Fn(Cidr) -> bool| {
+            let mut counts = BTreeMap::<u8, usize>::new();
+            for holding in self.blocks.holdings.iter().filter(|it| counts_for(it.block)) {
+                *counts.entry(holding.block.prefix()).or_default() += 1;
+            }
+            counts.into_iter().max_by_key(|&(_, count)| count).map(|(mask, _)| mask)
+        };
+        let mask =
+            commonest(&|block| cidr.contains(block)).or_else(|| commonest(&|block| block.family() == cidr.family()));
+        let range = mask.map_or(Range::new(cidr, None), |mask| Range { cidr, mask, mask_source: MaskSource::Guessed });
+        // An allocator with several ranges of a family has a mask for each, so a small one proves nothing.
+        let has_siblings = all.iter().any(|&other| other != cidr && other.family() == cidr.family());
+        if has_siblings { Range { mask: range.mask.max(cidr.prefix()), ..range } } else { range }
+    }
+}

@@ -1,0 +1,136 @@
+//! The result of one scenario.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Judgement, OVERLAP, Verdict, Violation, judge};
+use crate::model::catalogue::CATALOGUE;
+use crate::model::history::{Header, History};
+
+pub(crate) const HISTORY_FILE: &str = "history.jsonl";
+
+/// What came of one scenario. Its `Display` form explains a failure in full.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+#[must_use = "an outcome fails no test until `assert_passed` is called"]
+pub struct Outcome {
+    /// The scenario's name.
+    pub name: String,
+    /// Its profile.
+    pub profile: Option<String>,
+    /// The requirements that it verifies.
+    pub verifies: Vec<String>,
+    /// What came of it.
+    pub verdict: Verdict,
+    /// How long it took, once it had a cluster.
+    pub seconds: f64,
+    /// What the target did wrong.
+    pub violations: Vec<Violation>,
+    /// Why it neither passed nor failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Whether it verifies only SHOULD requirements.
+    #[serde(default)]
+    pub extended: bool,
+
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) unclaimed_family: bool,
+    /// The reason that a file of known failures gives for it, whether it failed or unexpectedly passed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) known_failure: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) description: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) sources: Vec<String>,
+    #[serde(default)]
+    pub(crate) digest: String,
+    /// Where its history and logs are, from the report's folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) folder: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) log_tail: Option<String>,
+    /// The command that runs this scenario alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) repeat: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) tries: Option<Tries>,
+    /// Where `folder` starts, in the process that wrote it.
+    #[serde(skip)]
+    pub(crate) out: std::path::PathBuf,
+    #[serde(skip)]
+    pub(crate) cluster: Option<ClusterFacts>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ClusterFacts {
+    pub kubernetes: String,
+    pub etcd: Option<String>,
+}
+
+/// How often a scenario got each verdict under `--repeat`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tries {
+    pub passed: u32,
+    pub failed: u32,
+    pub inconclusive: u32,
+}
+
+impl Outcome {
+    /// What a history says without its scenario and its run.
+    pub(crate) fn of_history(history: &History) -> Self {
+        let seconds = history.records.last().map_or(0.0, |record| record.micros as f64 / 1e6);
+        Self::new(&history.header, judge(history), seconds)
+    }
+
+    pub(crate) fn new(header: &Header, Judgement { verdict, violations, reason }: Judgement, seconds: f64) -> Self {
+        Self {
+            name: header.scenario.clone(),
+            profile: header.profile.clone(),
+            verifies: header.verifies.clone(),
+            verdict,
+            seconds,
+            violations,
+            reason,
+            extended: CATALOGUE.are_all_optional(&header.verifies),
+            unclaimed_family: false,
+            description: None,
+            sources: Vec::new(),
+            digest: String::new(),
+            folder: None,
+            log_tail: None,
+            repeat: None,
+            tries: None,
+            known_failure: None,
+            out: Default::default(),
+            cluster: None,
+        }
+    }
+
+    pub(crate) fn set_judgement(&mut self, judgement: Judgement) {
+        Judgement { verdict: self.verdict, violations: self.violations, reason: self.reason } = judgement;
+    }
+
+    /// Fails the calling test unless the scenario passed.
+    ///
+    /// # Panics
+    ///
+    /// With the whole explanation, on any other verdict. A scenario that could not run has not passed.
+    #[track_caller]
+    pub fn assert_passed(&self) {
+        assert!(self.verdict == Verdict::Passed, "\n{self}");
+    }
+
+    /// Whether it failed as the file of known failures says that it does.
+    pub fn is_known_failure(&self) -> bool {
+        self.verdict == Verdict::Failed && self.known_failure.is_some()
+    }
+
+    /// Whether it bears on its profile's result. An overlap always does.
+    pub(crate) fn counts(&self, strict: bool) -> bool {
+        self.overlap().is_some() || (!self.unclaimed_family && (strict || !self.extended))
+    }
+
+    pub(crate) fn overlap(&self) -> Option<&Violation> {
+        self.violations.iter().find(|violation| violation.requirement == OVERLAP)
+    }
+}

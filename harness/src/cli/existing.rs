@@ -1,0 +1,86 @@
+//! The flags that name an existing cluster, and the user's consent to change it.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::{say, tell};
+use crate::cluster::{Existing, GUEST, Guests};
+use crate::host::prompt;
+use crate::model::error::{Error, Result};
+use crate::runner::steps::fitting::{MOST_GUESTS, MOST_TO_FILL};
+
+#[derive(Args)]
+#[command(next_help_heading = "An existing cluster")]
+pub(super) struct ExistingOptions {
+    /// The cluster's kubeconfig; $KUBECONFIG and ~/.kube/config are never read
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The context, if the file has several; its current one is never taken
+    #[arg(long, value_name = "NAME", requires = "kubeconfig")]
+    context: Option<String>,
+    /// Do not ask before changing the cluster
+    #[arg(long, requires = "kubeconfig")]
+    yes: bool,
+}
+
+impl ExistingOptions {
+    pub fn cluster(&self, disposable: bool) -> Result<Option<Existing>> {
+        self.kubeconfig.as_ref().map(|path| Existing::named(path, self.context.as_deref(), disposable)).transpose()
+    }
+
+    /// The words that name the cluster again. Consent is not among them.
+    pub fn words(&self) -> Vec<String> {
+        let kubeconfig = self.kubeconfig.iter().flat_map(|path| ["--kubeconfig".into(), path.display().to_string()]);
+        kubeconfig.chain(self.context.iter().flat_map(|name| ["--context".into(), name.clone()])).collect()
+    }
+
+    /// Says what a run will do to the cluster, and asks.
+    pub async fn confirm_run(&self, cluster: &Existing, scenarios: usize) -> Result<()> {
+        let Existing { server, context, .. } = cluster;
+        let guests = Guests::of(cluster, None)?;
+        let nodes = guests.all_nodes().await?;
+        guests.check_rights().await?;
+        let amount = match cluster.disposable {
+            true => format!(
+                "enough Nodes to fill its pools (some {MOST_TO_FILL} at most), so that a real node may get no block"
+            ),
+            false => format!("up to {MOST_GUESTS} Nodes, which take at most half of its free blocks"),
+        };
+        tell(format_args!(
+            "{scenarios} scenarios will run on {server} (context {context}), which has {nodes} nodes.\n\
+             Each creates {amount}, and then deletes them. Nothing else is changed.\n\
+             They are named ipamcheck-*, cordoned, and labelled and tainted with {GUEST}.\n\
+             DaemonSets that tolerate every taint will get Pending pods on them."
+        ));
+        self.ask().await
+    }
+
+    /// Removes the nodes of any run, on this machine or another.
+    pub async fn clean(&self) -> Result<()> {
+        let Some(cluster) = self.cluster(false)? else { return Ok(()) };
+        let guests = Guests::of(&cluster, None)?;
+        let count = guests.list().await?.len();
+        if count > 0 {
+            tell(format_args!(
+                "{count} nodes of {} have the label {GUEST}. They will be deleted, even if a run is using them.",
+                cluster.server
+            ));
+            self.ask().await?;
+            guests.remove().await?;
+        }
+        say(format_args!("removed {count} nodes from {}", cluster.server));
+        Ok(())
+    }
+
+    async fn ask(&self) -> Result<()> {
+        if self.yes {
+            return Ok(());
+        }
+        tell("Go on? [y/N]");
+        match prompt::line().await.unwrap_or_default().trim().to_lowercase().as_str() {
+            "y" | "yes" => Ok(()),
+            _ => Err(Error::usage("the cluster was left as it is").help("answer y, or pass --yes")),
+        }
+    }
+}

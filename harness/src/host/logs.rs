@@ -1,0 +1,206 @@
+//! A target's logs: when each line came, and as much of them as is kept.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::files::write_atomically;
+use crate::model::error::Result;
+
+pub(crate) const TIMES_FILE: &str = "log-times.json";
+
+const HEAD: u64 = 1 << 20;
+const TAIL: u64 = 4 << 20;
+const TICK: Duration = Duration::from_millis(5);
+
+/// The length of a log each time that it had grown, and the microsecond.
+type Growth = Vec<(u64, u64)>;
+
+/// Watches logs grow. The programs write straight to their files, so the harness can never hold them up.
+pub(crate) struct LogClock {
+    began: Instant,
+    logs: Arc<Mutex<BTreeMap<PathBuf, Growth>>>,
+    _ticking: AbortOnDropHandle<()>,
+}
+
+/// The head and the tail of a log.
+pub(crate) struct KeptLog {
+    pub text: String,
+    /// The index of each line that came later than the one before, and its microsecond.
+    pub times: Vec<(usize, u64)>,
+}
+
+impl LogClock {
+    /// Follows the `*.log` files of `folder`, with times that count from `began`.
+    pub fn start(folder: &Path, began: Instant) -> Self {
+        let logs = Arc::<Mutex<BTreeMap<PathBuf, Growth>>>::default();
+        let (folder, seen) = (folder.to_owned(), logs.clone());
+        let ticking = tokio::spawn(async move {
+            loop {
+                let paths = std::fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
+                for path in paths.filter(|path| path.extension().is_some_and(|ending| ending == "log")) {
+                    let length = path.metadata().map_or(0, |it| it.len());
+                    let mut seen = seen.lock().unwrap_or_else(PoisonError::into_inner);
+                    let growth = seen.entry(path).or_default();
+                    if growth.last().map_or(0, |last| last.0) < length {
+                        growth.push((length, began.elapsed().as_micros() as u64));
+                    }
+                }
+                tokio::time::sleep(TICK).await;
+            }
+        });
+        Self { began, logs, _ticking: AbortOnDropHandle::new(ticking) }
+    }
+
+    /// Reads what is kept of a log, cut between lines.
+    pub fn keep(&self, log: &Path) -> io::Result<KeptLog> {
+        let growth = self.logs.lock().unwrap_or_else(PoisonError::into_inner).get(log).cloned().unwrap_or_default();
+        let now = self.began.elapsed().as_micros() as u64;
+        let (mut kept, mut lines, mut expected) = (KeptLog { text: String::new(), times: Vec::new() }, 0, 0);
+        for (mut offset, bytes) in head_and_tail(log)? {
+            if offset > expected {
+                kept.text += &format!("[ipamcheck left out {} bytes here]\n", offset - expected);
+                lines += 1;
+            }
+            for line in bytes.split_inclusive(|&byte| byte == b'\n') {
+                let time = growth.get(growth.partition_point(|(length, _)| *length <= offset)).map_or(now, |it| it.1);
+                if kept.times.last().is_none_or(|last| last.1 != time) {
+                    kept.times.push((lines, time));
+                }
+                (offset, lines) = (offset + line.len() as u64, lines + 1);
+            }
+            kept.text += &String::from_utf8_lossy(&bytes);
+            expected = offset;
+        }
+        Ok(kept)
+    }
+}
+
+/// Each part, with its offset. No word is cut, as half of a credential would not be recognised.
+fn head_and_tail(log: &Path) -> io::Result<Vec<(u64, Vec<u8>)>> {
+    let mut file = File::open(log)?;
+    let length = file.metadata()?.len();
+    let mut read = |from: u64, count: u64| {
+        let mut bytes = Vec::new();
+        file.seek(SeekFrom::Start(from)).and_then(|_| (&file).take(count).read_to_end(&mut bytes)).map(|_| bytes)
+    };
+    if length <= HEAD + TAIL {
+        return Ok(vec![(0, read(0, length)?)]);
+    }
+    let (mut head, mut tail) = (read(0, HEAD)?, read(length - TAIL, TAIL)?);
+    head.truncate(head.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1));
+    let first_break = tail.iter().position(|&byte| byte == b'\n');
+    tail.drain(..first_break.map_or(tail.len(), |end| end + 1));
+    Ok(vec![(0, head), (length - tail.len() as u64, tail)])
+}
+
+/// What [`TIMES_FILE`] holds.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct LogTimes {
+    api_version: String,
+    kind: String,
+    /// [`KeptLog::times`], by the name of the log.
+    pub logs: BTreeMap<String, Vec<(usize, u64)>>,
+}
+
+/// A line of a stored log.
+pub(crate) struct LogLine {
+    pub micros: u64,
+    pub log: String,
+    pub text: String,
+}
+
+impl LogTimes {
+    pub fn new() -> Self {
+        Self { api_version: crate::spec::yaml::API_VERSION.into(), kind: "LogTimes".into(), logs: BTreeMap::new() }
+    }
+
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        write_atomically(&folder.join(TIMES_FILE), |file| Ok(serde_json::to_writer(file, self)?))
+    }
+
+    /// The lines of all the logs in a scenario's folder, in order of time. The first release stored no times.
+    pub fn lines(folder: &Path) -> Vec<LogLine> {
+        let stored =
+            std::fs::read(folder.join(TIMES_FILE)).ok().and_then(|it| serde_json::from_slice::<Self>(&it).ok());
+        let mut lines = Vec::new();
+        for (log, times) in stored.into_iter().flat_map(|it| it.logs) {
+            // A folder may come from anywhere, and must not lead to other files of this machine.
+            let path = folder.join(Path::new(&log).file_name().unwrap_or_default());
+            let is_plain = path.symlink_metadata().is_ok_and(|it| it.is_file());
+            let text = is_plain.then(|| std::fs::read_to_string(path).ok()).flatten().unwrap_or_default();
+            for (index, text) in text.lines().enumerate() {
+                let micros = times[..times.partition_point(|(first, _)| *first <= index)].last().map_or(0, |it| it.1);
+                lines.push(LogLine { micros, log: log.clone(), text: text.into() });
+            }
+        }
+        lines.sort_by_key(|line| line.micros);
+        lines
+    }
+}
+
+/// The end of a log, after the start of the first crash in it, which a stack trace would push out of sight.
+pub(crate) fn excerpt(log: &str) -> String {
+    const OF_A_CRASH: usize = 6;
+    const OF_THE_END: usize = 12;
+    let lines: Vec<_> = log.trim_end().lines().collect();
+    let end = lines.len().saturating_sub(OF_THE_END);
+    let shown = match lines[..end].iter().position(|line| begins_crash(line)) {
+        Some(crash) if crash + OF_A_CRASH < end => {
+            [&lines[crash..crash + OF_A_CRASH], &["[...]"], &lines[end..]].concat()
+        }
+        crash => lines[crash.unwrap_or(end)..].to_vec(),
+    };
+    shown.iter().map(|line| console::truncate_str(line, 2000, "...")).collect::<Vec<_>>().join("\n")
+}
+
+/// As the runtimes of Go, Rust, Python and Java put it, and klog's `Fatal`.
+pub(crate) fn begins_crash(line: &str) -> bool {
+    let openings =
+        ["panic: ", "fatal error: ", "SIGSEGV: ", "SIGABRT: ", "Traceback (most recent", "Exception in thread "];
+    let is_fatal = matches!(line.as_bytes(), [b'F', b'0' | b'1', _, _, _, b' ', ..]);
+    openings.iter().any(|it| line.starts_with(it))
+        || is_fatal
+        || (line.starts_with("thread '") && line.contains(" panicked at "))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use rstest::rstest;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_huge_log_keeps_whole_lines_of_its_head_and_its_tail() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, clock) = (folder.path().join("target.log"), LogClock::start(folder.path(), Instant::now()));
+        let mut file = File::create(&path).unwrap();
+        file.write_all(b"first\n").unwrap();
+        while clock.logs.lock().unwrap().get(&path).is_none_or(Vec::is_empty) {
+            tokio::time::sleep(TICK).await;
+        }
+        file.seek(SeekFrom::Start(8 << 30)).and_then(|_| file.write_all(b"\nlast\n")).unwrap();
+        let kept = clock.keep(&path).unwrap();
+        assert_eq!(kept.text, format!("first\n[ipamcheck left out {} bytes here]\nlast\n", (8_u64 << 30) - 5));
+        assert!(matches!(kept.times[..], [(0, early), (2, late)] if early < late), "{:?}", kept.times);
+    }
+
+    #[rstest]
+    fn a_crash_shows_its_first_line_however_long_its_trace(
+        #[values("panic: nil map", "thread 'main' (7) panicked at a.rs:1:1:", "F0102 10:00:00.0 1 a.go:1] no")]
+        crash: &str,
+        #[values(0, 11, 12, 17, 18, 500)] trace: usize,
+    ) {
+        let shown = excerpt(&format!("{}{crash}\n{}", "before\n".repeat(30), "\tframe\n".repeat(trace)));
+        assert!(shown.contains(crash) && shown.lines().count() < 20, "{shown}");
+    }
+}

@@ -1,0 +1,170 @@
+//! A long-running program with a log.
+
+use std::fmt;
+use std::fs::File;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::{Arc, OnceLock};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::{Pid, getpgid};
+use tokio::sync::watch;
+
+use super::janitor::Group;
+use super::start_failure;
+use super::tree::{Tree, with_descendants};
+use crate::model::error::{Context, Result};
+
+/// How often the rest of a tree is looked for, once its root has ended.
+const TREE_POLL: Duration = Duration::from_millis(50);
+
+/// How a process ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Exit {
+    pub code: Option<i32>,
+    pub signal: Option<i32>,
+}
+
+impl From<ExitStatus> for Exit {
+    fn from(status: ExitStatus) -> Self {
+        Self { code: status.code(), signal: status.signal() }
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.code, self.signal.map(|number| Signal::try_from(number).map_err(|_| number))) {
+            (Some(code), _) => write!(f, "exit code {code}"),
+            (None, Some(Ok(signal))) => write!(f, "signal {signal}"),
+            (None, Some(Err(number))) => write!(f, "signal {number}"),
+            (None, None) => f.write_str("an unknown status"),
+        }
+    }
+}
+
+/// A running program. Dropping it kills the program and all that it started.
+pub(crate) struct Child {
+    id: u32,
+    group: Arc<Group>,
+    tree: Tree,
+    ending: Arc<Ending>,
+    exit: watch::Receiver<Option<Exit>>,
+    reaper: Option<JoinHandle<()>>,
+}
+
+/// What a program has been sent.
+#[derive(Default)]
+struct Ending {
+    terminated: OnceLock<()>,
+    killed: OnceLock<()>,
+}
+
+impl Ending {
+    /// A wrapper may end before the program that it started: on a signal that both got, or by design.
+    fn await_rest_of(&self, tree: &Tree, root: Exit) {
+        if root.code != Some(0) && self.terminated.get().or(self.killed.get()).is_none() {
+            return;
+        }
+        while let members @ [_, ..] = &tree.marked()[..] {
+            // A member may have forked just as the others were killed.
+            members.iter().filter(|_| self.killed.get().is_some()).for_each(|&pid| _ = kill(pid, Signal::SIGKILL));
+            std::thread::sleep(TREE_POLL);
+        }
+    }
+}
+
+impl Child {
+    /// Starts `command` with no input, and appends all its output to `log`.
+    pub fn spawn(mut command: Command, log: &Path) -> Result<Self> {
+        let open_log =
+            || File::options().create(true).append(true).open(log).cannot(format!("write {}", log.display()));
+        let (tree, ending) = (Tree::rooted_in(&mut command), Arc::new(Ending::default()));
+        let group = Arc::new(Group::with_tree(&tree)?);
+        command.process_group(group.id()).stdin(Stdio::null()).stdout(open_log()?).stderr(open_log()?);
+        let mut process = command.spawn().map_err(|error| start_failure(command.get_program().as_ref(), &error))?;
+        let id = process.id();
+        group.follow(Some(id));
+
+        let (report, exit) = watch::channel(None);
+        let (followed_by, rest, sent) = (Arc::downgrade(&group), tree.clone(), ending.clone());
+        let reaper = std::thread::Builder::new().spawn(move || {
+            let exit = process.wait().map(Exit::from).unwrap_or_default();
+            if let Some(group) = followed_by.upgrade() {
+                group.follow(None);
+            }
+            sent.await_rest_of(&rest, exit);
+            report.send_replace(Some(exit));
+        });
+        Ok(Self { id, group, tree, ending, exit, reaper: Some(reaper.cannot("start a thread")?) })
+    }
+
+    pub fn id(&self) -> u32 {
+        self.id
+    }
+
+    /// Resolves once the program has ended.
+    pub fn exited(&self) -> impl Future<Output = Exit> + Send + use<> {
+        let mut exit = self.exit.clone();
+        async move { exit.wait_for(Option::is_some).await.ok().and_then(|exit| *exit).unwrap_or_default() }
+    }
+
+    /// How the program ended, if it has.
+    pub fn exit(&self) -> Option<Exit> {
+        *self.exit.borrow()
+    }
+
+    pub fn terminate(&self) {
+        self.ending.terminated.get_or_init(|| ());
+        self.signal(Signal::SIGTERM);
+    }
+
+    pub fn kill(&self) {
+        self.ending.killed.get_or_init(|| ());
+        self.signal(Signal::SIGKILL);
+    }
+
+    pub fn pause(&self) {
+        self.signal(Signal::SIGSTOP);
+    }
+
+    pub fn resume(&self) {
+        self.signal(Signal::SIGCONT);
+    }
+
+    /// Lets the program outlive this value and the harness, until `while_exists` is removed.
+    pub fn keep(&self, while_exists: &Path) {
+        self.group.keep(while_exists);
+    }
+
+    /// Each process gets it once, as many programs take a second SIGTERM for an order to exit at once.
+    fn signal(&self, signal: Signal) {
+        let (root, mut members) = (Pid::from_raw(self.id.cast_signed()), self.tree.marked());
+        let mut groups = vec![Pid::from_raw(self.group.id())];
+        if self.group.follows_child() {
+            members.extend(with_descendants(self.id).into_iter().map(|pid| Pid::from_raw(pid.cast_signed())));
+            // Reaches the program if it has left for a group of its own, and fails otherwise.
+            groups.extend(killpg(root, signal).ok().map(|()| root));
+        }
+        self.group.signal(signal);
+        members.sort();
+        members.dedup();
+        let has_left = |pid: &Pid| getpgid(Some(*pid)).is_ok_and(|group| !groups.contains(&group));
+        members.into_iter().filter(has_left).for_each(|pid| _ = kill(pid, signal));
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        if self.group.is_kept() {
+            return;
+        }
+        self.kill();
+        // Its ports and files are free only once it has been reaped.
+        if let Some(reaper) = self.reaper.take() {
+            let _ = reaper.join();
+        }
+    }
+}

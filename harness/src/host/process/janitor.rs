@@ -1,0 +1,146 @@
+//! A small shell process that cleans up when the harness cannot.
+//!
+//! Destructors do not run after SIGKILL or for statics, and Linux's parent-death signal fires when the spawning
+//! *thread* ends. A pipe has neither flaw: the kernel closes it exactly when the harness is gone.
+
+use std::ffi::OsStr;
+use std::io::{Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::Pid;
+
+use super::tree::Tree;
+use crate::model::error::{Context, Result};
+
+const END_GROUP: &str = r#"[ -z "$child" ] || kill -s KILL -- "-$child"; kill -s KILL 0"#;
+/// It looks until it finds none, as a member may have been starting another program at the last look.
+const END_TREE: &str = r#"while files=$(grep -lsF "$1" /proc/[0-9]*/environ); [ -n "$files" ]; do
+    for file in $files; do file=${file%/*}; kill -s KILL "${file##*/}"; done
+    sleep 1
+done"#;
+
+/// A shell command that runs when this is dropped or the harness dies, whichever comes first.
+pub(crate) struct Cleanup {
+    /// `None` only while being dropped.
+    janitor: Option<std::process::Child>,
+    pid: Pid,
+    kept: AtomicBool,
+}
+
+impl Cleanup {
+    /// `chore` is shell source. It gets `arguments` as `$1`, `$2` and so on, so they need no quoting.
+    pub fn new(chore: &str, arguments: &[&OsStr]) -> Result<Self> {
+        let mut janitor = Command::new("/bin/sh")
+            .args(["-c", include_str!("janitor.sh"), "ipamcheck-janitor", chore])
+            .args(arguments)
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .cannot("start /bin/sh")?;
+        // Until it has answered, a signal to its group could still end it.
+        if let Some(mut answer) = janitor.stdout.take() {
+            answer.read_exact(&mut [0]).cannot("start /bin/sh")?;
+        }
+        Ok(Self {
+            pid: Pid::from_raw(janitor.id().cast_signed()),
+            janitor: Some(janitor),
+            kept: AtomicBool::new(false),
+        })
+    }
+
+    /// Puts the chore off until `while_exists` has been removed, even if the harness has ended by then.
+    pub fn keep(&self, while_exists: &Path) {
+        self.kept.store(true, Ordering::Relaxed);
+        self.tell("keep", while_exists.as_os_str());
+    }
+
+    /// Like [`Self::keep`], but for no longer than the process `owner` lives.
+    pub fn hand_over(&self, while_exists: &Path, owner: u32) {
+        self.tell("owner", owner.to_string().as_ref());
+        self.keep(while_exists);
+    }
+
+    fn is_kept(&self) -> bool {
+        self.kept.load(Ordering::Relaxed)
+    }
+
+    fn tell(&self, key: &str, value: &OsStr) {
+        if let Some(mut pipe) = self.janitor.as_ref().and_then(|janitor| janitor.stdin.as_ref()) {
+            // This fails only if the janitor was killed with its group, and then nothing is left to do.
+            let _ = pipe.write_all(&[key.as_bytes(), b"=", value.as_bytes(), b"\n"].concat());
+        }
+    }
+}
+
+impl Drop for Cleanup {
+    fn drop(&mut self) {
+        let Some(mut janitor) = self.janitor.take() else { return };
+        // `wait` closes the pipe first.
+        if self.is_kept() {
+            std::thread::spawn(move || janitor.wait());
+        } else {
+            let _ = janitor.wait();
+        }
+    }
+}
+
+/// A process group that is killed when this is dropped or the harness dies.
+///
+/// The janitor leads it and is not reaped before the drop, so the group's number cannot pass to a stranger.
+pub(super) struct Group {
+    janitor: Cleanup,
+    follows_child: AtomicBool,
+}
+
+impl Group {
+    pub fn new() -> Result<Self> {
+        Cleanup::new(END_GROUP, &[]).map(Self::led_by)
+    }
+
+    /// One that also ends the members of a tree, which may have left it.
+    pub fn with_tree(tree: &Tree) -> Result<Self> {
+        Cleanup::new(&format!("{END_TREE}; {END_GROUP}"), &[tree.mark().as_ref()]).map(Self::led_by)
+    }
+
+    fn led_by(janitor: Cleanup) -> Self {
+        Self { janitor, follows_child: AtomicBool::new(false) }
+    }
+
+    pub fn id(&self) -> i32 {
+        self.janitor.pid.as_raw()
+    }
+
+    /// Names the running member that may leave for a group of its own, as `timeout` and `setsid` do.
+    pub fn follow(&self, child: Option<u32>) {
+        self.follows_child.store(child.is_some(), Ordering::Relaxed);
+        self.janitor.tell("child", child.map(|id| id.to_string()).unwrap_or_default().as_ref());
+    }
+
+    /// Whether that member has not ended, so that its ID is still its own.
+    pub fn follows_child(&self) -> bool {
+        self.follows_child.load(Ordering::Relaxed)
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        // An error means that every member has ended.
+        let _ = killpg(self.janitor.pid, signal);
+        if signal == Signal::SIGSTOP {
+            let _ = kill(self.janitor.pid, Signal::SIGCONT);
+        }
+    }
+
+    pub fn keep(&self, while_exists: &Path) {
+        self.janitor.keep(while_exists);
+    }
+
+    pub fn is_kept(&self) -> bool {
+        self.janitor.is_kept()
+    }
+}

@@ -1,0 +1,136 @@
+//! One failure, as a report for the allocator's maintainers.
+
+use serde_json::json;
+
+use super::{HISTORY_FILE, Stored, printable, render};
+use crate::checker::{Outcome, Verdict};
+use crate::model::catalogue::CATALOGUE;
+use crate::model::error::{Error, Result};
+use crate::model::history::{Event, History, Record, ReplicaChange};
+use crate::model::settings::spell_settings;
+use crate::spec::yaml::did_you_mean;
+
+/// Past this many names or violations, more say nothing new.
+const MOST_SHOWN: usize = 5;
+
+/// `version` is the allocator's, which a run does not know.
+pub(crate) fn bug_report(run: &Stored, scenario: &str, version: Option<&str>) -> Result<String> {
+    let outcome = failure(run, scenario)?;
+    let history = History::read(&run.folder.join(outcome.folder.as_deref().unwrap_or_default()).join(HISTORY_FILE))?;
+    let violations = &outcome.violations[..outcome.violations.len().min(MOST_SHOWN)];
+    let mut ids: Vec<&String> = outcome.verifies.iter().chain(violations.iter().map(|it| &it.requirement)).collect();
+    ids.sort();
+    ids.dedup();
+    let until = violations.iter().map(|it| it.record + 1).max().unwrap_or_default().min(history.records.len());
+    let context = json!({
+        "report": {"target": run.report.target.name, "ipamcheck": run.report.ipamcheck, "backend": run.report.backend},
+        "cluster": run.report.cluster,
+        "version": version,
+        "outcome": outcome,
+        "violations": violations,
+        "requirements": ids.iter().filter_map(|id| CATALOGUE.requirement(id)).map(|it| [&it.id, &it.text]).collect::<Vec<_>>(),
+        "steps": steps(&history.records[..until]),
+        "events": violations.first().map(|first| code(&first.events.join("\n"))),
+        "log": outcome.log_tail.as_deref().map(code),
+        "repeat": code(outcome.repeat.as_ref().unwrap_or(&run.report.command)),
+    });
+    render::template("bug.md", &context)
+}
+
+fn failure<'a>(run: &'a Stored, scenario: &str) -> Result<&'a Outcome> {
+    let (all, folder) = (&run.report.scenarios, run.folder.display());
+    let failed = || all.iter().filter(|it| it.verdict == Verdict::Failed);
+    let help = match failed().next() {
+        Some(_) => did_you_mean(scenario, failed().map(|it| it.name.as_str())),
+        None => "nothing failed in that run".into(),
+    };
+    let is_row = |it: &&Outcome| it.name.split_once('/').is_some_and(|(table, _)| table == scenario);
+    match all.iter().find(|it| it.name == scenario).or_else(|| failed().find(is_row)) {
+        Some(outcome) if outcome.verdict == Verdict::Failed => Ok(outcome),
+        Some(it) => Err(Error::usage(format!("{folder}: the verdict of {scenario} is `{}`", it.verdict)).help(help)),
+        None => Err(Error::usage(format!("{folder}: there is no scenario `{scenario}` in it")).help(help)),
+    }
+}
+
+/// An indented block, which nothing in it can end.
+fn code(text: &str) -> String {
+    text.lines().map(|line| format!("    {}", printable(line))).collect::<Vec<_>>().join("\n")
+}
+
+/// What was done in the set-up and in each step.
+fn steps(records: &[Record]) -> Vec<String> {
+    let steps = records.chunk_by(|_, next| !matches!(next.event, Event::Step { .. }));
+    steps.map(in_words).filter(|words| !words.is_empty()).collect()
+}
+
+fn in_words(step: &[Record]) -> String {
+    let mut deeds: Vec<(&str, Vec<String>)> = Vec::new();
+    for (verb, object) in step.iter().filter_map(|record| deed(&record.event)) {
+        match deeds.iter_mut().find(|(earlier, _)| *earlier == verb) {
+            Some((_, objects)) => objects.push(object),
+            None => deeds.push((verb, vec![object])),
+        }
+    }
+    let mut sentences: Vec<String> =
+        deeds.iter().map(|(verb, objects)| format!("{verb} {}.", few_of(objects))).collect();
+    if let Some(Event::Step { text, .. }) = step.first().map(|record| &record.event) {
+        if text.starts_with("fill") {
+            sentences = vec![format!("Add nodes until one stays unserved ({text}).")];
+        } else if sentences.is_empty() || text.starts_with("expect") {
+            sentences = vec![format!("Wait for this, or check it: {text}.")];
+        }
+    }
+    sentences.join(" ")
+}
+
+fn deed(event: &Event) -> Option<(&'static str, String)> {
+    let with = |name: &String, labels: Vec<String>, finalizers: &[String], blocks: &[String]| {
+        let parts = [("labels", &labels[..]), ("finalizers", finalizers), ("blocks", blocks)];
+        let parts = parts.iter().filter(|(_, it)| !it.is_empty()).map(|(what, it)| format!("{what} {}", it.join(", ")));
+        let parts = parts.collect::<Vec<_>>().join("; ");
+        if parts.is_empty() { name.clone() } else { format!("{name} ({parts})") }
+    };
+    Some(match event {
+        Event::PoolAdded(pool) if pool.selector.is_some() => {
+            ("Add the pool", format!("{pool} for {}", json!(pool.selector)))
+        }
+        Event::PoolAdded(pool) => ("Add the pool", pool.to_string()),
+        Event::PoolRemoved { name } => ("Remove the pool", name.clone()),
+        Event::ServiceRangeAdded { range, .. } => ("Add the Service range", range.to_string()),
+        Event::ServiceRangeRemoved { name } => ("Remove the Service range", name.clone()),
+        Event::CreatingNode { name, labels, finalizers, blocks } => {
+            let labels = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+            ("Create node", with(name, labels, finalizers, blocks))
+        }
+        Event::UpdatingNode { name, labels, blocks } => {
+            let spell = |(key, value): (&String, &Option<String>)| {
+                value.as_ref().map_or(format!("{key}-"), |it| format!("{key}={it}"))
+            };
+            ("Update node", with(name, labels.iter().map(spell).collect(), &[], blocks))
+        }
+        Event::SettingNode { name, settings } => ("Give node", format!("{name}: {}", spell_settings(settings))),
+        Event::DeletingLease { name } => ("Delete the Lease", name.clone()),
+        Event::RestoringEtcd => ("Restore", "etcd from its copy".into()),
+        Event::DeletingNode { name } => ("Delete node", name.clone()),
+        Event::FinalizingNode { name } => ("Remove the finalizers of node", name.clone()),
+        Event::FaultInjected { name, effect, .. } => ("Begin the fault", format!("{name}: {effect}")),
+        Event::FaultHealed { name } => ("End the fault", name.clone()),
+        Event::ApiServerRestarting => ("Restart", "the API server".into()),
+        Event::Replica { replica, change } => {
+            let verb = match change {
+                ReplicaChange::Started => "Start replica",
+                ReplicaChange::Stopping => "Stop replica",
+                ReplicaChange::Paused => "Pause replica",
+                ReplicaChange::Resumed => "Resume replica",
+                _ => return None,
+            };
+            (verb, replica.to_string())
+        }
+        _ => return None,
+    })
+}
+
+fn few_of(names: &[String]) -> String {
+    let shown = names[..names.len().min(MOST_SHOWN)].join(", ");
+    if names.len() > MOST_SHOWN { format!("{shown} and {} more", names.len() - MOST_SHOWN) } else { shown }
+}

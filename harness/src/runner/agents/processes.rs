@@ -1,0 +1,198 @@
+//! The processes that a target has beside its replicas: an agent for each node, and companions.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, ready, try_join_all};
+use tokio::net::TcpStream;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use super::NodeAgent;
+use crate::host::process::{Exit, Port, free_port, log_tail};
+use crate::model::cidr::Cidr;
+use crate::model::error::{Context, Error, Result};
+use crate::model::history::Event;
+use crate::model::pool::Pool;
+use crate::runner::launcher::{Home, Instance, Signal};
+use crate::runner::replicas::GRACE;
+use crate::runner::{POLL, Recorder, RunConfig};
+use crate::spec::target::{Launch, NodeSetting, Setting};
+
+const AGENTS_LOG: &str = "node-agents.log";
+
+pub(crate) struct SideProcesses {
+    config: Arc<RunConfig>,
+    recorder: Recorder,
+    scratch: PathBuf,
+    kubeconfig: PathBuf,
+    companion_ports: Vec<Port>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// The pools and Service ranges that the target runs with, while it runs.
+    told: Option<(Vec<Pool>, Vec<Cidr>)>,
+    /// Each node that exists, with its agent if that has been started.
+    agents: BTreeMap<String, Option<Running>>,
+    companions: Vec<Running>,
+}
+
+/// Dropping it kills the process.
+struct Running {
+    process: Arc<dyn Instance>,
+    /// Records its end, unless it is aborted first.
+    watcher: JoinSet<()>,
+    _ports: Vec<Port>,
+}
+
+impl SideProcesses {
+    /// Starts none yet.
+    pub fn new(config: &Arc<RunConfig>, recorder: &Recorder, scratch: &Path, kubeconfig: PathBuf) -> Result<Self> {
+        let names = config.target.file.companions.iter().flat_map(|companion| &companion.ports);
+        let companion_ports = names.map(|_| free_port()).collect::<Result<_>>()?;
+        let (config, recorder, scratch) = (config.clone(), recorder.clone(), scratch.to_owned());
+        Ok(Self { config, recorder, scratch, kubeconfig, companion_ports, state: Mutex::default() })
+    }
+
+    /// One process's own ports: `port`, and then the named ones.
+    pub fn claim_ports(&self) -> Result<Vec<Port>> {
+        (0..=self.config.target.file.ports.len()).map(|_| free_port()).collect()
+    }
+
+    /// The numbers of the named ports, for a process that has claimed `own`.
+    pub fn named_ports(&self, own: &[Port]) -> Vec<u16> {
+        own.iter().skip(1).chain(&self.companion_ports).map(Port::number).collect()
+    }
+
+    pub fn logs(&self) -> impl Iterator<Item = PathBuf> {
+        let companions = self.config.target.file.companions.iter().map(|it| format!("companion-{}.log", it.name));
+        companions.chain([AGENTS_LOG.into()]).map(|name| self.scratch.join(name))
+    }
+
+    pub fn agent_ids(&self) -> Vec<u32> {
+        self.state().agents.values().flatten().filter_map(|agent| agent.process.pid()).collect()
+    }
+
+    /// Starts the companions unless they run, and returns once they listen.
+    pub async fn start_companions(&self) -> Result<()> {
+        let (target, mut their_ports) = (&self.config.target, self.companion_ports.iter());
+        let started = self.state().companions.len();
+        for (companion, log) in target.file.companions.iter().zip(self.logs()).skip(started) {
+            let name = companion.name.clone();
+            let ended = move |how| Some(Event::Broken { reason: format!("the companion {name} ended with {how}") });
+            let launch = |setting: &Setting<'_>| target.companion_launch(companion, setting);
+            let running = self.spawn(&format!("companion-{}", companion.name), &log, launch, ended).await?;
+            self.state().companions.push(running);
+            for port in their_ports.by_ref().take(companion.ports.len()) {
+                let listens = async {
+                    while TcpStream::connect(port.address()).await.is_err() {
+                        sleep(POLL).await;
+                    }
+                };
+                timeout(target.file.startup(), listens).await.map_err(|_| {
+                    let (name, address, tail) = (&companion.name, port.address(), log_tail(&log, 5));
+                    Error::environment(format!("the companion {name} does not listen on {address}\n{tail}"))
+                        .help("give it each of its `ports`, or raise `startup`")
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs an agent for each node, from now until they are stopped.
+    pub async fn start_agents(&self, pools: &[Pool], service_ranges: &[Cidr]) -> Result<()> {
+        self.state().told = Some((pools.to_vec(), service_ranges.to_vec()));
+        let idle: Vec<_> =
+            self.state().agents.iter().filter(|(_, it)| it.is_none()).map(|(it, _)| it.clone()).collect();
+        try_join_all(idle.iter().map(|node| self.start_agent(node))).await.map(drop)
+    }
+
+    pub async fn stop_agents(&self, kill: bool) {
+        self.state().told = None;
+        let agents: Vec<Running> = self.state().agents.values_mut().filter_map(Option::take).collect();
+        futures::future::join_all(agents.into_iter().map(|agent| agent.stop(kill))).await;
+    }
+
+    async fn start_agent(&self, node: &str) -> Result<()> {
+        let Some((pools, service_ranges)) = self.state().told.clone() else { return Ok(()) };
+        let launch = |setting: &Setting<'_>| {
+            self.config
+                .target
+                .node_launch(&Setting { pools: &pools, service_ranges: &service_ranges, ..*setting }, node)
+        };
+        let name = node.to_owned();
+        let ended =
+            move |how: Exit| (how.code != Some(0)).then(|| Event::AgentFailed { node: name, how: how.to_string() });
+        let agent = self.spawn(&format!("node-{node}"), &self.scratch.join(AGENTS_LOG), launch, ended).await?;
+        self.state().agents.insert(node.into(), Some(agent));
+        Ok(())
+    }
+
+    async fn spawn(
+        &self,
+        folder: &str,
+        log: &Path,
+        launch: impl FnOnce(&Setting<'_>) -> Result<Launch>,
+        ended: impl FnOnce(Exit) -> Option<Event> + Send + 'static,
+    ) -> Result<Running> {
+        let (dir, own, kubeconfig) = (self.scratch.join(folder), self.claim_ports()?, &*self.kubeconfig);
+        let (port, ports) = (own[0].number(), self.named_ports(&own));
+        let launch = launch(&Setting { kubeconfig, dir: &dir, port, ports: &ports, ..Setting::sample(&[]) })?;
+        fs::create_dir_all(&dir).cannot(format_args!("make {}", dir.display()))?;
+        for (name, content) in &launch.files {
+            fs::write(dir.join(name), content).cannot(format_args!("write the target's file {name}"))?;
+        }
+        let home = Home { config: &self.config, dir: &dir, kubeconfig, log, deployer: None };
+        let process = self.config.launcher.start(&launch, home).await?;
+        let (watched, recorder, mut watcher) = (process.clone(), self.recorder.clone(), JoinSet::new());
+        watcher.spawn(async move {
+            let event = watched.exited().await.map_or_else(|it| Some(Event::Broken { reason: it.to_string() }), ended);
+            event.into_iter().for_each(|event| recorder.record(event));
+        });
+        Ok(Running { process, watcher, _ports: own })
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Running {
+    async fn stop(mut self, kill: bool) {
+        self.watcher.shutdown().await;
+        // A process that cannot be signalled is killed when it is dropped.
+        if !kill && self.process.signal(Signal::Terminate).await.is_ok() {
+            let _ = timeout(GRACE, self.process.exited()).await;
+        }
+        if self.process.signal(Signal::Kill).await.is_ok() {
+            let _ = self.process.exited().await;
+        }
+    }
+}
+
+impl NodeAgent for SideProcesses {
+    fn node_added<'a>(&'a self, node: NodeSetting<'a>) -> BoxFuture<'a, Result<()>> {
+        if self.config.target.file.node_command.is_empty() {
+            return ready(Ok(())).boxed();
+        }
+        self.state().agents.insert(node.name.into(), None);
+        self.start_agent(node.name).boxed()
+    }
+
+    /// The machine goes, and its agent and files with it.
+    fn node_leaving<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<()>> {
+        let agent = self.state().agents.remove(name).flatten();
+        futures::future::join_all(agent.map(|agent| agent.stop(true))).map(|_| Ok(())).boxed()
+    }
+
+    fn node_gone<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<()>> {
+        // There is no such folder unless it had an agent.
+        let _ = fs::remove_dir_all(self.scratch.join(format!("node-{name}")));
+        ready(Ok(())).boxed()
+    }
+}

@@ -1,0 +1,97 @@
+//! Clusters that are ready for a target, kept for the next scenario.
+
+use std::sync::{Mutex, PoisonError};
+
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::RunConfig;
+use super::install::{Installation, await_garbage_collector, install, watching_for_other_allocators};
+use super::launcher::Deployer;
+use crate::cluster::api::Discovery;
+use crate::cluster::{Cluster, ClusterSpec};
+use crate::model::error::Result;
+
+/// One for the process, so that the tests of a binary share clusters. Their janitors stop them when it exits.
+static IDLE: Mutex<Vec<PreparedCluster>> = Mutex::new(Vec::new());
+
+/// Of clusters that cannot run side by side, the tests of a process have one at a time.
+static TURN: Semaphore = Semaphore::const_new(1);
+
+/// An empty cluster with a target's objects installed.
+pub(crate) struct PreparedCluster {
+    pub cluster: Cluster,
+    pub discovery: Discovery,
+    pub(super) installation: Installation,
+    /// What starts a target that runs in the cluster.
+    pub(super) deployer: Option<Deployer>,
+    layout: Layout,
+    turn: Option<SemaphorePermit<'static>>,
+}
+
+/// What must be the same for a cluster to be used again.
+#[derive(PartialEq)]
+struct Layout {
+    spec: ClusterSpec,
+    footprint: String,
+}
+
+impl PreparedCluster {
+    pub async fn lease(config: &RunConfig, spec: ClusterSpec) -> Result<Self> {
+        let target = &config.target;
+        let layout = Layout { spec, footprint: target.footprint() };
+        let turn = if layout.spec.abilities().side_by_side { None } else { TURN.acquire().await.ok() };
+        let fitting = idle().extract_if(.., |prepared| prepared.layout == layout).next();
+        if let Some(prepared) = fitting {
+            return Ok(Self { turn, ..prepared });
+        }
+        if turn.is_some() {
+            idle().retain(|prepared| prepared.layout.spec.abilities().side_by_side);
+        }
+        let cluster = Cluster::start(&layout.spec, &config.notify).await?;
+        let discovery = Discovery::new(cluster.client());
+        let deployer = Deployer::new(config, &cluster, &discovery).await?;
+        let definitions = match &deployer {
+            Some(deployer) => deployer.definitions(&target.sample_package()?).await?,
+            None => Vec::new(),
+        };
+        let installation = match layout.spec.abilities().is_borrowed {
+            true => Installation::default(),
+            false => watching_for_other_allocators(&discovery, install(&discovery, target, definitions)).await?,
+        };
+        let prepared = Self { cluster, discovery, installation, deployer, layout, turn };
+        prepared.provide_garbage_collector(config).await?;
+        Ok(prepared)
+    }
+
+    /// Returns once owner references work, if the target asks for that.
+    pub(super) async fn provide_garbage_collector(&self, config: &RunConfig) -> Result<()> {
+        if config.target.file.garbage_collector {
+            self.cluster.start_garbage_collector(&self.layout.spec, &config.notify).await?;
+            await_garbage_collector(&self.discovery).await?;
+        }
+        Ok(())
+    }
+
+    pub fn token(&self) -> &str {
+        &self.installation.token
+    }
+
+    /// Takes back a cluster that has been emptied.
+    pub fn give_back(mut self) {
+        let _turn = self.turn.take();
+        if self.layout.spec.kind.sharing.is_some() {
+            self.cluster.pass_on();
+        } else {
+            idle().push(self);
+        }
+    }
+}
+
+fn idle() -> std::sync::MutexGuard<'static, Vec<PreparedCluster>> {
+    IDLE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Stops the idle clusters now, rather than just after the process has gone.
+pub(crate) fn stop_idle_clusters() {
+    idle().clear();
+}

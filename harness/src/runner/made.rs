@@ -1,0 +1,140 @@
+//! What a scenario and its target have made in a cluster. The clean-up removes that, and nothing else.
+
+use std::collections::{BTreeSet, HashSet};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use kube::ResourceExt;
+use kube::api::{DynamicObject, ListParams};
+
+use super::{CONCURRENT_REQUESTS, PreparedCluster};
+use crate::cluster::api::{self, ApiContext, Collection, Objects};
+use crate::cluster::store::{self, Claim, StoreKind};
+use crate::model::error::{Error, Result};
+use crate::spec::target::Target;
+
+pub(crate) struct Made {
+    began: jiff::Timestamp,
+    /// The UIDs of the nodes that were there first.
+    bystanders: HashSet<String>,
+    nodes: HashSet<String>,
+    node_prefix: Option<&'static str>,
+    objects: Vec<(Objects, String)>,
+    spoils_cluster: bool,
+}
+
+impl Made {
+    /// Nothing yet, in a cluster with these nodes.
+    pub(super) async fn after(nodes: &Objects) -> Result<Self> {
+        let bystanders = list(nodes).await?.iter().filter_map(ResourceExt::uid).collect();
+        let (nodes, node_prefix, objects, spoils_cluster) = Default::default();
+        Ok(Self { began: jiff::Timestamp::now(), bystanders, nodes, node_prefix, objects, spoils_cluster })
+    }
+
+    /// To be called before the request, which may land and never be answered.
+    pub(super) fn note_node(&mut self, name: &str) {
+        self.nodes.insert(name.into());
+    }
+
+    pub(super) fn note_nodes_starting_with(&mut self, prefix: &'static str) {
+        self.node_prefix = Some(prefix);
+    }
+
+    fn has_node(&self, name: &str) -> bool {
+        self.nodes.contains(name) || self.node_prefix.is_some_and(|prefix| name.starts_with(prefix))
+    }
+
+    pub(super) fn note_object(&mut self, objects: &Objects, name: &str) {
+        self.objects.push((objects.clone(), name.into()));
+    }
+
+    pub(super) fn forget_last_object(&mut self) {
+        self.objects.pop();
+    }
+
+    pub(super) fn object_count(&self) -> usize {
+        self.objects.len()
+    }
+
+    /// A change to an object that the scenario did not make cannot be undone.
+    pub(super) fn note_change(&mut self, name: &str) {
+        self.spoils_cluster |= !self.objects.iter().any(|(_, made)| made == name);
+    }
+
+    /// Keeps the cluster from being used again.
+    pub fn spoil_cluster(&mut self) {
+        self.spoils_cluster = true;
+    }
+
+    pub(super) fn spoils_cluster(&self) -> bool {
+        self.spoils_cluster
+    }
+
+    /// `collections` are those in which the proxy saw the target create something. It fails if a node is left that was
+    /// not there first, such as one that a test made with a client of its own.
+    pub(super) async fn remove(
+        &self,
+        cluster: &PreparedCluster,
+        target: &Target,
+        collections: BTreeSet<Collection>,
+    ) -> Result<()> {
+        let (discovery, nodes) = (&cluster.discovery, cluster.discovery.nodes());
+        let is_among =
+            |uids: &HashSet<String>, object: &DynamicObject| object.uid().is_some_and(|uid| uids.contains(&uid));
+        let came_later = |object: &DynamicObject| {
+            !is_among(&self.bystanders, object) && !is_among(&cluster.installation.uids, object)
+        };
+        purge(&nodes, |node| came_later(node) && self.has_node(&node.name_any())).await?;
+        for (objects, name) in self.objects.iter().rev() {
+            api::purge(objects, name).await?;
+        }
+        // Creation times are cut to whole seconds.
+        let is_new = |it: &DynamicObject| {
+            it.creation_timestamp().is_none_or(|time| time.0.as_second() >= self.began.as_second())
+        };
+        for collection in collections {
+            // Without a namespace controller, a namespace would never go. A review is answered, but not stored.
+            if collection.resource != "namespaces" && !collection.resource.ends_with("reviews") {
+                purge(&discovery.collection(&collection), |it| came_later(it) && is_new(it)).await?;
+            }
+        }
+        if cluster.deployer.is_some() {
+            // No proxy tells what pods created, so the kinds that a later scenario would look at are cleared.
+            purge(&discovery.of("v1", "Event", None).await?, came_later).await?;
+            if let Some(template) = &target.file.pool_object {
+                purge(&discovery.home_of(template).await?, came_later).await?;
+            }
+            self.remove_claims(cluster, target).await?;
+        }
+        match list(&nodes).await?.iter().find(|node| came_later(node)) {
+            Some(node) => Err(Error::environment(format!("node {} is not the scenario's", node.name_any()))),
+            None => Ok(()),
+        }
+    }
+
+    /// Deletes the objects that hold blocks for the scenario's nodes, and for no others.
+    async fn remove_claims(&self, cluster: &PreparedCluster, target: &Target) -> Result<()> {
+        let is_ours = |claim: &Claim| claim.node.as_ref().is_some_and(|node| self.has_node(node));
+        for store in store::of_target(target)?.iter().filter(|store| *store.kind() != StoreKind::nodes()) {
+            let StoreKind { api_version, kind, namespace } = store.kind();
+            for object in list(&cluster.discovery.anywhere(api_version, kind, namespace.as_deref()).await?).await? {
+                let claims = store.claims(&serde_json::json!(object));
+                if !claims.is_empty() && claims.iter().all(is_ours) {
+                    let home = cluster.discovery.of(api_version, kind, object.namespace().as_deref()).await?;
+                    api::purge(&home, &object.name_any()).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn list(objects: &Objects) -> Result<Vec<DynamicObject>> {
+    Ok(objects.list(&ListParams::default()).await.api("list what the cluster holds")?.items)
+}
+
+/// Deletes the chosen objects, whatever holds them.
+async fn purge(objects: &Objects, chosen: impl Fn(&DynamicObject) -> bool) -> Result<()> {
+    let names: Vec<String> = list(objects).await?.iter().filter(|it| chosen(it)).map(ResourceExt::name_any).collect();
+    let purge = |name: String| async move { api::purge(objects, &name).await };
+    stream::iter(names).map(purge).buffer_unordered(CONCURRENT_REQUESTS).try_collect().await
+}

@@ -1,0 +1,243 @@
+//! Joins nodes with the claims that name them. A claim counts whenever its node exists.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Instant;
+
+use kube::api::ObjectMeta;
+
+use crate::cluster::store::Claim;
+use crate::model::cidr::Cidr;
+use crate::model::history::{Event, NodeState};
+use crate::model::settings::Settings;
+
+#[derive(Default)]
+pub(crate) struct View {
+    pub nodes: HashMap<String, Seen>,
+    /// The version of the latest Node event.
+    pub version: u64,
+    /// The version of the latest event of each watch.
+    pub(super) versions: HashMap<usize, u64>,
+    /// The blocks under each node's name, with the UID of the object that claims them, in the order of coming.
+    claimed: HashMap<String, Vec<(String, Vec<String>)>>,
+    /// The names that each of those objects has claims for.
+    named: HashMap<String, BTreeSet<String>>,
+    /// The names of nodes that are gone, and have no namesake yet.
+    departed: BTreeSet<String>,
+    /// The names of the nodes whose settings go into the history.
+    pub(super) with_settings: BTreeSet<String>,
+}
+
+pub(crate) struct Seen {
+    pub state: NodeState,
+    /// The first blocks that it had, and when they appeared.
+    pub served: Option<(Vec<String>, Instant)>,
+    /// Those of its blocks that a namesake left behind.
+    left_behind: Vec<String>,
+}
+
+/// One write to one object.
+#[derive(Default)]
+pub(super) struct Update {
+    pub uid: String,
+    /// All that the object claims now.
+    pub claims: Vec<Claim>,
+    /// If the object is a Node: its name, and its metadata unless it is gone.
+    pub node: Option<(String, Option<ObjectMeta>)>,
+    pub settings: Settings,
+}
+
+impl View {
+    pub fn blocks(&self, name: &str) -> &[String] {
+        self.nodes.get(name).map_or(&[], |seen| &seen.state.blocks)
+    }
+
+    pub fn served_at(&self, name: &str) -> Option<Instant> {
+        self.nodes.get(name)?.served.as_ref().map(|&(_, at)| at)
+    }
+
+    /// Tells what the history should say of it.
+    pub(super) fn apply(&mut self, Update { uid, claims, node, settings }: Update) -> Vec<Event> {
+        let mut events = Vec::new();
+        let mut changed = self.file_claims(&uid, claims, &mut events);
+        match node {
+            Some((name, Some(metadata))) => {
+                changed.remove(&name);
+                let (labels, finalizers) =
+                    (metadata.labels.unwrap_or_default(), metadata.finalizers.unwrap_or_default());
+                let (blocks, terminating) = (self.claimed_for(&name), metadata.deletion_timestamp.is_some());
+                self.show(
+                    NodeState { uid, name, labels, finalizers, blocks, terminating, inherited: false, settings },
+                    &mut events,
+                );
+            }
+            Some((name, None)) => {
+                self.nodes.remove(&name);
+                self.departed.insert(name.clone());
+                events.push(Event::NodeGone { uid, name });
+            }
+            None => {}
+        }
+        let states = changed.iter().filter_map(|name| self.nodes.get(name)).map(|seen| seen.state.clone());
+        let states: Vec<_> = states.map(|state| (self.claimed_for(&state.name), state)).collect();
+        // One write can move a block from node to node, so losses come before gains.
+        for (blocks, state) in states.iter().filter(|_| states.len() > 1) {
+            let kept: Vec<String> = state.blocks.iter().filter(|block| blocks.contains(block)).cloned().collect();
+            if kept != state.blocks && kept != *blocks {
+                events.push(Event::Node(NodeState { blocks: kept, ..state.clone() }));
+            }
+        }
+        let (losing, gaining): (Vec<_>, Vec<_>) =
+            states.into_iter().partition(|(blocks, state)| blocks.iter().all(|block| state.blocks.contains(block)));
+        for (blocks, state) in losing.into_iter().chain(gaining) {
+            self.show(NodeState { blocks, ..state }, &mut events);
+        }
+        events
+    }
+
+    /// Replaces what an object claims, and tells the names whose claims that changes.
+    fn file_claims(&mut self, uid: &str, claims: Vec<Claim>, events: &mut Vec<Event>) -> BTreeSet<String> {
+        let mut by_node: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        for Claim { owner, node, cidr } in claims {
+            match node {
+                Some(node) => by_node.entry(node).or_default().push(cidr),
+                None if Cidr::lenient(&cidr).is_none() => events.push(Event::UnreadableClaim { owner, text: cidr }),
+                None => {}
+            }
+        }
+        let mut names = self.named.remove(uid).unwrap_or_default();
+        if !by_node.is_empty() {
+            names.extend(by_node.keys().cloned());
+            self.named.insert(uid.into(), by_node.keys().cloned().collect());
+        }
+        names.retain(|name| {
+            let (owners, now) = (self.claimed.entry(name.clone()).or_default(), by_node.remove(name));
+            let place = owners.iter().position(|(owner, _)| owner == uid);
+            let before = place.map(|place| owners.remove(place).1);
+            if let Some(blocks) = now.clone() {
+                owners.insert(place.unwrap_or(owners.len()), (uid.into(), blocks));
+            }
+            if owners.is_empty() {
+                self.claimed.remove(name);
+            }
+            before != now
+        });
+        names
+    }
+
+    fn claimed_for(&self, name: &str) -> Vec<String> {
+        let mut seen = BTreeSet::new();
+        let all = self.claimed.get(name).into_iter().flatten().flat_map(|(_, blocks)| blocks);
+        all.filter(|block| seen.insert(*block)).cloned().collect()
+    }
+
+    fn show(&mut self, mut state: NodeState, events: &mut Vec<Event>) {
+        let (served, mut left_behind) = match self.nodes.remove(&state.name) {
+            // An allocator may well take back what a namesake left behind.
+            Some(seen) if seen.state.inherited && seen.state.blocks != state.blocks => (None, seen.left_behind),
+            Some(seen) => (seen.served, seen.left_behind),
+            None if self.departed.remove(&state.name) => (None, self.claimed_by_others(&state)),
+            None => (None, Vec::new()),
+        };
+        left_behind.retain(|block| state.blocks.contains(block));
+        let own = Vec::from_iter(state.blocks.iter().filter(|block| !left_behind.contains(block)).cloned());
+        state.inherited = own.is_empty() && !left_behind.is_empty();
+        let first = if state.inherited { state.blocks.clone() } else { own };
+        let served = served.or_else(|| (!first.is_empty()).then(|| (first, Instant::now())));
+        events.push(Event::Node(state.clone()));
+        self.nodes.insert(state.name.clone(), Seen { state, served, left_behind });
+    }
+
+    fn claimed_by_others(&self, node: &NodeState) -> Vec<String> {
+        let others = self.claimed.get(&node.name).into_iter().flatten().filter(|(owner, _)| *owner != node.uid);
+        others.flat_map(|(_, blocks)| blocks.clone()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn node(uid: &str, name: &str, exists: bool) -> Update {
+        Update { uid: uid.into(), node: Some((name.into(), exists.then(ObjectMeta::default))), ..Update::default() }
+    }
+
+    fn table(rows: &[(&str, &str)]) -> Update {
+        let claim = |&(node, cidr): &(&str, &str)| {
+            let node = Some(node.to_owned()).filter(|node| !node.is_empty());
+            Claim { owner: "Table t".into(), node, cidr: cidr.into() }
+        };
+        Update { uid: "table".into(), claims: rows.iter().map(claim).collect(), ..Update::default() }
+    }
+
+    /// What the last of these updates adds to the history.
+    fn last_of<const N: usize>(updates: [Update; N]) -> Vec<String> {
+        let mut view = View::default();
+        let events = updates.map(|update| view.apply(update));
+        events[N - 1].iter().map(Event::to_string).collect()
+    }
+
+    const X: &str = "10.0.0.0/24";
+    const Y: &str = "10.0.1.0/24";
+
+    #[test]
+    fn a_claim_counts_whichever_came_first() {
+        assert_eq!(last_of([table(&[("a", X)]), node("1", "a", true)]), ["node a holds 10.0.0.0/24"]);
+        assert_eq!(last_of([node("1", "a", true), table(&[("a", X)])]), ["node a holds 10.0.0.0/24"]);
+    }
+
+    #[test]
+    fn blocks_keep_the_order_of_their_coming_whatever_their_objects_uids() {
+        for (first, second) in [("p", "q"), ("q", "p")] {
+            let object = |uid: &str, block| Update { uid: uid.into(), ..table(&[("a", block)]) };
+            let (first, second, again) = (object(first, X), object(second, Y), object(first, X));
+            let events = last_of([first, second, again, node("1", "a", true)]);
+            assert_eq!(events, ["node a holds 10.0.0.0/24 and 10.0.1.0/24"]);
+        }
+    }
+
+    #[test]
+    fn a_claim_that_outlives_its_node_counts_for_a_namesake() {
+        let events = last_of([node("1", "a", true), table(&[("a", X)]), node("1", "a", false), node("2", "a", true)]);
+        assert_eq!(events, ["node a holds 10.0.0.0/24, left by a namesake"]);
+    }
+
+    #[test]
+    fn what_a_namesake_left_behind_may_go_piece_by_piece() {
+        let (first, gone, second) = (|| node("1", "a", true), || node("1", "a", false), || node("2", "a", true));
+        let (both, one) = (|| table(&[("a", X), ("a", Y)]), || table(&[("a", X)]));
+        let left = ["node a holds 10.0.0.0/24, left by a namesake"];
+        assert_eq!(last_of([first(), both(), gone(), one(), second()]), left);
+        assert_eq!(last_of([first(), both(), gone(), second(), one()]), left);
+        assert_eq!(last_of([first(), gone(), one(), second()]), left);
+    }
+
+    #[test]
+    fn a_nodes_first_blocks_are_not_those_that_a_namesake_left_behind() {
+        let mut view = View::default();
+        let story = [node("1", "a", true), table(&[("a", X)]), node("1", "a", false), node("2", "a", true)];
+        story.into_iter().chain([table(&[("a", X), ("a", Y)])]).for_each(|update| drop(view.apply(update)));
+        assert_eq!(view.nodes["a"].served.as_ref().unwrap().0, [Y]);
+    }
+
+    #[test]
+    fn blocks_in_a_node_itself_are_never_a_namesakes() {
+        let preset = Update { claims: table(&[("a", X)]).claims, ..node("2", "a", true) };
+        assert_eq!(last_of([node("1", "a", true), node("1", "a", false), preset]), ["node a holds 10.0.0.0/24"]);
+    }
+
+    #[test]
+    fn one_write_can_move_blocks_without_an_overlap() {
+        let nodes = || (node("1", "a", true), node("2", "b", true));
+        let (a, b) = nodes();
+        let moved = last_of([a, b, table(&[("b", X)]), table(&[("a", X)])]);
+        assert_eq!(moved, ["node b has no block", "node a holds 10.0.0.0/24"]);
+        let (a, b) = nodes();
+        let swapped = last_of([a, b, table(&[("a", X), ("b", Y)]), table(&[("a", Y), ("b", X)])]);
+        assert_eq!(swapped[..2], ["node a has no block", "node b has no block"]);
+    }
+
+    #[test]
+    fn a_claim_for_no_node_matters_only_if_it_is_no_cidr() {
+        assert_eq!(last_of([table(&[("", X), ("", "full")])]), [r#"Table t claims "full", which is not a CIDR"#]);
+    }
+}

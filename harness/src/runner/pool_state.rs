@@ -1,0 +1,108 @@
+//! The pools and Service ranges that are on offer.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+
+use super::steps::ServiceCidr;
+use super::waits::Awaited;
+use crate::cluster::api::{self, Objects};
+use crate::model::cidr::{Cidr, Family};
+use crate::model::error::{Error, Result};
+use crate::model::pool::Pool;
+
+#[derive(Default)]
+pub(super) struct PoolState {
+    /// As the scenario names them.
+    pools: Vec<Pool>,
+    /// Every pool so far, with the name that the target knows it by. A pool's object may outlive it, so a namesake gets
+    /// a number.
+    offered: Vec<(Pool, String)>,
+    service_ranges: Vec<Cidr>,
+    pub service_cidrs: HashMap<String, (ServiceCidr, bool)>,
+    /// The addresses that steps have given to nodes, by the node's name.
+    node_addresses: HashMap<String, Vec<Cidr>>,
+    /// Where the target's pool objects live.
+    pub objects: Option<Objects>,
+    /// Changes that the target may not know of yet.
+    pub unsettled: Option<Vec<Awaited>>,
+}
+
+/// How one configuration differs from the last.
+pub(super) struct Change {
+    /// The scenario's name for each, and the pool as the target knows it.
+    pub removed: Vec<(String, Pool)>,
+    pub added: Vec<Pool>,
+    pub old_ranges: Vec<Cidr>,
+}
+
+impl PoolState {
+    pub fn move_to(&mut self, pools: Vec<Pool>, ranges: Vec<Cidr>) -> Change {
+        let old = std::mem::replace(&mut self.pools, pools.clone());
+        let leaving = old.iter().filter(|pool| !pools.contains(pool));
+        let removed = leaving.map(|pool| (pool.name.clone(), self.for_target(pool))).collect();
+        let added: Vec<Pool> = pools.into_iter().filter(|pool| !old.contains(pool)).collect();
+        added.iter().for_each(|pool| self.name_anew(pool));
+        Change { removed, added, old_ranges: std::mem::replace(&mut self.service_ranges, ranges) }
+    }
+
+    pub fn pools(&self) -> &[Pool] {
+        &self.pools
+    }
+
+    /// The pools under the names that the target knows.
+    pub fn in_force(&self) -> Vec<Pool> {
+        self.pools.iter().map(|pool| self.for_target(pool)).collect()
+    }
+
+    pub fn for_target(&self, pool: &Pool) -> Pool {
+        Pool { name: self.last_named(&pool.name).map_or(&pool.name, |(_, alias)| alias).clone(), ..pool.clone() }
+    }
+
+    pub fn ever_offered(&self) -> impl Iterator<Item = &Pool> {
+        self.offered.iter().map(|(pool, _)| pool)
+    }
+
+    pub fn latest(&self, name: &str) -> Option<&Pool> {
+        self.last_named(name).map(|(pool, _)| pool)
+    }
+
+    fn last_named(&self, name: &str) -> Option<&(Pool, String)> {
+        self.offered.iter().rfind(|(pool, _)| pool.name == name)
+    }
+
+    pub fn service_ranges(&self) -> &[Cidr] {
+        &self.service_ranges
+    }
+
+    pub fn note_node_addresses(&mut self, node: &str, addresses: &[IpAddr]) {
+        let alone = |address: &IpAddr| match *address {
+            IpAddr::V4(address) => Cidr::around(Family::Ipv4, address.to_bits().into(), 32),
+            IpAddr::V6(address) => Cidr::around(Family::Ipv6, address.to_bits(), 128),
+        };
+        self.node_addresses.insert(node.into(), addresses.iter().map(alone).collect());
+    }
+
+    /// The Service ranges, ServiceCIDRs and nodes' addresses that a target is right to keep out of.
+    pub fn reserved(&self) -> impl Iterator<Item = Cidr> {
+        let existing = self.service_cidrs.values().filter(|(it, deleted)| !deleted || !it.finalizers.is_empty());
+        let services = self.service_ranges.iter().chain(existing.flat_map(|(object, _)| &object.ranges));
+        services.chain(self.node_addresses.values().flatten()).copied()
+    }
+
+    pub fn resource(&self) -> Option<String> {
+        self.objects.as_ref().map(api::resource_of)
+    }
+
+    fn name_anew(&mut self, pool: &Pool) {
+        let mut names = std::iter::once(pool.name.clone()).chain((2..).map(|number| format!("{}-{number}", pool.name)));
+        let name = names.find(|name| self.offered.iter().all(|(_, used)| used != name)).unwrap_or_default();
+        self.offered.push((pool.clone(), name));
+    }
+
+    pub fn object(&self, name: &str) -> Result<(&Objects, &str)> {
+        let found = self.objects.as_ref().zip(self.last_named(name).filter(|(pool, _)| !pool.via_flags));
+        found
+            .map(|(objects, (_, alias))| (objects, &**alias))
+            .ok_or_else(|| Error::usage(format!("pool {name} has no object")))
+    }
+}

@@ -1,0 +1,267 @@
+//! Passes one request on, or lets a fault have it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderValue, Request, Response, StatusCode};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use serde_json::{Value, json};
+
+use super::Fault;
+use super::call::{Call, set_query};
+use super::state::{Reading, Traffic};
+use super::{Rule, Shared, rehearsal, watch};
+use crate::model::history::{Event, ReplicaChange, Verb};
+
+/// On an overloaded machine a renewal can succeed after its sender has stopped waiting, and left.
+const LATE_FOR_A_LEASE: Duration = Duration::from_secs(1);
+
+pub(super) type Reply = Result<Response<UnsyncBoxBody<Bytes, Reset>>, Reset>;
+
+/// Resets the client's stream, as a network failure would.
+#[derive(Debug)]
+pub(super) struct Reset;
+
+impl std::fmt::Display for Reset {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("the stream was reset")
+    }
+}
+
+impl std::error::Error for Reset {}
+
+/// One request of one replica's process.
+#[derive(Clone)]
+pub(super) struct Exchange {
+    pub shared: Arc<Shared>,
+    pub replica: usize,
+    pub call: Call,
+    life: u64,
+    id: u64,
+}
+
+pub(super) async fn relay(shared: Arc<Shared>, replica: usize, request: Request<Incoming>) -> Reply {
+    let (head, body) = request.into_parts();
+    let request = Request::from_parts(head, body.collect().await.map_err(|_| Reset)?.to_bytes());
+    let mut call = Call::new(request.method(), request.uri(), request.body().clone());
+    call.stands_for_nodes = shared.state.borrow().stand_ins.include(&call);
+    let (verb, is_lease) = (call.verb, call.resource() == "leases");
+    let (id, life) = shared.change(|state| {
+        state.last_request += 1;
+        state.requests += u64::from(!is_lease);
+        state.writes_under_way += usize::from(verb.writes());
+        (state.last_request, state.replicas[replica].life)
+    });
+    shared.recorder.record(Event::Request {
+        id,
+        replica,
+        verb,
+        resource: call.resource().into(),
+        name: call.name.clone(),
+    });
+
+    let mut exchange = Exchange { shared: shared.clone(), replica, call, life, id };
+    let answer = async move {
+        if verb.writes() {
+            exchange.size_up_write(&request).await;
+        }
+        let began = Instant::now();
+        let reply = match exchange.hit(|fault| fault == Fault::Partition) {
+            Some(_) => Err(Reset),
+            None if verb.writes() => exchange.write(request).await,
+            None => exchange.read(request).await,
+        };
+        let status = reply.as_ref().ok().map(|response| response.status().as_u16());
+        exchange.shared.recorder.record(Event::Response { id, status });
+        if is_lease && began.elapsed() > LATE_FOR_A_LEASE {
+            exchange.shared.recorder.record(Event::Replica { replica, change: ReplicaChange::Delayed });
+        }
+        exchange.traffic(|traffic| {
+            traffic.has_asked_for_lease |= is_lease && status.is_some() && !matches!(verb, Verb::List | Verb::Watch)
+        });
+        exchange.shared.change(|state| state.writes_under_way -= usize::from(verb.writes()));
+        reply
+    };
+    if !verb.writes() {
+        return answer.await;
+    }
+    // A write that was sent goes on its way even if its sender dies.
+    shared.spawn(answer).await.ok().flatten().unwrap_or(Err(Reset))
+}
+
+impl Exchange {
+    /// Counts a hit on the first armed fault of the wanted sort that is about this request.
+    pub fn hit(&self, wanted: impl Fn(Fault) -> bool) -> Option<(usize, Fault)> {
+        self.shared.hit(Some(self.id), |rule: &Rule| wanted(rule.fault) && rule.matches(self.replica, &self.call))
+    }
+
+    /// Notes something of the process that sent the request, unless it has been replaced since.
+    fn traffic(&self, note: impl FnOnce(&mut Traffic)) {
+        self.shared.change(|state| Some(&mut state.replicas[self.replica]).filter(|it| it.life == self.life).map(note));
+    }
+
+    pub fn reading(&self, note: impl FnOnce(&mut Reading)) {
+        self.traffic(|traffic| note(traffic.resources.entry(self.call.topic().into()).or_default()));
+    }
+
+    /// Waits out a delay, which healing cuts short.
+    pub async fn delay(&self, fault: usize, delay: Duration) {
+        let _ = tokio::time::timeout(delay, self.shared.until_healed(fault)).await;
+    }
+
+    async fn size_up_write(&mut self, request: &Request<Bytes>) {
+        let Call { collection, name, .. } = &self.call;
+        if collection.resource == "leases" && collection.namespace.as_deref() != Some("kube-node-lease") {
+            self.shared
+                .change(|state| state.lease = name.clone().map(|it| (collection.clone(), it)).or(state.lease.take()));
+        }
+        let is_for_its_node = |rule: &Rule| rule.node.is_some() && rule.matches(self.replica, &self.call);
+        if self.shared.state.borrow().armed(is_for_its_node).is_some() {
+            let began = Instant::now();
+            self.call.holders = rehearsal::holders_after(&self.shared, request.clone()).await;
+            self.shared.change(|state| state.rehearsing.add(began, Instant::now()));
+        }
+    }
+
+    /// Lands a write once the fault that holds it is healed.
+    async fn land_later(&self, fault: usize, request: Request<Bytes>) -> Reply {
+        self.shared.until_healed(fault).await;
+        self.shared.change(|state| state.writes_under_way += 1);
+        let is_lost = self.hit(|fault| fault == Fault::LoseReply).is_some();
+        let reply = self.land(request).await;
+        self.shared.change(|state| state.count_release(fault));
+        if is_lost { Err(Reset) } else { reply }
+    }
+
+    async fn write(&self, request: Request<Bytes>) -> Reply {
+        match self.hit(Fault::acts_on_writes) {
+            Some((_, Fault::Refuse(code))) => Ok(refusal(code)),
+            Some((fault, Fault::HoldWrite)) => {
+                self.shared.change(|state| state.writes_under_way -= 1);
+                self.land_later(fault, request).await
+            }
+            Some((_, Fault::FailAfterLanding(code))) => self.land(request).await.map(|_| refusal(code)),
+            Some((fault, Fault::FailBeforeLanding(code))) => {
+                let exchange = self.clone();
+                self.shared.spawn(async move {
+                    drop(exchange.land_later(fault, request).await);
+                    exchange.shared.change(|state| state.writes_under_way -= 1);
+                });
+                Ok(refusal(code))
+            }
+            Some(_) => self.land(request).await.and(Err(Reset)),
+            None => self.land(request).await,
+        }
+    }
+
+    async fn land(&self, request: Request<Bytes>) -> Reply {
+        let response = self.fetch(request).await?;
+        self.shared.change(|state| {
+            if response.status() == StatusCode::CREATED {
+                state.created_in.insert(self.call.collection.clone());
+            }
+            match self.call.topic() {
+                _ if !response.status().is_success() || state.replicas[self.replica].life != self.life => {}
+                "leases" => state.last_lease_writer = Some(self.replica),
+                "nodes" => state.last_node_writer = Some(self.replica),
+                _ => {}
+            }
+        });
+        Ok(response)
+    }
+
+    async fn read(&self, mut request: Request<Bytes>) -> Reply {
+        if let Some((_, Fault::Refuse(code))) = self.hit(|fault| matches!(fault, Fault::Refuse(_))) {
+            return Ok(refusal(code));
+        }
+        if self.call.verb == Verb::Get {
+            return self.fetch(request).await;
+        }
+        while let Some((fault, _)) = self.hit(|fault| fault == Fault::CutWatch) {
+            self.shared.until_healed(fault).await;
+        }
+        if self.call.lists()
+            && let Some((fault, Fault::DelayList(delay))) = self.hit(|fault| matches!(fault, Fault::DelayList(_)))
+        {
+            self.delay(fault, delay.0).await;
+        }
+        if self.call.verb == Verb::Watch {
+            return watch::open(self.clone(), request).await;
+        }
+        if self.call.has_limit && self.hit(|fault| fault == Fault::ShortPages).is_some() {
+            set_query(&mut request, &[("limit", "2")]);
+        }
+        if self.call.version.as_deref() == Some("0")
+            && let Some((fault, _)) = self.hit(|fault| fault == Fault::StaleLists)
+        {
+            let version = self.shared.state.borrow().version_at_start_of(fault).to_owned();
+            set_query(&mut request, &[("resourceVersion", &version), ("resourceVersionMatch", "Exact")]);
+        }
+        let asked = Instant::now();
+        let response = self.fetch(request).await?;
+        if self.shared.state.borrow().polls(self.replica, self.call.topic()) {
+            // A fresh list is all that an expired watch could force.
+            self.hit(|fault| fault == Fault::ExpireWatch);
+            watch::Hindrance::of(self).pass(self).await;
+        }
+        if response.status().is_success() {
+            self.reading(|reading| {
+                reading.lists += u64::from(self.call.lists());
+                reading.last_list = reading.last_list.max(self.call.lists().then_some(asked));
+                reading.deliveries += 1;
+                reading.is_expired = false;
+            });
+        }
+        Ok(response)
+    }
+
+    async fn fetch(&self, request: Request<Bytes>) -> Reply {
+        let (head, body) = self.shared.upstream.send(request).await?.into_parts();
+        Ok(Response::from_parts(head, whole(body.collect().await.map_err(|_| Reset)?.to_bytes())))
+    }
+}
+
+fn whole(bytes: Bytes) -> UnsyncBoxBody<Bytes, Reset> {
+    Full::new(bytes).map_err(|never| match never {}).boxed_unsync()
+}
+
+pub(super) fn json_response(body: &Value) -> Response<UnsyncBoxBody<Bytes, Reset>> {
+    let mut response = Response::new(whole(format!("{body}\n").into()));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+/// A `Status` as the API server would send it. Clients go by its reason as much as by its code.
+pub(super) fn failure(code: u16) -> Value {
+    let reason = match code {
+        400 => "BadRequest",
+        401 => "Unauthorized",
+        403 => "Forbidden",
+        404 => "NotFound",
+        409 => "Conflict",
+        410 => "Expired",
+        422 => "Invalid",
+        429 => "TooManyRequests",
+        500 => "InternalError",
+        503 => "ServiceUnavailable",
+        504 => "Timeout",
+        _ => "",
+    };
+    json!({
+        "apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure",
+        "message": "a fault injected by ipamcheck", "reason": reason, "code": code,
+    })
+}
+
+fn refusal(code: u16) -> Response<UnsyncBoxBody<Bytes, Reset>> {
+    let mut response = json_response(&failure(code));
+    *response.status_mut() = StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    if response.status() == StatusCode::TOO_MANY_REQUESTS {
+        response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+    }
+    response
+}

@@ -1,0 +1,323 @@
+//! What the proxy has seen, and the faults that are in force.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::{Duration, Instant};
+
+use super::Fault;
+use super::call::Call;
+use crate::cluster::api::Collection;
+use crate::cluster::store::BlockStore;
+use crate::model::history::Verb;
+
+/// A fault, and what it is kept to.
+#[derive(Clone, Debug)]
+pub(crate) struct Rule {
+    pub name: String,
+    pub fault: Fault,
+    pub resource: String,
+    pub node: Option<String>,
+    pub replica: Option<usize>,
+    /// With none, all that the fault is for.
+    pub verbs: Vec<Verb>,
+    /// How many requests it lets pass first.
+    pub after: usize,
+    pub times: Option<usize>,
+    pub optional: bool,
+    /// The version of its resource when it began, if it needs that.
+    pub version: String,
+}
+
+impl Rule {
+    /// For all that any replica does with nodes.
+    pub fn new(name: &str, fault: Fault) -> Self {
+        let (node, replica, verbs, after, times, optional, version) = Default::default();
+        Self {
+            name: name.into(),
+            fault,
+            resource: "nodes".into(),
+            node,
+            replica,
+            verbs,
+            after,
+            times,
+            optional,
+            version,
+        }
+    }
+
+    pub(super) fn effect(&self) -> String {
+        let verbs = Vec::from_iter(self.verbs.iter().map(|verb| format!("{verb:?}").to_lowercase())).join(", ");
+        let (fault, verbs) = match self.fault {
+            Fault::Refuse(status) if !verbs.is_empty() => {
+                (format!("requests to {verbs} are refused with {status}"), None)
+            }
+            fault => (fault.to_string(), Some(verbs).filter(|it| !it.is_empty())),
+        };
+        let resource = Some(self.resource.clone()).filter(|it| it != "nodes");
+        let (node, replica) =
+            (self.node.as_ref().map(|it| format!("node {it}")), self.replica.map(|it| format!("replica {it}")));
+        [verbs, resource, node, replica].into_iter().flatten().fold(fault, |text, part| format!("{text}, for {part}"))
+    }
+
+    pub(super) fn covers(&self, replica: usize) -> bool {
+        self.replica.is_none_or(|only| only == replica)
+    }
+
+    pub(super) fn matches(&self, replica: usize, call: &Call) -> bool {
+        // A write that only labels the node must not use up a fault that is meant for its block.
+        let is_for_node = self.node.as_ref().is_none_or(|node| call.gives_block_to(node));
+        let has_verb = match &self.verbs[..] {
+            [] => call.verb.writes() || !self.fault.acts_on_writes(),
+            verbs => verbs.contains(&call.verb) || (call.streams_list && verbs.contains(&Verb::List)),
+        };
+        let is_about_it = [call.resource(), call.topic()].contains(&&*self.resource) && has_verb && is_for_node;
+        self.covers(replica) && (is_about_it || self.fault == Fault::Partition)
+    }
+}
+
+struct Injected {
+    rule: Rule,
+    hits: usize,
+    healed: bool,
+    /// Writes that it held, and that have not been answered yet.
+    holding: usize,
+}
+
+impl Injected {
+    fn is_armed(&self) -> bool {
+        !self.healed && self.rule.times.is_none_or(|times| self.hits < times)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    faults: Vec<Injected>,
+    pub(super) replicas: Vec<Traffic>,
+    /// Writes that are on their way to the API server. Held ones are not.
+    pub(super) writes_under_way: usize,
+    pub(super) last_request: u64,
+    /// Requests so far, those for a Lease aside.
+    pub requests: u64,
+    pub rehearsing: BusyTime,
+    pub(super) last_lease_writer: Option<usize>,
+    pub(super) last_node_writer: Option<usize>,
+    /// The Lease that the target last tried to renew.
+    pub lease: Option<(Collection, String)>,
+    pub(super) stand_ins: StandIns,
+    /// Where the target has created objects.
+    pub created_in: BTreeSet<Collection>,
+}
+
+/// How long at least one of several tasks was under way, or a little less.
+#[derive(Default)]
+pub(crate) struct BusyTime {
+    pub total: Duration,
+    last_end: Option<Instant>,
+}
+
+impl BusyTime {
+    pub(super) fn add(&mut self, began: Instant, ended: Instant) {
+        let uncounted_since = self.last_end.replace(ended).map_or(began, |last| last.max(began));
+        self.total += ended.saturating_duration_since(uncounted_since);
+    }
+}
+
+/// The resources that play the part of nodes for a target.
+#[derive(Default)]
+pub(crate) struct StandIns {
+    /// It may learn of nodes by reading these.
+    pub read: Vec<String>,
+    /// It gives blocks by writing these.
+    pub written: Vec<String>,
+    pub stores: Vec<Box<dyn BlockStore>>,
+}
+
+impl StandIns {
+    pub(super) fn include(&self, call: &Call) -> bool {
+        let resources = if call.verb.writes() { &self.written } else { &self.read };
+        resources.iter().any(|it| it == call.resource())
+    }
+}
+
+/// What one replica's present process has done.
+#[derive(Default)]
+pub(super) struct Traffic {
+    pub life: u64,
+    pub resources: HashMap<String, Reading>,
+    pub has_asked_for_lease: bool,
+    pub assumed_polling: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Reading {
+    /// Lists that were answered.
+    pub lists: u64,
+    /// When the last of those was asked for.
+    pub last_list: Option<Instant>,
+    pub has_watched: bool,
+    /// It was told that its version is too old, and has not asked for the present state since.
+    pub is_expired: bool,
+    /// Lists and pieces of watches that were passed on.
+    pub deliveries: u64,
+}
+
+impl State {
+    pub(super) fn new(replicas: usize) -> Self {
+        Self { replicas: std::iter::repeat_with(Traffic::default).take(replicas).collect(), ..Self::default() }
+    }
+
+    pub(super) fn begin_life(&mut self, replica: usize) {
+        self.replicas[replica] = Traffic { life: self.replicas[replica].life + 1, ..Traffic::default() };
+        self.last_lease_writer.take_if(|writer| *writer == replica);
+        self.last_node_writer.take_if(|writer| *writer == replica);
+    }
+
+    pub fn reading(&self, replica: usize, resource: &str) -> Reading {
+        self.replicas[replica].resources.get(resource).copied().unwrap_or_default()
+    }
+
+    pub fn has_asked_for_lease(&self, replica: usize) -> bool {
+        self.replicas[replica].has_asked_for_lease
+    }
+
+    pub fn polls(&self, replica: usize, resource: &str) -> bool {
+        self.replicas[replica].assumed_polling && !self.reading(replica, resource).has_watched
+    }
+
+    /// Whether this replica watches or polls a resource, and so will hear of changes to it.
+    pub fn follows(&self, replica: usize, resource: &str) -> bool {
+        let reading = self.reading(replica, resource);
+        reading.has_watched || (reading.lists > 0 && self.replicas[replica].assumed_polling)
+    }
+
+    /// The replica that last wrote a Lease, or else a node.
+    pub fn leader(&self) -> Option<usize> {
+        self.last_lease_writer.or(self.last_node_writer)
+    }
+
+    pub fn has_writes_under_way(&self) -> bool {
+        self.writes_under_way > 0
+    }
+
+    pub fn hits(&self, name: &str) -> usize {
+        self.named(name).map_or(0, |fault| fault.hits)
+    }
+
+    pub fn is_optional(&self, name: &str) -> bool {
+        self.named(name).is_some_and(|fault| fault.rule.optional)
+    }
+
+    /// Whether this fault waits for a read by a poller, which may do nothing else until a held write is answered.
+    pub fn is_behind_held_write(&self, name: &str) -> bool {
+        let is_for_reads = |fault: &Injected| !fault.rule.fault.acts_on_writes();
+        self.named(name).is_some_and(is_for_reads)
+            && self.faults.iter().any(|it| it.rule.fault == Fault::HoldWrite && it.holding > 0)
+            && (0..self.replicas.len()).any(|replica| self.polls(replica, "nodes"))
+    }
+
+    /// How late a watch event that is on its way may come.
+    pub fn watch_delay(&self) -> Duration {
+        let delays = self.faults.iter().filter(|fault| !fault.healed).filter_map(|fault| match fault.rule.fault {
+            Fault::DelayWatch(delay) => Some(delay.0),
+            _ => None,
+        });
+        delays.max().unwrap_or_default()
+    }
+
+    /// Whether any fault is in force.
+    pub fn is_faulty(&self) -> bool {
+        self.faults.iter().any(|fault| fault.is_armed() || fault.holding > 0)
+    }
+
+    /// Whether a fault keeps this replica from learning of changes to a resource until it is healed.
+    pub fn is_blind(&self, replica: usize, resource: &str) -> bool {
+        self.is_cut_off(replica, resource) || self.suffers(replica, resource, Fault::StallWatch)
+    }
+
+    /// Whether a fault keeps this replica from opening a watch of a resource.
+    pub fn is_cut_off(&self, replica: usize, resource: &str) -> bool {
+        let is_partition =
+            |it: &Injected| it.is_armed() && it.rule.fault == Fault::Partition && it.rule.covers(replica);
+        let refuses_reads = |it: &Injected| {
+            let Rule { verbs, resource: refused, .. } = &it.rule;
+            it.is_armed() && it.rule.covers(replica) && refused == resource && verbs.iter().any(|verb| !verb.writes())
+        };
+        self.faults.iter().any(|it| is_partition(it) || refuses_reads(it))
+            || self.suffers(replica, resource, Fault::CutWatch)
+    }
+
+    fn suffers(&self, replica: usize, resource: &str, fault: Fault) -> bool {
+        let mut rules = self.faults.iter().filter(|it| !it.healed).map(|it| &it.rule);
+        rules.any(|rule| rule.fault == fault && rule.resource == resource && rule.covers(replica))
+    }
+
+    pub(super) fn inject(&mut self, rule: Rule) {
+        self.faults.push(Injected { rule, hits: 0, healed: false, holding: 0 });
+    }
+
+    pub(super) fn heal(&mut self, name: &str) {
+        self.faults.iter_mut().filter(|fault| fault.rule.name == name).for_each(|fault| fault.healed = true);
+    }
+
+    pub(super) fn is_healed(&self, index: usize) -> bool {
+        self.faults[index].healed
+    }
+
+    pub(super) fn has_released(&self, name: &str) -> bool {
+        self.named(name).is_none_or(|fault| fault.holding == 0)
+    }
+
+    pub(super) fn fault_count(&self) -> usize {
+        self.faults.len()
+    }
+
+    /// The faults that came after the first `count`.
+    pub(super) fn rules_since(&self, count: usize) -> impl Iterator<Item = &Rule> {
+        self.faults[count..].iter().map(|fault| &fault.rule)
+    }
+
+    pub(super) fn armed(&self, applies: impl Fn(&Rule) -> bool) -> Option<usize> {
+        self.faults.iter().position(|fault| fault.is_armed() && applies(&fault.rule))
+    }
+
+    /// Lets a request pass, if the fault is to begin after more of them.
+    pub(super) fn spares(&mut self, index: usize) -> bool {
+        let left = &mut self.faults[index].rule.after;
+        std::mem::replace(left, left.saturating_sub(1)) > 0
+    }
+
+    pub(super) fn version_at_start_of(&self, index: usize) -> &str {
+        &self.faults[index].rule.version
+    }
+
+    pub(super) fn count_hit(&mut self, index: usize) -> &Rule {
+        let fault = &mut self.faults[index];
+        fault.hits += 1;
+        fault.holding += usize::from(fault.rule.fault.holds_writes());
+        &fault.rule
+    }
+
+    pub(super) fn count_release(&mut self, index: usize) {
+        self.faults[index].holding -= 1;
+    }
+
+    fn named(&self, name: &str) -> Option<&Injected> {
+        self.faults.iter().find(|fault| fault.rule.name == name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tasks_that_overlap_count_once_and_gaps_not_at_all() {
+        let start = Instant::now();
+        let at = |seconds| start + Duration::from_secs(seconds);
+        let mut busy = BusyTime::default();
+        for (began, ended) in [(0, 2), (1, 3), (10, 11)] {
+            busy.add(at(began), at(ended));
+        }
+        assert_eq!(busy.total, Duration::from_secs(4));
+    }
+}

@@ -1,0 +1,207 @@
+//! Plays a scenario through on paper, to find steps that name what does not exist or that cannot happen.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+use std::sync::LazyLock;
+
+use super::{ExpectedNodes, Need, Needs, Step, StepFamily, check_name};
+use crate::model::cidr::Cidr;
+use crate::model::pool::Pool;
+use crate::spec::target::Feature;
+use crate::spec::yaml::{MOST_VALUES, Node, Problem, Problems};
+
+const LIVE_POOL: &str = "live pool";
+/// The nodes without a block that were added since the target stopped.
+pub(crate) const CAME_WHILE_DOWN: &str = "node that came while the target was down";
+static KEPT_FOR_SERVICES: LazyLock<[Cidr; 2]> =
+    LazyLock::new(|| ["10.96.0.0/16", "fd00:10:96::/112"].map(|range| range.parse().expect("it is a range")));
+pub(crate) const MOST_REPLICAS: usize = 9;
+
+pub(crate) type Checked<T = ()> = Result<T, Problem>;
+
+#[derive(Clone, Default)]
+pub(crate) struct Validator {
+    pub expected: ExpectedNodes,
+    pub replicas: Option<usize>,
+    pub running: bool,
+    pools: Vec<Pool>,
+    pools_given: usize,
+    /// The names that steps have given, by their sort.
+    names: BTreeMap<&'static str, BTreeSet<String>>,
+    /// Whether there may be nodes that the steps do not tell of.
+    pub is_open_ended: bool,
+    /// The nodes, labels and finalizers that steps have given so far, in this row and those before it.
+    pub expansion: usize,
+    /// Each is told once. Any other problem after one of them could be its echo.
+    unknown_names: BTreeSet<String>,
+    needs: Needs,
+    /// The nodes when etcd was copied, and the counts of pools given and in force.
+    backed_up: Option<(ExpectedNodes, [usize; 2])>,
+}
+
+impl Validator {
+    pub fn new(replicas: Option<usize>, running: bool) -> Self {
+        Self { replicas, running, ..Self::default() }
+    }
+
+    pub fn needs(&self) -> &BTreeSet<Need> {
+        &self.needs.0
+    }
+
+    pub fn into_needs(self) -> BTreeSet<Need> {
+        self.needs.0
+    }
+
+    /// Another target takes over: it is down, and has no pools.
+    pub fn forget_target(&mut self) {
+        (self.running, self.pools, self.needs) = Default::default();
+        self.names.remove(LIVE_POOL);
+    }
+
+    pub fn replicas(&mut self, place: &Node, problems: &mut Problems) {
+        let count = self.replicas.unwrap_or(1);
+        self.needs.add_if(count > 1, Need::Feature(Feature::Replicas));
+        problems.note(check_replica_count(count, place));
+    }
+
+    pub fn service_ranges(&mut self, ranges: &[Cidr], place: &Node, problems: &mut Problems) {
+        self.needs.of_service_ranges(ranges);
+        problems.note(one_a_family(ranges, place));
+    }
+
+    pub fn set_pools(&mut self, pools: &[Pool], place: &Node, problems: &mut Problems) {
+        self.pools.clear();
+        self.names.remove(LIVE_POOL);
+        self.add_pools(pools, place, problems);
+    }
+
+    pub fn add_pools(&mut self, pools: &[Pool], place: &Node, problems: &mut Problems) {
+        for pool in pools {
+            problems.note(check_name("pool", &pool.name, place));
+            let problem = |what: &str| place.find(&pool.name).problem(format!("pool `{}` {what}", pool.name));
+            if !self.define(LIVE_POOL, &pool.name) {
+                problems.push(problem("exists already").help("give it another name"));
+            }
+            if pool.via_flags && (pool.selector.is_some() || self.pools.iter().any(|other| other.via_flags)) {
+                problems.push(problem("cannot be given as flags").help("flags make one pool, with no selector"));
+            }
+            if let Some(range) = KEPT_FOR_SERVICES.iter().find(|kept| pool.ranges().any(|it| kept.contains(it))) {
+                let help = "move it, for instance into 10.60.0.0/16 or fd00:60::/32";
+                problems.push(problem(&format!("lies in {range}, where the cluster's Service range is")).help(help));
+            }
+            self.pools_given += 1;
+            self.pools.push(pool.clone());
+            self.define("pool", &pool.name);
+        }
+        self.needs.of_pools(&self.pools);
+    }
+
+    pub fn remove_pools(&mut self, names: &[String], place: &Node) -> Checked {
+        let checked = self.known("pool", names, place).and(self.known(LIVE_POOL, names, place));
+        self.pools.retain(|pool| !names.contains(&pool.name));
+        self.forget(LIVE_POOL, names);
+        checked
+    }
+
+    pub fn step(&mut self, step: &Step, place: &Node, problems: &mut Problems) {
+        step.needs(&mut self.needs);
+        if !problems.is_full()
+            && let Err(problem) = step.validate(self, place, problems)
+            && problem.unknown.clone().map_or(self.unknown_names.is_empty(), |name| self.unknown_names.insert(name))
+        {
+            self.is_open_ended = true;
+            problems.push(problem.at(place.at));
+        }
+        if self.running {
+            self.names.remove(CAME_WHILE_DOWN);
+        }
+    }
+
+    pub fn back_up(&mut self) {
+        self.backed_up = Some((self.expected.clone(), [self.pools_given, self.pools.len()]));
+    }
+
+    pub fn restore(&mut self) -> Checked {
+        let missing = || Problem::new("there is no copy of etcd").help("put `backUpEtcd` first");
+        let (nodes, pools) = self.backed_up.clone().ok_or_else(missing)?;
+        self.expected = nodes;
+        if pools != [self.pools_given, self.pools.len()] {
+            return Err(
+                Problem::new("pools have changed since etcd was copied").help("change them before `backUpEtcd`")
+            );
+        }
+        Ok(())
+    }
+
+    /// Counts what a step is about to give to nodes.
+    pub fn expand(&mut self, nodes: usize, values_each: usize) -> Checked {
+        self.expansion = self.expansion.saturating_add(nodes.saturating_mul(values_each));
+        if self.expansion > MOST_VALUES {
+            let message = format!("the steps make more than {MOST_VALUES} nodes, labels and finalizers in all");
+            return Err(Problem::new(message).help("use fewer nodes, labels or rows"));
+        }
+        Ok(())
+    }
+
+    /// How many more nodes fit, where one pool and plain nodes leave no doubt of it.
+    pub fn room_left(&self) -> Option<RangeInclusive<u128>> {
+        let is_plain = |need: &Need| matches!(need, Need::Family(_) | Need::Feature(Feature::SplitHostBits));
+        let [pool] = &self.pools[..] else { return None };
+        if self.is_open_ended || self.pools_given > 1 || !self.needs.0.iter().all(is_plain) {
+            return None;
+        }
+        let blocks = |range: Cidr| 1_u128.checked_shl((range.host_bits() - pool.host_bits_in(range.family())).into());
+        let capacity = pool.ranges().map(|range| blocks(range).unwrap_or(u128::MAX)).min()?;
+        // A terminating node may or may not have been served.
+        let (all, staying) = (self.expected.count(), self.expected.select(None).map_or(0, |names| names.len()));
+        Some(capacity.saturating_sub(all as u128)..=capacity.saturating_sub(staying as u128))
+    }
+
+    /// Notes a name for later steps to use, and tells whether it is new.
+    pub fn define(&mut self, sort: &'static str, name: &str) -> bool {
+        self.names.entry(sort).or_default().insert(name.into())
+    }
+
+    pub fn has(&self, sort: &str, name: &str) -> bool {
+        self.names.get(sort).is_some_and(|names| names.contains(name))
+    }
+
+    pub fn forget(&mut self, sort: &'static str, names: &[String]) {
+        self.names.entry(sort).or_default().retain(|name| !names.contains(name));
+    }
+
+    pub fn known<'a>(&self, sort: &str, names: impl IntoIterator<Item = &'a String>, place: &Node) -> Checked {
+        let defined = self.names.get(sort);
+        let Some(name) = names.into_iter().find(|name| defined.is_none_or(|it| !it.contains(*name))) else {
+            return Ok(());
+        };
+        Err(Problem::unknown(sort, name, defined.into_iter().flatten().map(String::as_str)).at(place.find(name).at))
+    }
+
+    pub fn select(&self, patterns: Option<&[String]>, place: &Node) -> Checked<Vec<String>> {
+        for pattern in patterns.unwrap_or_default() {
+            let alone = Some(std::slice::from_ref(pattern));
+            self.expected.select(alone).map_err(|problem| problem.at(place.find(pattern).at))?;
+        }
+        self.expected.select(patterns)
+    }
+
+    pub fn must_be_running(&self) -> Checked {
+        if self.running { Ok(()) } else { Err(Problem::new("the target is down here").help("put `startTarget` first")) }
+    }
+}
+
+pub(crate) fn check_replica_count(count: usize, place: &Node) -> Checked {
+    if (1..=MOST_REPLICAS).contains(&count) {
+        return Ok(());
+    }
+    Err(place.problem(format!("{count} replicas cannot be run")).help(format!("use 1 to {MOST_REPLICAS}")))
+}
+
+pub(crate) fn one_a_family(ranges: &[Cidr], place: &Node) -> Checked {
+    match ranges {
+        [] | [_] => Ok(()),
+        [first, second] if first.family() != second.family() => Ok(()),
+        _ => Err(place.problem("two of these ranges are of one family").help("give at most one IPv4 and one IPv6")),
+    }
+}

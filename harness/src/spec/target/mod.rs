@@ -1,0 +1,176 @@
+//! Target files: how to run an allocator, and what it can do.
+
+mod blocks;
+mod file;
+mod nodes;
+mod package;
+mod read;
+mod support;
+mod template;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+pub(crate) use blocks::{Blocks, ClaimSource, Namesake, Query};
+pub(crate) use file::{Companion, DEFAULT_PATIENCE, Feature, TargetFile};
+pub(crate) use nodes::{NodeSetting, NodeWrite};
+pub(crate) use package::{LocalImage, Package};
+pub(crate) use read::{built_in_names, manifest, read_document};
+use serde_json::{Value, json};
+pub(crate) use template::Setting;
+
+use crate::model::error::{Error, Result};
+use crate::model::pool::Pool;
+use crate::spec::yaml::{Problem, Source};
+
+/// A valid target file, with the values of its variables.
+#[derive(Clone, Debug)]
+pub(crate) struct Target {
+    pub file: TargetFile,
+    pub digest: String,
+    /// What to install before it starts.
+    pub objects: Vec<Value>,
+    pub variables: BTreeMap<String, String>,
+    /// Where relative paths start; a built-in target has no folder.
+    folder: Option<PathBuf>,
+    source: Source,
+}
+
+/// How to start one replica. A change to it takes a restart.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Launch {
+    pub command: Vec<String>,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub files: BTreeMap<String, String>,
+    /// The `nodeCommand` of a made-up node, so that a change to it takes a restart too.
+    pub node_command: Vec<String>,
+    /// For a target that runs in the cluster.
+    pub package: Option<Package>,
+}
+
+impl Target {
+    pub fn name(&self) -> &str {
+        &self.file.name
+    }
+
+    pub fn launch(&self, setting: &Setting<'_>) -> Result<Launch> {
+        let context = self.context(setting);
+        let command = self.command(&self.file.command, &context)?;
+        let (args, node_command) =
+            (self.words(&self.file.args, &context)?, self.node_launch(setting, "sample")?.command);
+        let package = self.file.runs_in_cluster().then(|| self.package(&context)).transpose()?;
+        Ok(Launch { args, node_command, package, ..self.launch_of(command, &context)? })
+    }
+
+    /// How to start the agent of one node.
+    pub fn node_launch(&self, setting: &Setting<'_>, node: &str) -> Result<Launch> {
+        let mut context = self.context(setting);
+        context["node"] = json!(node);
+        self.launch_of(self.command(&self.file.node_command, &context)?, &context)
+    }
+
+    /// A companion knows nothing of pools, since it outlasts changes to them.
+    pub fn companion_launch(&self, companion: &Companion, setting: &Setting<'_>) -> Result<Launch> {
+        let (args, env, files, node_command) = Default::default();
+        let command = self.command(&companion.command, &self.context(setting))?;
+        Ok(Launch { command, args, env, files, node_command, package: None })
+    }
+
+    fn context(&self, setting: &Setting<'_>) -> Value {
+        template::with_ports(template::context(&self.variables, setting), &self.file, setting.ports)
+    }
+
+    fn launch_of(&self, command: Vec<String>, context: &Value) -> Result<Launch> {
+        let render = |map: &BTreeMap<String, String>| {
+            let entries = map.iter().map(|(key, text)| Ok((key.clone(), template::text(text, context)?)));
+            entries.collect::<Result<_, _>>().map_err(|problem| self.blame(problem))
+        };
+        let (env, files) = (render(&self.file.env)?, render(&self.file.files)?);
+        Ok(Launch { command, args: Vec::new(), env, files, node_command: Vec::new(), package: None })
+    }
+
+    fn words(&self, templates: &[String], context: &Value) -> Result<Vec<String>> {
+        let words = templates.iter().map(|text| template::text(text, context).map_err(|problem| self.blame(problem)));
+        words.filter(|word| !word.as_ref().is_ok_and(String::is_empty)).collect()
+    }
+
+    fn command(&self, templates: &[String], context: &Value) -> Result<Vec<String>> {
+        let mut command = self.words(templates, context)?;
+        // A path from `--set` or another variable is the user's, and starts from where they stand.
+        let is_literal = templates.first() == command.first();
+        if let Some(program) = command.first_mut().filter(|program| program.contains('/') && self.file.image.is_none())
+        {
+            let base = self.folder.as_deref().filter(|_| is_literal).unwrap_or(Path::new(""));
+            *program = std::path::absolute(base.join(&*program)).unwrap_or_default().display().to_string();
+        }
+        Ok(command)
+    }
+
+    /// The image that it runs in, if any.
+    pub fn image(&self) -> Result<Option<String>> {
+        self.file.image.as_deref().map(|image| self.text(image)).transpose()
+    }
+
+    /// The object that stands for this pool, if the target takes its pools as objects.
+    pub fn pool_object(&self, pool: &Pool) -> Result<Option<Value>> {
+        let pools = std::slice::from_ref(pool);
+        self.file.pool_object.as_ref().map(|object| self.render(object, json!({}), pools)).transpose()
+    }
+
+    /// The `apiVersion` and `kind` of its pool objects.
+    pub fn pool_kind(&self) -> Option<(&str, &str)> {
+        let object = self.file.pool_object.as_ref()?;
+        object["apiVersion"].as_str().zip(object["kind"].as_str())
+    }
+
+    /// What to start a node with this name from.
+    pub fn node_template(&self, name: &str) -> Result<Value> {
+        self.file.node.as_ref().map_or(Ok(json!({})), |node| self.render(node, json!({"node": name}), &[]))
+    }
+
+    fn render(&self, object: &Value, extra: Value, pools: &[Pool]) -> Result<Value> {
+        let context = template::object_context(&self.variables, pools.first(), extra);
+        template::object(object, &context).map_err(|problem| self.blame(problem))
+    }
+
+    /// Text without the values of those variables whose names say that they are credentials.
+    pub fn redact(&self, text: &str) -> String {
+        let secrets = self.variables.iter().filter(|(name, value)| is_secret(name) && !value.is_empty());
+        secrets.fold(text.into(), |text, (name, value)| text.replace(value, &format!("[{name}]")))
+    }
+
+    fn blame(&self, problem: Problem) -> Error {
+        self.source.error([problem])
+    }
+
+    /// Fails early, and once, if the target's program is not there.
+    pub fn check_program(&self) -> Result<()> {
+        if self.file.runs_in_cluster() {
+            return self.check_package();
+        }
+        let launch = self.launch(&Setting::sample(&template::sample_pools(&self.file)))?;
+        let Some(program) =
+            launch.command.iter().chain(&launch.node_command).next().filter(|_| self.file.image.is_none())
+        else {
+            return Ok(());
+        };
+        let path = launch.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH")).unwrap_or_default();
+        let found = self.file.tools.contains(program)
+            || std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
+            || (program.contains('/') && Path::new(program).is_file());
+        if found {
+            return Ok(());
+        }
+        let message = format!("{}: the program `{program}` of target `{}` is missing", self.source.name(), self.name());
+        Err(Error::usage(message).help("build or install it, or correct its path in `command` or with --set"))
+    }
+}
+
+/// Whether a variable's name says that it holds a credential.
+pub(crate) fn is_secret(variable: &str) -> bool {
+    let name = variable.to_lowercase();
+    ["token", "secret", "password", "key"].iter().any(|ending| name.ends_with(ending))
+}

@@ -1,0 +1,121 @@
+//! What target files render, and what is said about bad ones.
+
+use rstest::rstest;
+
+use super::*;
+
+const HEAD: &str = "apiVersion: ipamcheck/v1\nkind: Target\nname: acme\nprofiles: [core]\n";
+
+fn target(rest: &str, settings: &[(&str, &str)]) -> Result<Target> {
+    let settings = settings.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
+    Target::from_source(&Source::new("acme.yaml", &format!("{HEAD}{rest}")), Some(Path::new("/etc/acme")), &settings)
+}
+
+fn pool() -> Pool {
+    serde_json::from_value(json!({"name": "main", "ipv4": "10.60.0.0/22", "hostBits": 8})).unwrap()
+}
+
+fn launch(target: &Target) -> Launch {
+    target.launch(&Setting::sample(&[pool()])).unwrap()
+}
+
+#[test]
+fn each_argument_stays_one_argument_and_empty_ones_go() {
+    let command = "command: [bin/ipam, '{{ pool.ipv4 }}/{{ pool.maskIPv4 }}', '{{ pool.ipv6 }}', '{{ replicas > 1 }}', '{{ note }}']";
+    let target = target(&format!("variables: {{note: }}\n{command}"), &[("note", "a b; $(c) {{ d }} <e>")]).unwrap();
+    assert_eq!(launch(&target).command, ["/etc/acme/bin/ipam", "10.60.0.0/22/24", "false", "a b; $(c) {{ d }} <e>"]);
+}
+
+#[test]
+fn a_config_file_keeps_its_last_newline() {
+    let target = target("command: [x]\nfiles: {a.conf: \"bits = {{ pool.hostBits }}\\n\"}", &[]).unwrap();
+    assert_eq!(launch(&target).files["a.conf"], "bits = 8\n");
+}
+
+#[test]
+fn a_pool_object_keeps_types_and_leaves_out_what_the_pool_lacks() {
+    let spec =
+        "{bits: '{{ pool.hostBits }}', v6: '{{ pool.ipv6 }}', all: '{{ pool.ranges }}', mask: '/{{ pool.maskIPv4 }}'}";
+    let object =
+        format!("poolObject: {{apiVersion: a/v1, kind: P, metadata: {{name: '{{{{ pool.name }}}}'}}, spec: {spec}}}");
+    let rendered = target(&format!("command: [x]\n{object}"), &[]).unwrap().pool_object(&pool()).unwrap().unwrap();
+    assert_eq!(rendered["spec"], json!({"bits": 8, "all": ["10.60.0.0/22"], "mask": "/24"}));
+}
+
+#[rstest]
+#[case("comand: [x]", "acme.yaml:5:1: unknown field `comand`", "did you mean `command`?")]
+#[case("command: [x, '{{ kubconfig }}']", "acme.yaml:5:14: `kubconfig` has no value", "did you mean `kubeconfig`?")]
+#[case("command: [x, '{{ pool.maskIpv4 }}']", "`pool.maskIpv4` has no value", "did you mean `pool.maskIPv4`?")]
+#[case("command: [x, '{{ port']", "the template \"{{ port\" is wrong", "MiniJinja")]
+#[case("command:\n- {{ kubeconfig }}", "acme.yaml:6:4: a key must be a word", "in quotes")]
+#[case("command: x --flag", "expected a list", "brackets")]
+#[case("command: [x]\nfeatures: [selector]", "unknown feature `selector`", "did you mean `selectors`?")]
+#[case("command: [x]\nvariables: {binary: }", "the variable `binary` has no value", "--set binary=VALUE")]
+#[case("command: [x]\nvariables: {pool: a}", "`pool` is a built-in name", "rename")]
+#[case("command: [x]\nfiles: {../a: b}", "name is a path", "plain name")]
+#[case("command: [x]\npatience: 60", "not a duration", "unit")]
+#[case("command: [x]\nobjects: [{file: crd.yaml}]", "/etc/acme/crd.yaml: cannot read it", "check the path")]
+#[case(
+    "command: [x]\nblocks: {claims: [{apiVersion: v1, kind: A, node: '{{ objet.a }}', cidrs: x}]}",
+    "acme.yaml:6:51: `objet` has no value",
+    "did you mean `object`?"
+)]
+#[case(
+    "command: [x]\nblocks: {claims: [{apiVersion: v1, kind: A, node: a, cidrs: '{{ item }}'}]}",
+    "`item` has no value",
+    "add `each`"
+)]
+#[case(
+    "command: [x]\nblocks: {claims: [{apiVersion: v1, kind: A, node: a, cidrs: '{{ object'}]}",
+    "is wrong",
+    "MiniJinja"
+)]
+#[case("command: [x]\nblocks: {claims: []}", "there are no claims", "list one")]
+#[case("command: [x]\nblocks: {object: {apiVersion: v1, kind: A, path: spec.cidrs}}", "no JSON Pointer", "/spec/cidrs")]
+#[case("command: [x]\nblocks: {preset: [{object: {kind: A}}]}", "is not whole", "metadata.name")]
+#[case(
+    "command: [x]\nnodeObjects: [{apiVersion: v1, kind: A, metadata: {name: '{{ nod }}'}}]",
+    "`nod` has no value",
+    "did you mean `node`?"
+)]
+#[case(
+    "command: [x, '{{ ports.helth }}']\nports: [health]",
+    "`ports.helth` has no value",
+    "did you mean `ports.health`?"
+)]
+#[case(
+    "command: [x]\nports: [a]\ncompanions: [{name: c, command: [y], ports: [a]}]",
+    "two ports have the same name",
+    "rename"
+)]
+#[case("nodeCommand: [x]\nfeatures: [replicas]", "agents have no replicas", "leave")]
+fn a_bad_file_gets_its_place_and_a_cure(#[case] rest: &str, #[case] message: &str, #[case] cure: &str) {
+    let complaint = target(rest, &[]).unwrap_err().to_string();
+    let (said, help) = complaint.split_once("help:").expect(&complaint);
+    assert!(said.contains(message) && help.contains(cure), "{complaint}");
+}
+
+#[test]
+fn a_misspelt_setting_is_refused() {
+    let complaint = target("command: [x]\nvariables: {binary: a}", &[("binray", "b")]).unwrap_err().to_string();
+    assert!(complaint.contains("--set binray") && complaint.contains("did you mean `binary`?"), "{complaint}");
+}
+
+#[test]
+fn each_named_port_has_its_own_number() {
+    let file = "command: [x, '{{ port }}', '{{ ports.a }}', '{{ ports.b }}']\nports: [a]\ncompanions: [{name: c, command: [y], ports: [b]}]";
+    let launch = target(file, &[]).unwrap().launch(&Setting { port: 7, ports: &[8, 9], ..Setting::sample(&[]) });
+    assert_eq!(launch.unwrap().command, ["x", "7", "8", "9"]);
+}
+
+#[test]
+fn a_copy_of_a_built_in_target_is_valid_and_short() {
+    for name in built_in_names().filter(|name| !["reference", "kube-controller-manager-multicidr"].contains(name)) {
+        let text = Target::copy_of_built_in(name).unwrap();
+        let (source, mut problems) = (Source::new(name, &text), Default::default());
+        let copy = read_document(&source.documents().unwrap()[0], &source, Some(Path::new(".")), None, &mut problems);
+        problems.check(&source).unwrap();
+        assert_eq!(copy.unwrap().name(), format!("my-{name}"));
+        assert!(text.lines().count() < 40, "{name}");
+    }
+}

@@ -1,0 +1,100 @@
+//! The way to the API server breaks, or narrows.
+//!
+//! With `IPAMCHECK_TIMES` set, these tests print how long the controller took.
+
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use crate::support::{Call, Cluster, Relay, eventually, trials, until, within};
+
+trials![
+    connections_that_die_in_silence_are_given_up,
+    a_revoked_token_is_read_again,
+    it_sends_what_flow_control_takes,
+    it_bounds_its_writes_and_sends_one_a_node,
+];
+
+fn connections_that_die_in_silence_are_given_up() {
+    let cluster = Cluster::start();
+    cluster.add_pool("main", "10.60.0.0/16");
+    (0..40).for_each(|number| cluster.add_node(&format!("before-{number}")));
+    let route = Relay::to(&cluster);
+    // The backlog leaves it many idle connections. The lease is long, so that no new term can clear them away.
+    let _replica = route.start_replica(&cluster, "--leader-elect-lease-duration=1h --leader-elect-renew-deadline=30m");
+    cluster.await_all_served_apart();
+
+    route.black_hole();
+    let began = Instant::now();
+    cluster.add_node("after");
+    // Twice the 30 s that are promised, and less than a watch of a minute takes to be missed.
+    within(Duration::from_secs(60), || cluster.waiting_nodes(), [""; 0]);
+    tell("dead connections", began);
+    cluster.assert_no_overlap();
+}
+
+fn a_revoked_token_is_read_again() {
+    let cluster = Cluster::start();
+    cluster.add_pool("main", "10.60.0.0/22");
+    let route = Relay::to(&cluster);
+    let _replica = route.start_replica(&cluster, "");
+    cluster.serve("before");
+
+    cluster.replace_token();
+    let began = Instant::now();
+    cluster.serve("after");
+    tell("a revoked token", began);
+    // The Lease, three watches, a check and a write can each be under way when the token stops working.
+    let refused = route.calls(|call| call.status == Some(401)).len();
+    assert!(refused <= 8, "it sent the revoked token {refused} times");
+}
+
+fn it_sends_what_flow_control_takes() {
+    const FLOW_CONTROL: &str = "/apis/flowcontrol.apiserver.k8s.io/v1";
+    let cluster = Cluster::with_flags("");
+    let limited =
+        json!({"nominalConcurrencyShares": 1, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}});
+    let level = json!({"metadata": {"name": "narrow"}, "spec": {"type": "Limited", "limited": limited}});
+    cluster.create(&format!("{FLOW_CONTROL}/prioritylevelconfigurations"), &level);
+    let rule = json!({
+        "subjects": [{"kind": "Group", "group": {"name": "system:serviceaccounts"}}],
+        "resourceRules": [{"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "clusterScope": true}],
+    });
+    let spec = json!({"priorityLevelConfiguration": {"name": "narrow"}, "matchingPrecedence": 500, "rules": [rule]});
+    cluster.create(&format!("{FLOW_CONTROL}/flowschemas"), &json!({"metadata": {"name": "narrow"}, "spec": spec}));
+    let schema = || cluster.get(&format!("{FLOW_CONTROL}/flowschemas/narrow"));
+    // Its one condition, Dangling, is missing until the server has taken the schema in.
+    until("the flow schema is in force", || schema()["status"]["conditions"][0]["status"] == "False");
+
+    cluster.add_pool("main", "10.60.0.0/16");
+    (0..200).for_each(|number| cluster.add_node(&format!("node-{number}")));
+    let route = Relay::to(&cluster);
+    let began = Instant::now();
+    let _replica = route.start_replica(&cluster, "");
+    let answered = |status| route.calls(|call| call.writes_node() && call.status == Some(status)).len();
+    until("it serves all, or is refused twice as often", || answered(200) == 200 || answered(429) >= 400);
+    tell(&format!("200 nodes under flow control, {} writes refused", answered(429)), began);
+    assert!((1..200).contains(&answered(429)), "{} writes were refused, and {} taken", answered(429), answered(200));
+    cluster.await_all_served_apart();
+}
+
+fn it_bounds_its_writes_and_sends_one_a_node() {
+    let cluster = Cluster::start();
+    cluster.add_pool("main", "10.60.0.0/18");
+    (0..40).for_each(|number| cluster.add_node(&format!("node-{number}")));
+    let route = Relay::to(&cluster);
+    let slow = route.hold(Call::writes_node);
+    let replica = route.start_replica(&cluster, "");
+    route.await_calls(32, Call::writes_node);
+    eventually(|| replica.metric("waiting_nodes"), Some(40.0));
+    assert_eq!(route.calls(Call::writes_node).len(), 32);
+    drop(slow);
+    cluster.await_all_served_apart();
+    assert_eq!(route.await_statuses(Call::writes_node), [200; 40]);
+}
+
+fn tell(what: &str, began: Instant) {
+    if std::env::var_os("IPAMCHECK_TIMES").is_some() {
+        eprintln!("{what}: served after {:.1?}", began.elapsed());
+    }
+}

@@ -1,0 +1,14 @@
+# Stands in for Cilium's definition, of which it has only the names.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: ciliumnodes.cilium.io}
+spec:
+  group: cilium.io
+  names: {kind: CiliumNode, plural: ciliumnodes}
+  scope: Cluster
+  versions:
+    - name: v2
+      served: true
+      storage: true
+      subresources: {status: {}}
+      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
