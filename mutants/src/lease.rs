@@ -54,6 +54,7 @@ pub async fn win(cluster: &Cluster) -> Term {
     let has_predecessor = match win {
         Win::Expired => true,
         Win::Missing { .. } if Fault::TrustsMissingLease.is_on() => false,
+        Win::Missing { was_seen: false } if Fault::TrustsUnseenLease.is_on() => false,
         Win::Missing { was_seen } => {
             // A replica may never have seen the lease, but a served node shows that somebody led, and may still.
             let was_deleted = was_seen || !api::list_all(&cluster.nodes()).await.iter().all(is_waiting);

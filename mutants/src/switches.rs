@@ -120,6 +120,8 @@ pub enum Fault {
     IgnoresFailedRenewals,
     /// Takes a missing Lease to mean that nobody leads.
     TrustsMissingLease,
+    /// Does so only if it has never seen the Lease.
+    TrustsUnseenLease,
     /// Goes on watching from its old version after an outage.
     ResumesAfterOutage,
     /// Hands out a block that holds a node's address.

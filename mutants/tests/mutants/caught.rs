@@ -96,6 +96,7 @@ mutants! {
     counts_before_it_watches:      "FAULT-14",  "deleted-between-first-lists", 9, Stalls, "2 of 3 nodes";
     ignores_failed_renewals:       "HA-05",     "renewals-refused", 11 | 12, OVERLAP, "of node rival-";
     trusts_missing_lease:          "DIS-01",    "lease-deleted", 12 | 13, OVERLAP, "of node rival-";
+    trusts_unseen_lease:           "DIS-01",    "lease-deleted-unseen", 14 | 15, OVERLAP, "of node rival-";
     resumes_after_outage:          "DIS-02",    "etcd-restored", 10, Stalls, "0 of 2 nodes";
     covers_node_addresses:         "DIS-03",    "node-address-in-pool", 3, Wrong, "2 nodes fit, but 3";
     lists_any_version:             "DIS-04",    "stale-first-list", 6 | 7, OVERLAP, "of node holder";
