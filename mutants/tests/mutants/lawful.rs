@@ -47,33 +47,26 @@ fn a_node_that_found_the_pool_full_for_a_moment_is_no_leak() -> Result<()> {
     Ok(())
 }
 
-#[test]
-fn a_replica_that_never_saw_the_deleted_lease_outwaits_its_holder() -> Result<()> {
-    let scenarios = Scenario::parse(
-        r#"
+#[rstest]
+#[case::stalled("stallWatch")]
+#[case::delayed("{delayWatch: 1s}")]
+fn a_target_that_replaces_its_watch_has_met_the_fault_on_it(#[case] fault: &str) -> Result<()> {
+    let scenarios = Scenario::parse(&format!(
+        r"
         apiVersion: ipamcheck/v1
         kind: Scenario
-        name: lease-deleted-unseen
-        pools: [{name: main, ipv4: 10.60.0.0/23, hostBits: 8}]
-        replicas: 2
+        name: news-by-list
+        pools: [{{name: main, ipv4: 10.60.0.0/23, hostBits: 8}}]
         steps:
-          - addNodes: [bystander]
-          - expect: {nodes: [bystander]}
-          - stopReplica: standby
-          - inject: {name: refusals, fault: {refuse: 500}, node: z, replica: leader}
-          - addNodes: [z]
-          - awaitFault: {name: refusals}
-          - inject: {name: stalled, fault: stallWatch, replica: leader}
-          - addNodes: [rival]
-          - awaitFault: {name: stalled}
-          - inject: {name: renewals, fault: {refuse: 500}, resource: leases, replica: leader, optional: true}
-          - deleteLease
-          - startTarget
-          - expect: {nodes: [rival, z], atLeast: 1}
-          - heal: [refusals]
-          - expect: {nodes: [bystander], is: unchanged, for: 2s}
-        "#,
-    )?;
+          - inject: {{name: cut, fault: cutWatch}}
+          - awaitFault: {{name: cut}}
+          - addNodes: {{names: [news], blocks: [10.60.0.0/24]}}
+          - inject: {{name: hindrance, fault: {fault}}}
+          - inject: {{name: gone, fault: expireWatch}}
+          - heal: [cut]
+          - awaitFault: {{name: hindrance}}
+        "
+    ))?;
     assert_all_pass(&variant("")?, scenarios.iter().collect(), 1);
     Ok(())
 }

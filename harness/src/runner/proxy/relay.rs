@@ -96,7 +96,11 @@ pub(super) async fn relay(shared: Arc<Shared>, replica: usize, request: Request<
 impl Exchange {
     /// Counts a hit on the first armed fault of the wanted sort that is about this request.
     pub fn hit(&self, wanted: impl Fn(Fault) -> bool) -> Option<(usize, Fault)> {
-        self.shared.hit(Some(self.id), |rule: &Rule| wanted(rule.fault) && rule.matches(self.replica, &self.call))
+        self.hit_rule(|rule| wanted(rule.fault))
+    }
+
+    pub fn hit_rule(&self, wanted: impl Fn(&Rule) -> bool) -> Option<(usize, Fault)> {
+        self.shared.hit(Some(self.id), |rule: &Rule| wanted(rule) && rule.matches(self.replica, &self.call))
     }
 
     /// Notes something of the process that sent the request, unless it has been replaced since.

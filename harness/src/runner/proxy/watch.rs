@@ -22,8 +22,8 @@ const SHORT_WATCH_SECONDS: &str = "4";
 
 pub(super) async fn open(exchange: Exchange, mut request: Request<Bytes>) -> Reply {
     let earlier_faults = exchange.shared.state.borrow().fault_count();
-    let was_expired = exchange.shared.state.borrow().reading(exchange.replica, exchange.call.topic()).is_expired;
-    let is_expired = (was_expired && exchange.call.resumes())
+    let before = exchange.shared.state.borrow().reading(exchange.replica, exchange.call.topic());
+    let is_expired = (before.is_expired && exchange.call.resumes())
         || (!exchange.call.streams_list && exchange.hit(|fault| fault == Fault::ExpireWatch).is_some());
     exchange.reading(|reading| reading.is_expired = is_expired);
     if is_expired {
@@ -31,6 +31,10 @@ pub(super) async fn open(exchange: Exchange, mut request: Request<Bytes>) -> Rep
     }
     if exchange.hit(|fault| fault == Fault::ShortWatches).is_some() {
         set_query(&mut request, &[("timeoutSeconds", SHORT_WATCH_SECONDS)]);
+    }
+    if before.has_watched {
+        // A target that gave up its watch may have listed the news, and then no event is left to hold back.
+        exchange.hit_rule(|rule| hinders_events(rule.fault) && rule.times.is_none());
     }
     request.headers_mut().remove(ACCEPT_ENCODING);
     let (head, body) = exchange.shared.upstream.send(request).await?.into_parts();
@@ -43,6 +47,10 @@ pub(super) async fn open(exchange: Exchange, mut request: Request<Bytes>) -> Rep
     let frames =
         futures::stream::unfold(watch, |mut watch| async { Some((watch.next().await?.map(Frame::data), watch)) });
     Ok(Response::from_parts(head, StreamBody::new(frames).boxed_unsync()))
+}
+
+fn hinders_events(fault: Fault) -> bool {
+    matches!(fault, Fault::DelayWatch(_) | Fault::StallWatch)
 }
 
 struct Piece {
@@ -59,8 +67,7 @@ pub(super) struct Hindrance {
 
 impl Hindrance {
     pub fn of(exchange: &Exchange) -> Self {
-        let fault = exchange.hit(|fault| matches!(fault, Fault::DelayWatch(_) | Fault::StallWatch));
-        Self { fault, since: Instant::now() }
+        Self { fault: exchange.hit(hinders_events), since: Instant::now() }
     }
 
     fn none() -> Self {
