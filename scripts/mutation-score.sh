@@ -30,8 +30,8 @@ build() {
 judge() {
     [[ ! -f $1/verdict ]] || return 0
     local status=0 failed
-    "$IPAMCHECK" run --strict --fail-fast --target "$1/target.yaml" --set "binary=$1/controller" --out "$1/run" \
-        >"$1/run.log" 2>&1 || status=$?
+    "$IPAMCHECK" run --strict --fail-fast --jobs 4 --target "$1/target.yaml" --set "binary=$1/controller" \
+        --out "$1/run" >"$1/run.log" 2>&1 || status=$?
     case $status in
         0) echo survived ;;
         1) failed=$(jq --raw-output 'first(.scenarios[] | select(.verdict == "failed").name)' "$1/run/report.json") &&

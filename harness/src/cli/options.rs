@@ -140,5 +140,5 @@ impl ClusterOptions {
 
 /// Scenarios mostly wait, so more of them than cores run well. Each has a control plane of about 300 MiB.
 pub(super) fn default_jobs() -> usize {
-    std::thread::available_parallelism().map_or(2, |cores| cores.get() * 2).min(8)
+    std::thread::available_parallelism().map_or(2, |cores| cores.get() * 4).min(8)
 }
