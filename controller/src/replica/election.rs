@@ -104,6 +104,11 @@ impl Election {
         self.problem.as_ref()
     }
 
+    /// Whether an answer that took this long came close to being given up on.
+    pub(super) fn is_slow(&self, round_trip: Duration) -> bool {
+        round_trip > self.timeout() / 2
+    }
+
     /// Suspends the term until the Lease has been read again, and is still ours.
     pub(super) fn doubt(&mut self) {
         (self.is_confirmed, self.is_asking_in_good_faith, self.is_fresh) = (false, false, false);
@@ -222,8 +227,12 @@ impl Election {
 
     fn send(&mut self, call: Call, tick: &mut Tick) {
         self.is_busy = true;
-        // A dead connection must leave time for another try, and nothing is written while a doubt awaits the answer.
-        tick.outputs.push(Output::Send { call, timeout: REPLY_TIMEOUT.min(self.settings.renew_deadline / 2) });
+        tick.outputs.push(Output::Send { call, timeout: self.timeout() });
+    }
+
+    /// A dead connection must leave time for another try, and nothing is written while a doubt awaits the answer.
+    fn timeout(&self) -> Duration {
+        REPLY_TIMEOUT.min(self.settings.renew_deadline / 2)
     }
 
     fn step_down(&mut self, why: &str) {

@@ -76,6 +76,10 @@ impl Replica {
             Err(error) if !is_harmless && !error.is_refusal() => self.doubt(),
             _ => {}
         }
+        let is_for_lease = matches!(call, Call::GetLease | Call::PutLease { .. });
+        if is_for_lease && self.election.as_ref().is_some_and(|election| election.is_slow(tick.now - sent)) {
+            self.node_writer.make_way(sent, &self.metrics, tick.now);
+        }
         let (allocator, health) = (&mut self.allocator, &mut self.write_health);
         match (call, &mut self.election) {
             (Call::GetLease, Some(election)) => election.read(result, tick),

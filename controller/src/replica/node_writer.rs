@@ -53,6 +53,15 @@ impl NodeWriter {
         tick.send(Call::PatchNode { attempt, ipv6_first });
     }
 
+    /// Renewals queue behind these writes, and a lost Lease costs a fence on every waiting node, which is more of them.
+    pub(super) fn make_way(&mut self, renewal_sent: Instant, metrics: &Metrics, now: Instant) {
+        if !self.is_idle() {
+            self.window.turn_away(renewal_sent, now, now);
+            metrics.set_write_window(self.window.size());
+            info!(window = self.window.size(), "the lease is slow to answer, so fewer nodes are written at once");
+        }
+    }
+
     /// Returns whether nodes must be listed again.
     pub(super) fn conclude(
         &mut self,

@@ -1,4 +1,4 @@
-//! How many writes may be under way: halved when the API server turns one away, and slowly raised while it does not.
+//! How many writes may be under way: halved when the API server is overloaded, and slowly raised while it is not.
 
 use std::time::{Duration, Instant};
 

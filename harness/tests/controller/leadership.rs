@@ -20,6 +20,7 @@ trials![
     a_released_copy_that_is_created_anew_gives_no_second_writer,
     without_election_a_restarted_copy_fences_its_late_writes,
     a_first_install_and_clean_hand_overs_wait_for_no_lease,
+    writes_make_way_for_a_slow_lease,
 ];
 
 /// A leader that hears nothing goes on for long enough that a second replica can start meanwhile.
@@ -93,6 +94,20 @@ fn without_election_a_restarted_copy_fences_its_late_writes() {
     drop(late);
     assert_late_writes_failed(&cluster, &old_route);
     drop(own);
+    cluster.await_all_served_apart();
+}
+
+fn writes_make_way_for_a_slow_lease() {
+    let cluster = cluster_with_pool();
+    let route = Relay::to(&cluster);
+    let replica = route.start_replica(&cluster, "--leader-elect-renew-deadline=4s --leader-elect-retry-period=250ms");
+    let late = route.hold(assigns_late);
+    cluster.add_node("late");
+    route.await_calls(1, assigns_late);
+    let unanswered = deafen(&route);
+    until("it makes way", || replica.log().contains("fewer nodes are written at once"));
+    assert!(replica.metric("write_window").is_some_and(|size| size <= 16.0));
+    drop((late, unanswered));
     cluster.await_all_served_apart();
 }
 
