@@ -157,6 +157,9 @@ profiles:
         text: The target copes with what a healthy API server does now and then, such as ending a watch, a bookmark or a short page.
       - id: FAULT-14
         text: A node that goes while the target starts, or while its watch is down, gives its block back.
+      - id: FAULT-15
+        level: should
+        text: A node to which no write succeeds holds up no other.
 
   - name: ha
     title: Two replicas
@@ -184,6 +187,8 @@ profiles:
         text: A block that holds a node's own address is not handed out.
       - id: DIS-04
         text: The target does not serve from a first list that an API server has answered from a stale cache.
+      - id: DIS-05
+        text: A failed write is not tried again once another party has given its block to another node.
 
   - name: cluster-cidr
     title: The ClusterCIDR API of KEP-2593
@@ -282,6 +287,37 @@ profiles:
       - id: SVC-02
         level: should
         text: The range of a deleted ServiceCIDR is handed out once the object is gone, and no sooner.
+
+  - name: operations
+    title: What this project's controller promises its operators
+    notes: >-
+      These hold a target to the manual of `clustercidr-controller`, with its names for annotations, Events and metrics. The
+      profile is for that controller, its builds and its forks. No other allocator is expected to claim it.
+    requirements:
+      - id: OPS-01
+        text: A pool's status and gauges tell its capacity, its use, the nodes that depend on it, and why it does not serve.
+      - id: OPS-02
+        text: Annotations close a pool and reserve ranges. One that cannot be read closes its pool.
+      - id: OPS-03
+        text: A node gets the lowest block of the smallest gap, and a freed block rests while another will do.
+      - id: OPS-04
+        text: The order of a node's two blocks is that of the flags, the other nodes or the Service ranges.
+      - id: OPS-05
+        text: A node waits for its cloud provider's labels if they could change its pool, and only then.
+      - id: OPS-06
+        text: Each trouble of a node or a pool is logged, counted and raised as an Event that names its cause.
+      - id: OPS-07
+        text: A replica that cannot serve says why at `/readyz`, in a gauge, in its log and on each waiting node.
+      - id: OPS-08
+        text: A pool stops while another allocator serves from its range, and serves again once that has fallen silent.
+      - id: OPS-09
+        text: A leader that stops hands the Lease over, and says whether any of its writes may still land.
+      - id: OPS-10
+        text: A node or a pool that cannot be written keeps no other from being served for long.
+      - id: OPS-11
+        text: The pool from the flags is made again when deleted, and is deleted when the flags are gone.
+      - id: OPS-12
+        text: While writes get 429, they go one at a time, and no faster than the API server asks.
 
   - name: control-plane
     title: KEP-1880 in the control plane

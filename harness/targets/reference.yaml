@@ -3,7 +3,7 @@ kind: Target
 name: reference
 description: This project's ClusterCIDR controller, under the service account and RBAC rules of its Helm chart.
 testedWith: this release
-profiles: [core, dual-stack, reconfigure, faults, ha, disasters, cluster-cidr, order, flags, service-cidr, kind]
+profiles: [core, dual-stack, reconfigure, faults, ha, disasters, cluster-cidr, order, flags, service-cidr, operations, kind]
 families: [ipv4, ipv6]
 features: [multiplePools, selectors, splitHostBits, serviceRanges, serviceCIDRs, flagPool, replicas]
 

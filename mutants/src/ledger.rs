@@ -77,6 +77,12 @@ impl Ledger {
         self.leaked.extend(blocks);
     }
 
+    /// Whether another node has some of the addresses that this one has claimed.
+    pub fn is_contested(&self, uid: &str, blocks: &[IpNet]) -> bool {
+        let mut others = self.claims.iter().filter(|(holder, _)| *holder != uid).flat_map(|(_, claim)| &claim.blocks);
+        others.any(|&other| blocks.iter().any(|&block| overlap(block, other)))
+    }
+
     pub fn is_in_use(&self, pool: &Pool) -> bool {
         let counts = |claim: &&Claim| claim.pool.is_some() || !Fault::ReleasesPoolsOfAdoptedNodes.is_on();
         let mut blocks = self.claims.values().filter(counts).flat_map(|claim| &claim.blocks);

@@ -122,6 +122,16 @@ pub enum Fault {
     TrustsMissingLease,
     /// Does so only if it has never seen the Lease.
     TrustsUnseenLease,
+    /// Goes on leading when it finds that the Lease has passed to another.
+    RenewsAnothersLease,
+    /// Tries a failed write again, though another node has been given its block since.
+    RetriesTakenBlocks,
+    /// The same, though its pool has been deleted since.
+    RetriesFromDeletedPools,
+    /// The same, though a ServiceCIDR has come over its block since.
+    RetriesIntoServiceCidrs,
+    /// Serves nobody once a node's write has failed three times.
+    JamsOnFailingNode,
     /// Goes on watching from its old version after an outage.
     ResumesAfterOutage,
     /// Hands out a block that holds a node's address.

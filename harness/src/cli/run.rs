@@ -217,12 +217,12 @@ impl Run {
         let why_skip = || stopped.load(Relaxed).then_some(AFTER_A_FAILURE);
         let jobs = if config.pauses.any() { 1 } else { self.jobs.map_or_else(default_jobs, usize::from) };
         if self.repeat == 1 {
-            return run_suite(config, scenarios, jobs, &listener, &why_skip).await;
+            return run_suite(config, scenarios, jobs, self.fail_fast, &listener, &why_skip).await;
         }
         let (mut tries, mut error) = (vec![Vec::new(); scenarios.len()], None);
         for round in 1..=self.repeat {
             let outcomes;
-            (outcomes, error) = run_suite(config, scenarios, jobs, &listener, &why_skip).await;
+            (outcomes, error) = run_suite(config, scenarios, jobs, self.fail_fast, &listener, &why_skip).await;
             for (tries, mut outcome) in tries.iter_mut().zip(outcomes) {
                 error = error.or(Tries::set_aside(&mut outcome, round).err());
                 tries.push(outcome);

@@ -143,7 +143,18 @@ pub(crate) async fn merge_status(objects: &Objects, name: &str, status: &Value) 
 }
 
 pub(crate) async fn merge(objects: &Objects, name: &str, patch: &Value) -> kube::Result<DynamicObject> {
-    objects.patch(name, &PatchParams::default().validation_strict(), &Patch::Merge(patch)).await
+    merge_as(None, objects, name, patch).await
+}
+
+/// `manager` is the writer's name in `managedFields`.
+pub(crate) async fn merge_as(
+    manager: Option<String>,
+    objects: &Objects,
+    name: &str,
+    patch: &Value,
+) -> kube::Result<DynamicObject> {
+    let parameters = PatchParams { field_manager: manager, ..PatchParams::default() };
+    objects.patch(name, &parameters.validation_strict(), &Patch::Merge(patch)).await
 }
 
 /// Asks for an object's deletion, and tells whether it lingers. One that is gone already is no error.

@@ -161,7 +161,7 @@ fn replace(list: &mut Value, is_old: impl Fn(&Value) -> bool, new: Option<Value>
     *list = items(list).filter(|item| !is_old(item)).cloned().chain(new).collect();
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
+pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 

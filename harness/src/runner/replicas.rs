@@ -121,6 +121,15 @@ impl Replicas {
         self.all.iter().map(|replica| replica.log.clone()).chain(self.side.logs())
     }
 
+    pub(super) fn log(&self, number: usize) -> &Path {
+        &self.all[number].log
+    }
+
+    /// What its templates know as `port`.
+    pub(super) fn port(&self, number: usize) -> u16 {
+        self.all[number].ports[0].number()
+    }
+
     /// The replicas that have a process.
     pub fn running(&self) -> Vec<usize> {
         self.those(|status| status.process.is_some())

@@ -1,6 +1,8 @@
 //! Runs many scenarios, some at a time, and tells a listener how it goes.
 
+use std::cmp::Reverse;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use futures::{StreamExt, stream};
 
@@ -22,6 +24,7 @@ pub(crate) async fn run_suite(
     config: &Arc<RunConfig>,
     scenarios: &[Scenario],
     jobs: usize,
+    may_stop_early: bool,
     listener: Listener<'_>,
     why_skip: &(dyn Fn() -> Option<&'static str> + Sync),
 ) -> (Vec<Outcome>, Option<Error>) {
@@ -47,7 +50,35 @@ pub(crate) async fn run_suite(
         }
         not_run("not run: the environment broke")
     };
-    let mut outcomes: Vec<_> = stream::iter(0..scenarios.len()).map(run_one).buffer_unordered(jobs).collect().await;
+    let order = if may_stop_early { Vec::from_iter(0..scenarios.len()) } else { quickest_order(scenarios, jobs) };
+    let mut outcomes: Vec<_> = stream::iter(order).map(run_one).buffer_unordered(jobs).collect().await;
     outcomes.sort_by_key(|(index, _)| *index);
     (outcomes.into_iter().map(|(_, outcome)| outcome).collect(), fatal.into_inner())
+}
+
+/// Long waits go early, so that none is left to run alone at the end. The first scenarios keep their places, since they
+/// are the plain ones that soon show a target which serves nobody.
+fn quickest_order(scenarios: &[Scenario], jobs: usize) -> Vec<usize> {
+    let idle_time = |index: usize| {
+        scenarios[index].steps.iter().fold(Duration::ZERO, |sum, written| sum.saturating_add(written.step.idle_time()))
+    };
+    let mut order = Vec::from_iter(0..scenarios.len());
+    if let Some(rest) = order.get_mut(jobs..).filter(|_| jobs > 1) {
+        rest.sort_by_cached_key(|&index| Reverse(idle_time(index)));
+    }
+    order
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_waits_start_right_after_the_first_scenarios() {
+        let names = ["new-node/ipv4", "new-node/ipv6", "burst/ipv4", "backs-off", "lease-deleted"];
+        let scenarios = names.map(|name| Scenario::built_in(name).unwrap().remove(0));
+        assert_eq!(quickest_order(&scenarios, 2), [0, 1, 4, 3, 2]);
+        assert_eq!(quickest_order(&scenarios, 1), [0, 1, 2, 3, 4]);
+        assert_eq!(quickest_order(&scenarios, 9), [0, 1, 2, 3, 4]);
+    }
 }

@@ -20,7 +20,7 @@ const SLOW_START: Duration = Duration::from_millis(600);
 
 pub struct Tracked {
     pub node: Node,
-    /// The blocks that were chosen for it. Every attempt writes the same, since a failed one may have landed.
+    /// The blocks that were chosen for it. They are kept across attempts, since a failed one may have landed.
     pub plan: Option<Claim>,
     /// When to try to serve it, if at all.
     pub due: Option<Instant>,

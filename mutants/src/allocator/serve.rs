@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use super::Allocator;
 use super::nodes::Tracked;
 use crate::api::{self, GROUP, RETRY_PAUSE};
-use crate::cidr::is_ipv4;
+use crate::cidr::{is_ipv4, overlap};
 use crate::ledger::Claim;
 use crate::node::Node;
 use crate::pool;
@@ -21,6 +21,9 @@ const SLOW_RETRY_PAUSE: Duration = Duration::from_secs(2);
 
 impl Allocator {
     pub(super) async fn serve_nodes(&mut self) {
+        if Fault::JamsOnFailingNode.is_on() && self.nodes.values().any(|tracked| tracked.failures == 3) {
+            return self.nodes.values_mut().for_each(|tracked| tracked.due = None);
+        }
         let is_due = |tracked: &&Tracked| tracked.due.is_some_and(|due| due <= Instant::now());
         let names: Vec<_> = self.nodes.values().filter(is_due).map(|tracked| tracked.node.name.clone()).collect();
         for name in names {
@@ -37,6 +40,12 @@ impl Allocator {
     }
 
     async fn serve(&mut self, tracked: &mut Tracked) {
+        if tracked.failures > 0
+            && tracked.plan.as_ref().is_some_and(|plan| self.is_outdated(&tracked.node, plan))
+            && let Err(error) = self.drop_plan(tracked).await
+        {
+            return self.put_off(tracked, &error);
+        }
         if tracked.plan.is_none() {
             let recalled =
                 self.memory.recalled.get(&tracked.node.name).filter(|_| Fault::GivesRememberedBlocks.is_on());
@@ -72,6 +81,27 @@ impl Allocator {
                 self.put_off(tracked, &error);
             }
         }
+    }
+
+    fn is_outdated(&self, node: &Node, Claim { blocks, pool }: &Claim) -> bool {
+        // A former leader would otherwise race the news of its successor's blocks, and be caught only at times.
+        let minds_others = !Fault::RetriesTakenBlocks.is_on() && !Fault::OutstaysItsLease.is_on();
+        let has_pool = pool::ranked(self.pools.values(), node).iter().any(|it| Some(&it.name) == pool.as_ref());
+        let covers_services = self.service_ranges().iter().any(|&range| blocks.iter().any(|&it| overlap(it, range)));
+        (minds_others && self.ledger.is_contested(&node.key(), blocks))
+            || (!has_pool && !Fault::RetriesFromDeletedPools.is_on())
+            || (covers_services && !Fault::RetriesIntoServiceCidrs.is_on())
+    }
+
+    /// An earlier write may yet land, until the node's version has moved.
+    async fn drop_plan(&mut self, Tracked { node, plan, failures, .. }: &mut Tracked) -> kube::Result<()> {
+        let note = json!({format!("{GROUP}/failed-writes"): failures.to_string()});
+        let patch = json!({"metadata": {"resourceVersion": node.version, "annotations": note}});
+        node.version =
+            api::merge(&self.cluster.nodes(), &node.name, patch).await?.resource_version().unwrap_or_default();
+        self.ledger.free(&node.key());
+        *plan = None;
+        Ok(())
     }
 
     pub(super) fn choose(&mut self, node: &Node) -> Option<Claim> {

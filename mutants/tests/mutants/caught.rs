@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::process::Command;
+use std::time::Duration;
 
+use ipamcheck::{Scenario, Verdict};
 use rstest::rstest;
 use serde_yaml::Value;
 
@@ -97,6 +99,11 @@ mutants! {
     ignores_failed_renewals:       "HA-05",     "renewals-refused", 11 | 12, OVERLAP, "of node rival-";
     trusts_missing_lease:          "DIS-01",    "lease-deleted", 12 | 13, OVERLAP, "of node rival-";
     trusts_unseen_lease:           "DIS-01",    "lease-deleted-unseen", 14 | 15, OVERLAP, "of node rival-";
+    renews_anothers_lease:         "DIS-01",    "lease-changes-hands", 15 | 16 | 17, OVERLAP, "of node rival-";
+    retries_taken_blocks:          "DIS-05",    "block-taken-during-retries", 8 | 9, OVERLAP, "of node squatter";
+    retries_from_deleted_pools:    "FIN-04",    "pool-deleted-during-retries", 8 | 9, Wrong, "should have stayed unserved";
+    retries_into_service_cidrs:    "SVC-01",    "service-cidr-added-during-retries", 8 | 9, IN_SERVICE_RANGE, "the Service range";
+    jams_on_failing_node:          "FAULT-15",  "one-node-cannot-be-written", 5, Stalls, "0 of 2 nodes";
     resumes_after_outage:          "DIS-02",    "etcd-restored", 10, Stalls, "0 of 2 nodes";
     covers_node_addresses:         "DIS-03",    "node-address-in-pool", 3, Wrong, "2 nodes fit, but 3";
     lists_any_version:             "DIS-04",    "stale-first-list", 6 | 7, OVERLAP, "of node holder";
@@ -225,13 +232,24 @@ fn every_must_has_a_mutant_that_fails_a_mandatory_scenario() {
     assert!(uncovered.is_empty(), "no mutant is caught for {uncovered:?}");
 }
 
-/// The invariants, and the MUSTs of every profile but those that judge the cluster or need real nodes.
+/// These ask for what the plain allocator lacks, so it is the mutant of them all.
+#[test]
+fn the_plain_allocator_fails_every_scenario_of_operations() {
+    let harness = target("mutant", "operations").patience(Duration::from_secs(2)).build().unwrap();
+    let scenarios = Scenario::suite().iter().filter(|it| it.profile() == Some("operations")).collect();
+    for outcome in in_parallel(scenarios, 4, |scenario| harness.run(scenario).unwrap()) {
+        assert_eq!(outcome.verdict, Verdict::Failed, "{outcome}");
+    }
+}
+
+/// The invariants, and the MUSTs of every profile but `operations` and those that judge the cluster or need real nodes.
 fn musts_of_allocators() -> BTreeSet<String> {
     let catalogue: Value =
         serde_yaml::from_str(include_str!("../../../harness/requirements.yaml")).expect("it is YAML");
     let items = |list: &Value| list.as_sequence().expect("it is a list").clone();
-    let profiles =
-        items(&catalogue["profiles"]).into_iter().filter(|it| it["judges"] != "cluster" && it["name"] != "kind");
+    let profiles = items(&catalogue["profiles"])
+        .into_iter()
+        .filter(|it| it["judges"] != "cluster" && it["name"] != "kind" && it["name"] != "operations");
     let requirements = profiles.flat_map(|it| items(&it["requirements"])).chain(items(&catalogue["invariants"]));
     requirements.filter(|it| it["level"] != "should").filter_map(|it| it["id"].as_str().map(Into::into)).collect()
 }

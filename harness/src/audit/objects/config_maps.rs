@@ -3,9 +3,10 @@
 use serde_json::Value;
 
 use super::flags::Flags;
-use super::values::{Gathered, items, mask, members, range, text};
+use super::values::{Gathered, mask, members, range, text};
 use crate::audit::inventory::{Allocator, Authority, CiliumMode, Consumer, Plugin, Pool, Range, Statement};
 use crate::model::cidr::Family;
+use crate::model::settings::items;
 
 /// No other is requested from a cluster, or looked at in a file.
 pub(in crate::audit) const NAMES: [&str; 9] = [

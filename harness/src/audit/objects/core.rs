@@ -4,9 +4,10 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::values::{Gathered, Text, Texts, address, items, part, range, word};
+use super::values::{Gathered, Text, Texts, address, part, range, word};
 use super::{Metadata, Object, programs};
 use crate::audit::inventory::{Body, Node, Pod, Store};
+use crate::model::settings::items;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

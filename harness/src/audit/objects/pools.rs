@@ -3,11 +3,12 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::values::{Gathered, address, described, items, mask, members, range, text};
+use super::values::{Gathered, address, described, mask, members, range, text};
 use crate::audit::inventory::{Allocator, Authority, CiliumMode, Plugin, Pool, Range, Ranges, Statement};
 use crate::model::cidr::Family;
 use crate::model::pool;
 use crate::model::selector::Term;
+use crate::model::settings::items;
 
 const CLOSED: &str = "networking.x-k8s.io/cluster-cidr-closed";
 const RESERVED: &str = "networking.x-k8s.io/cluster-cidr-reserved";

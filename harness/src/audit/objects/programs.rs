@@ -4,9 +4,10 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::flags::Flags;
-use super::values::{Gathered, Texts, items, part, text};
+use super::values::{Gathered, Texts, part, text};
 use crate::audit::inventory::{Authority, Consumer, Node, Plugin};
 use crate::model::cidr::Family;
+use crate::model::settings::items;
 
 /// How the names of a plug-in's pods start.
 const PLUGIN_PODS: [(&str, Plugin); 13] = [

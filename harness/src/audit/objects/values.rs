@@ -48,10 +48,6 @@ pub(super) fn text(value: &Value) -> String {
     Text::deserialize(value).unwrap_or_default().0
 }
 
-pub(super) fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
-}
-
 /// The text of a string without escapes, as kinds and versions are.
 pub(in crate::audit) fn word(raw: Option<&RawValue>) -> &str {
     raw.and_then(|raw| raw.get().strip_prefix('"')?.strip_suffix('"')).unwrap_or_default()

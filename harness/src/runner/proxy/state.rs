@@ -16,6 +16,7 @@ pub(crate) struct Rule {
     pub fault: Fault,
     pub resource: String,
     pub node: Option<String>,
+    pub object: Option<String>,
     pub replica: Option<usize>,
     /// With none, all that the fault is for.
     pub verbs: Vec<Verb>,
@@ -30,12 +31,13 @@ pub(crate) struct Rule {
 impl Rule {
     /// For all that any replica does with nodes.
     pub fn new(name: &str, fault: Fault) -> Self {
-        let (node, replica, verbs, after, times, optional, version) = Default::default();
+        let (node, object, replica, verbs, after, times, optional, version) = Default::default();
         Self {
             name: name.into(),
             fault,
             resource: "nodes".into(),
             node,
+            object,
             replica,
             verbs,
             after,
@@ -56,7 +58,11 @@ impl Rule {
         let resource = Some(self.resource.clone()).filter(|it| it != "nodes");
         let (node, replica) =
             (self.node.as_ref().map(|it| format!("node {it}")), self.replica.map(|it| format!("replica {it}")));
-        [verbs, resource, node, replica].into_iter().flatten().fold(fault, |text, part| format!("{text}, for {part}"))
+        let object = self.object.as_ref().map(|it| format!("object {it}"));
+        [verbs, resource, node, object, replica]
+            .into_iter()
+            .flatten()
+            .fold(fault, |text, part| format!("{text}, for {part}"))
     }
 
     pub(super) fn covers(&self, replica: usize) -> bool {
@@ -66,11 +72,13 @@ impl Rule {
     pub(super) fn matches(&self, replica: usize, call: &Call) -> bool {
         // A write that only labels the node must not use up a fault that is meant for its block.
         let is_for_node = self.node.as_ref().is_none_or(|node| call.gives_block_to(node));
+        let is_for_object = self.object.is_none() || self.object == call.name;
         let has_verb = match &self.verbs[..] {
             [] => call.verb.writes() || !self.fault.acts_on_writes(),
             verbs => verbs.contains(&call.verb) || (call.streams_list && verbs.contains(&Verb::List)),
         };
-        let is_about_it = [call.resource(), call.topic()].contains(&&*self.resource) && has_verb && is_for_node;
+        let is_about_it =
+            [call.resource(), call.topic()].contains(&&*self.resource) && has_verb && is_for_node && is_for_object;
         self.covers(replica) && (is_about_it || self.fault == Fault::Partition)
     }
 }

@@ -1,5 +1,7 @@
 //! Whether an expectation was unmet because no allocator could have met it. In any doubt, the target is at fault.
 
+use super::Step;
+use super::objects::ObjectStep;
 use super::room::neglect;
 use crate::model::cidr::Cidr;
 use crate::runner::observer::View;
@@ -36,7 +38,9 @@ pub(super) fn blame_for_serving(run: &ScenarioRun, served: &[String], others: &[
         };
         // A block that looks free may have been due to a node that waits, or be on its way to one.
         let has_rival = view.nodes.keys().any(|name| view.blocks(name).is_empty() && !others.contains(name));
-        let is_sure = !has_rival && !run.proxy.read(|state| state.is_faulty());
+        // A patch may have told the target to hold back, in a way that only the target knows.
+        let has_patch = run.scenario.steps.iter().any(|it| matches!(it.step, Step::Objects(ObjectStep::Patch(_))));
+        let is_sure = !has_rival && !has_patch && !run.proxy.read(|state| state.is_faulty());
         match served.iter().map(had_room).collect::<Option<Vec<_>>>().as_deref() {
             Some([pool, ..]) if is_sure => {
                 Err(Stop::Mistake(format!("node {} was to stay unserved, but pool {pool} had room for it", served[0])))

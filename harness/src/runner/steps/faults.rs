@@ -36,6 +36,8 @@ pub(crate) struct Injection {
     pub resource: Option<String>,
     /// Only writes that give this node a block.
     pub node: Option<String>,
+    /// Only writes to the object of this name, whatever they change.
+    pub object: Option<String>,
     /// Default: all replicas.
     pub replica: Option<ReplicaRef>,
     /// Default: until healed, but once for `expireWatch`.
@@ -98,9 +100,12 @@ fn check_injection(paper: &mut Validator, injection: &Injection, place: &Node) -
     if injection.node.is_some() && !fault.acts_on_writes() {
         return Err(Problem::new("only faults of writes can be kept to one node").help("remove `node`"));
     }
-    let refuses_reads = matches!(fault, Fault::Refuse(_)) && injection.node.is_none();
+    if injection.object.is_some() && !fault.acts_on_writes() {
+        return Err(Problem::new("only faults of writes can be kept to one object").help("remove `object`"));
+    }
+    let refuses_reads = matches!(fault, Fault::Refuse(_)) && injection.node.is_none() && injection.object.is_none();
     if injection.verbs.iter().any(|verb| !(refuses_reads || verb.writes() && fault.acts_on_writes())) {
-        let help = "faults of writes take verbs that write, and `refuse` without `node` takes any";
+        let help = "faults of writes take verbs that write, and `refuse` without `node` or `object` takes any";
         return Err(Problem::new("this fault cannot act on those verbs").help(help));
     }
     if *fault == Fault::StaleLists && injection.resource.as_deref().is_some_and(|it| it != "nodes") {
@@ -113,7 +118,7 @@ fn check_injection(paper: &mut Validator, injection: &Injection, place: &Node) -
 }
 
 async fn inject(run: &ScenarioRun, injection: &Injection) -> Played {
-    let Injection { name, fault, resource, node, replica, times, verbs, after, optional } = injection.clone();
+    let Injection { name, fault, resource, node, object, replica, times, verbs, after, optional } = injection.clone();
     let resource = match resource.as_deref() {
         Some("pools") => run.pool_state.resource().unwrap_or_default(),
         Some("blocks") => run.observer.block_objects().next().map_or("nodes".into(), api::resource_of),
@@ -129,7 +134,7 @@ async fn inject(run: &ScenarioRun, injection: &Injection) -> Played {
         let list = run.prepared.discovery.nodes().list_metadata(&ListParams::default().limit(1)).await;
         version = list.api("list the nodes")?.metadata.resource_version.unwrap_or_default();
     }
-    run.proxy.inject(Rule { name, fault, resource, node, replica, verbs, after, times, optional, version });
+    run.proxy.inject(Rule { name, fault, resource, node, object, replica, verbs, after, times, optional, version });
     Ok(())
 }
 

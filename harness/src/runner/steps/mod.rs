@@ -14,11 +14,14 @@ mod nodes;
 mod objects;
 pub(super) mod pools;
 mod real_nodes;
+mod reporting;
 mod room;
 mod service_cidrs;
 mod services;
 mod syntax;
 mod usual_nodes;
+
+use std::time::Duration;
 
 pub(super) use background::Background;
 pub(crate) use lifecycle::{LifecycleStep, StartTarget};
@@ -29,6 +32,8 @@ use self::expect::ExpectStep;
 use super::{Played, ScenarioRun};
 use crate::spec::scenario::{Checked, Needs, Validator};
 use crate::spec::yaml::{Node, Problems};
+
+const USUAL_LEASE: Duration = Duration::from_secs(5);
 
 /// An enum of related steps. Its `Deserialize` is their syntax, and nothing here has a default.
 pub(crate) trait StepFamily {
@@ -53,6 +58,7 @@ syntax::families! {
     Services(services::ServiceStep),
     RealNodes(real_nodes::RealNodeStep),
     Objects(objects::ObjectStep),
+    Reporting(reporting::ReportingStep),
 }
 
 impl Step {
@@ -61,6 +67,16 @@ impl Step {
         steps
             .find_map(|step| if let Self::Lifecycle(step) = step { step.finds_running() } else { None })
             .unwrap_or(true)
+    }
+
+    /// Roughly how long it waits with nothing to do.
+    pub(super) fn idle_time(&self) -> Duration {
+        match self {
+            Self::Expect(ExpectStep::Expect(expect)) => expect.during.map_or(Duration::ZERO, |period| period.0),
+            Self::Expect(ExpectStep::ExpectRequests(expect)) => expect.during.0,
+            Self::Lifecycle(LifecycleStep::KillReplica(_) | LifecycleStep::PauseReplica(_)) => USUAL_LEASE,
+            _ => Duration::ZERO,
+        }
     }
 
     /// Whether it could change which nodes are served.

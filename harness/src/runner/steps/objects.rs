@@ -11,6 +11,7 @@ use crate::cluster::api::{self, ApiContext, Objects};
 use crate::model::catalogue::Judged;
 use crate::model::error::{Error, ErrorKind};
 use crate::model::history::Event;
+use crate::model::settings::items;
 use crate::runner::{Played, ScenarioRun, Stop};
 use crate::spec::scenario::{CLUSTER_CIDR, Checked, Need, Needs, Validator, check_kind, glob};
 use crate::spec::yaml::{Node, Problem, Problems};
@@ -55,6 +56,8 @@ pub(crate) struct PatchObject {
     pub name: String,
     pub namespace: Option<String>,
     pub merge: Map<String, Value>,
+    /// The writer's name in `managedFields`.
+    pub manager: Option<String>,
     /// The API server must reject it as invalid.
     #[serde(default)]
     pub refused: bool,
@@ -71,7 +74,12 @@ pub(crate) struct ExpectObjects {
     /// Fields that an object must contain to be counted.
     #[serde(default, rename = "match")]
     pub containing: Map<String, Value>,
+    /// Texts that an object must contain to be counted, in any of its values.
+    #[serde(default)]
+    pub mentions: Vec<String>,
     pub live: Option<usize>,
+    /// The least number of live ones.
+    pub at_least: Option<usize>,
     pub terminating: Option<usize>,
     /// They are the very objects that the last `expectObjects` found.
     #[serde(default)]
@@ -88,6 +96,15 @@ impl ObjectStep {
             Self::Delete(node) => Event::DeletingNode { name: node.name.clone() },
             Self::ExpectObjects(_) => return None,
         })
+    }
+
+    /// The blocks that it sets, if it is about a node.
+    fn pod_cidrs(&self) -> Vec<String> {
+        let (Self::Apply(Apply { object: fields, .. }) | Self::Patch(PatchObject { merge: fields, .. })) = self else {
+            return Vec::new();
+        };
+        let blocks = fields.get("spec").into_iter().flat_map(|spec| items(&spec["podCIDRs"]).chain([&spec["podCIDR"]]));
+        blocks.filter_map(Value::as_str).map(Into::into).collect()
     }
 
     /// The `apiVersion` and the kind that it is about.
@@ -142,6 +159,13 @@ impl StepFamily for ObjectStep {
 
     async fn play(&self, run: &mut ScenarioRun) -> Played {
         if let Some(event) = self.done_to_node() {
+            let blocks = self.pod_cidrs();
+            if let Event::PatchingNode { name } = &event
+                && !blocks.is_empty()
+            {
+                run.pace.note_preset(name);
+                run.recorder.record(Event::UpdatingNode { name: name.clone(), labels: Default::default(), blocks });
+            }
             run.recorder.record(event);
         }
         match self {
@@ -158,8 +182,12 @@ fn check_count(paper: &mut Validator, expect: &ExpectObjects) -> Checked {
     if expect.unchanged && !counted_before {
         return Err(Problem::new("`unchanged` has nothing to compare with").help("put an `expectObjects` before it"));
     }
-    if expect.live.is_none() && expect.terminating.is_none() && !expect.unchanged {
-        return Err(Problem::new("this step expects nothing").help("give `live`, `terminating` or `unchanged`"));
+    if expect.live.or(expect.terminating).is_none() && expect.at_least.unwrap_or(0) == 0 && !expect.unchanged {
+        let help = "give `live`, `terminating`, `unchanged`, or an `atLeast` of 1 or more";
+        return Err(Problem::new("this step expects nothing").help(help));
+    }
+    if expect.live.is_some() && expect.at_least.is_some() {
+        return Err(Problem::new("the live objects are counted twice").help("remove `live` or `atLeast`"));
     }
     expect.name.as_deref().map(glob).transpose().map(drop)
 }
@@ -202,9 +230,9 @@ async fn apply(run: &mut ScenarioRun, apply: &Apply) -> Played {
 }
 
 async fn patch(run: &mut ScenarioRun, patch: &PatchObject) -> Played {
-    let PatchObject { api_version, kind, name, namespace, merge, refused } = patch;
+    let PatchObject { api_version, kind, name, namespace, merge, manager, refused } = patch;
     let objects = objects_of(run, api_version, kind, namespace).await?;
-    let result = api::merge(&objects, name, &json!(merge)).await;
+    let result = api::merge_as(manager.clone(), &objects, name, &json!(merge)).await;
     if result.is_ok() {
         run.made.note_change(name);
     }
@@ -229,7 +257,10 @@ async fn expect_objects(run: &mut ScenarioRun, expect: &ExpectObjects) -> Played
     let differences = |object: &DynamicObject| {
         let name = object.metadata.name.as_deref().unwrap_or_default();
         let of_name = (!names.is_match(name)).then(|| format!("its name is not {}", names.glob()));
-        Vec::from_iter(of_name.into_iter().chain(differences(&json!(object), &pattern, "")))
+        let object = json!(object);
+        let unmentioned = expect.mentions.iter().filter(|text| !mentions(&object, text));
+        let unmentioned = unmentioned.map(|text| format!("it does not mention {text:?}"));
+        Vec::from_iter(of_name.into_iter().chain(differences(&object, &pattern, "")).chain(unmentioned))
     };
     if expect.unchanged {
         run.stay_quiet().await;
@@ -294,7 +325,8 @@ fn miscount(
         let chosen = found.iter().filter(|(object, _)| object.metadata.deletion_timestamp.is_some() == terminating);
         chosen.filter_map(|(object, _)| object.metadata.name.as_deref()).collect()
     };
-    let counts = [("live", expect.live, named(false)), ("terminating", expect.terminating, named(true))];
+    let wanted_live = expect.live.or(expect.at_least.map(|least| least.max(named(false).len())));
+    let counts = [("live", wanted_live, named(false)), ("terminating", expect.terminating, named(true))];
     let (state, wanted, names) = counts
         .into_iter()
         .find_map(|(state, wanted, names)| Some((state, wanted.filter(|&it| it != names.len())?, names)))?;
@@ -303,6 +335,15 @@ fn miscount(
         .map(|(object, differences)| format!("; the nearest is {}: {}", object.name_any(), differences.join("; ")));
     let (kind, names, nearest) = (&expect.kind, names.join(", "), nearest.unwrap_or_default());
     Some(format!("the {state} {kind} objects that fit are [{names}], where {wanted} should be{nearest}"))
+}
+
+fn mentions(value: &Value, text: &str) -> bool {
+    match value {
+        Value::String(whole) => whole.contains(text),
+        Value::Array(items) => items.iter().any(|item| mentions(item, text)),
+        Value::Object(fields) => fields.values().any(|field| mentions(field, text)),
+        _ => false,
+    }
 }
 
 /// Where `value` lacks what `pattern` has. Each item of a list in the pattern must fit some item.
