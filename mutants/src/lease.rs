@@ -117,7 +117,10 @@ async fn keep(leases: Objects, mut lease: DynamicObject, identity: String, valid
             }
             Err(error) if api::status(&error) != Some(409) => eprintln!("cannot renew the lease: {error}"),
             Err(_) if Fault::OutstaysItsLease.is_on() => return,
-            Err(_) if Fault::RenewsAnothersLease.is_on() => lease = leases.get(NAME).await.unwrap_or(lease),
+            Err(_) if Fault::RenewsAnothersLease.is_on() => {
+                lease = leases.get(NAME).await.unwrap_or(lease);
+                continue;
+            }
             Err(_) => {
                 eprintln!("lost the lease");
                 std::process::exit(1);

@@ -8,20 +8,26 @@ pools:
   - {name: main, ipv4: 10.60.0.0/23, hostBits: 8}
 replicas: 2
 steps:
+  # Replicas go by number here, since both may come to act as the leader.
+  - stopReplica: 1
   - addNodes: [bystander]
   - expect: {nodes: [bystander]}
-  # If both lead, one has a write of the last block under way, while the other is driven to give it to a rival.
-  - inject: {name: held, fault: holdWrite, node: z, replica: leader, optional: true}
-  - inject: {name: conflicts, fault: {refuse: 409}, node: z, replica: standby, optional: true}
-  - inject: {name: blind, fault: {refuse: 500}, verbs: [get, create, update, patch], resource: leases, replica: leader, optional: true}
-  - inject: {name: claim, fault: holdWrite, verbs: [create], resource: leases, replica: standby, optional: true}
+  - startTarget
+  - inject: {name: blind, fault: {refuse: 500}, verbs: [get, create, update, patch], resource: leases, replica: 0, optional: true}
+  - inject: {name: claim, fault: holdWrite, verbs: [create], resource: leases, replica: 1, optional: true}
   - deleteLease
   - awaitFault: {name: claim}
   - heal: [claim, blind]
-  - addNodes: [z]
   - expect: {nodes: [bystander], is: unchanged, for: 5s}
+  # The old leader sees z first. The new one learns of all by a list, in which z comes last.
+  - inject: {name: held, fault: holdWrite, node: z, replica: 0, optional: true}
+  - inject: {name: cut, fault: cutWatch, replica: 1, optional: true}
+  - addNodes: [z]
+  - awaitFault: {name: held}
   - addNodes: {count: 4, prefix: rival}
+  - inject: {name: expired, fault: expireWatch, replica: 1, optional: true}
+  - heal: [cut]
   - expect: {nodes: [bystander], is: unchanged, for: 2s}
-  - heal: [held, conflicts]
+  - heal: [held]
   - expect: {nodes: ["rival-*", z], atLeast: 1}
   - expect: {nodes: [bystander], is: unchanged}

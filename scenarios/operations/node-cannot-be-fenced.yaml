@@ -13,6 +13,8 @@ steps:
   - awaitFault: {name: policy}
   - killReplica: leader
   - expectEndpoint: {path: /readyz, status: 503, mentions: [a write of the previous leader may still land]}
+  # A list proves nothing until those writes have run out.
+  - inject: {name: expired, fault: expireWatch}
   - addNodes: [a]
   - expect: {nodes: [a], is: unserved, for: 20s}
   - expect: {nodes: [a], from: main}

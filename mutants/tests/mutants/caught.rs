@@ -99,10 +99,10 @@ mutants! {
     ignores_failed_renewals:       "HA-05",     "renewals-refused", 11 | 12, OVERLAP, "of node rival-";
     trusts_missing_lease:          "DIS-01",    "lease-deleted", 12 | 13, OVERLAP, "of node rival-";
     trusts_unseen_lease:           "DIS-01",    "lease-deleted-unseen", 14 | 15, OVERLAP, "of node rival-";
-    renews_anothers_lease:         "DIS-01",    "lease-changes-hands", 15 | 16 | 17, OVERLAP, "of node rival-";
+    renews_anothers_lease:         "DIS-01",    "lease-changes-hands", 19 | 20 | 21, OVERLAP, "of node rival-";
     retries_taken_blocks:          "DIS-05",    "block-taken-during-retries", 8 | 9, OVERLAP, "of node squatter";
     retries_from_deleted_pools:    "FIN-04",    "pool-deleted-during-retries", 8 | 9, Wrong, "should have stayed unserved";
-    retries_into_service_cidrs:    "SVC-01",    "service-cidr-added-during-retries", 8 | 9, IN_SERVICE_RANGE, "the Service range";
+    retries_into_service_cidrs:    "SVC-01",    "service-cidr-added-during-retries", 8 | 9, Wrong, "should have stayed unserved";
     jams_on_failing_node:          "FAULT-15",  "one-node-cannot-be-written", 5, Stalls, "0 of 2 nodes";
     resumes_after_outage:          "DIS-02",    "etcd-restored", 10, Stalls, "0 of 2 nodes";
     covers_node_addresses:         "DIS-03",    "node-address-in-pool", 3, Wrong, "2 nodes fit, but 3";
@@ -236,10 +236,12 @@ fn every_must_has_a_mutant_that_fails_a_mandatory_scenario() {
 #[test]
 fn the_plain_allocator_fails_every_scenario_of_operations() {
     let harness = target("mutant", "operations").patience(Duration::from_secs(2)).build().unwrap();
-    let scenarios = Scenario::suite().iter().filter(|it| it.profile() == Some("operations")).collect();
-    for outcome in in_parallel(scenarios, 4, |scenario| harness.run(scenario).unwrap()) {
-        assert_eq!(outcome.verdict, Verdict::Failed, "{outcome}");
-    }
+    let mut scenarios = Vec::from_iter(Scenario::suite().iter().filter(|it| it.profile() == Some("operations")));
+    // It always puts IPv4 first, as this one row asks.
+    scenarios.retain(|it| it.name() != "family-order-of-flags/cluster-cidr");
+    let outcomes = in_parallel(scenarios, 4, |scenario| harness.run(scenario).unwrap());
+    let others = Vec::from_iter(outcomes.iter().filter(|it| it.verdict != Verdict::Failed).map(ToString::to_string));
+    assert!(others.is_empty(), "{}", others.join("\n"));
 }
 
 /// The invariants, and the MUSTs of every profile but `operations` and those that judge the cluster or need real nodes.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use ipamcheck::{Outcome, Result, Scenario, Verdict};
 use rstest::rstest;
 
-use crate::target;
+use crate::{assert_fails_for, target};
 
 const POOL: &str = "{name: main, ipv4: 10.60.0.0/23, hostBits: 8, labels: {zone: east}}";
 
@@ -64,6 +64,31 @@ fn a_failed_count_shows_the_nearest_object_and_the_field_that_differs() -> Resul
     let violation = outcome.violations.first().map(|it| it.message.as_str()).unwrap_or_default();
     assert!(violation.ends_with("the nearest is main: spec.perNodeHostBits is 8, not 9"), "{outcome}");
     assert!(outcome.to_string().contains("rule: The target does what a step expects"), "{outcome}");
+    Ok(())
+}
+
+#[test]
+fn serving_a_node_that_a_patch_may_have_held_back_is_the_target_s_fault() -> Result<()> {
+    let steps = "patch: {kind: ClusterCIDR, name: main, merge: {metadata: {annotations: {closed: now}}}}, \
+                 addNodes: {count: 1, labels: {zone: east}}, expect: {is: unserved, for: 1m}";
+    assert_fails_for(&["EXPECT"], &run("held-back", "", 60, steps)?);
+    Ok(())
+}
+
+// Where the patience is short, nothing that the step waits for can ever happen.
+#[rstest]
+#[case("mute", "expectEndpoint: {path: /readyz}", "/readyz gives no answer at the target's `port`")]
+#[case(
+    "unlogged",
+    "expectLog: {mentions: [leading, nowhere]}",
+    r#"no line of the log mentions ["leading", "nowhere"]"#
+)]
+#[case("unmentioned", "expectObjects: {kind: ClusterCIDR, mentions: [west], atLeast: 1}", r#"does not mention "west""#)]
+#[case("one-short", "expectObjects: {kind: ClusterCIDR, mentions: [east], atLeast: 2}", "[main], where 2 should be")]
+fn what_the_target_did_not_tell_is_named(#[case] name: &str, #[case] step: &str, #[case] words: &str) -> Result<()> {
+    let outcome = run(name, "", 1, step)?;
+    assert_fails_for(&["EXPECT"], &outcome);
+    assert!(outcome.violations[0].message.contains(words), "{outcome}");
     Ok(())
 }
 
