@@ -101,9 +101,10 @@ impl Replica {
                 self.census_due = true;
                 self.status_writer.conclude(self.pools.records.get_mut(&uid), result.err(), health, tick);
             }
-            (Call::PatchPool { uid, version, .. }, _) => {
+            (Call::PatchPool { uid, name, version, .. }, _) => {
                 self.census_due = true;
-                self.pools.conclude((&uid, version), result.and_then(Answer::into_metadata), allocator, health, tick);
+                let result = result.and_then(Answer::into_metadata);
+                self.pools.conclude((&uid, &name, version), result, allocator, health, tick);
             }
             (Call::GetCrd, _) => {
                 self.census_due = true;

@@ -170,22 +170,27 @@ impl PoolKeeper {
     /// A write that failed is planned anew by the next review.
     pub(super) fn conclude(
         &mut self,
-        (uid, version): (&Uid, Version),
+        (uid, name, version): (&Uid, &str, Version),
         result: Result<Metadata, ApiError>,
         allocator: &mut Allocator,
         health: &mut WriteHealth,
         tick: &mut Tick,
     ) {
         self.in_flight -= 1;
+        let is_as_wanted = |pool: &Metadata| pool.terminating != pool.finalizers.iter().any(|name| name == FINALIZER);
+        let result = result
+            .and_then(|pool| Some(pool).filter(is_as_wanted).ok_or(ApiError::Undone("the finalizers did not change")));
+        // The watch may have shown the end of a released pool before this answer came.
+        if let Ok(pool) = &result {
+            health.succeed(Target::Finalizers, tick.now);
+            if pool.terminating {
+                info!(pool = name, "released the deleted pool");
+            }
+        }
         let Some(record) = self.records.get_mut(uid) else { return };
         record.is_busy = false;
-        let is_as_wanted = |pool: &Metadata| pool.terminating != pool.finalizers.iter().any(|name| name == FINALIZER);
         match result {
-            Ok(pool) if is_as_wanted(&pool) => {
-                health.succeed(Target::Finalizers, tick.now);
-                if pool.terminating {
-                    info!(pool = &*record.view.name, "released the deleted pool");
-                }
+            Ok(pool) => {
                 // Unless the watch was quicker, in which case it may know more.
                 if record.view.version == version {
                     let view = PoolView { version: pool.version, finalizers: pool.finalizers, ..record.view.clone() };
@@ -193,7 +198,6 @@ impl PoolKeeper {
                 }
                 return;
             }
-            Ok(_) => record.back_off(ApiError::Undone("the finalizers did not change"), health, tick),
             Err(error) => record.back_off(error, health, tick),
         }
         if record.failure.as_ref().is_some_and(|failure| failure.is_passed_over) {
@@ -267,5 +271,26 @@ impl PoolRecord {
             is_passed_over: refusals >= REFUSALS_TO_PASS_OVER && since + PATIENCE <= tick.now,
             error,
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+    use rand::SeedableRng;
+
+    use super::*;
+
+    #[test]
+    fn a_release_counts_though_the_watch_has_shown_the_pool_gone_first() {
+        let mut tick = Tick::new(Instant::now(), Timestamp::UNIX_EPOCH, SeedableRng::seed_from_u64(0));
+        let mut keeper = PoolKeeper { in_flight: 1, ..PoolKeeper::new(None, tick.now) };
+        let mut health = WriteHealth::default();
+        health.fail(Target::Finalizers, &ApiError::Timeout, tick.now, tick.now);
+        assert!(health.problem(&mut tick).is_some());
+
+        let released = Metadata { terminating: true, ..Metadata::default() };
+        keeper.conclude((&"uid".into(), "main", 1), Ok(released), &mut Allocator::default(), &mut health, &mut tick);
+        assert_eq!(health.problem(&mut tick), None);
     }
 }
