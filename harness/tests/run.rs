@@ -82,6 +82,17 @@ fn the_first_examples_of_both_formats_stay_valid(place: Workplace) {
 }
 
 #[rstest]
+#[case("patch: {apiVersion: v1, kind: Namespace, name: kube-system, merge: {metadata: {labels: {mark: left}}}}")]
+#[case("apply: {object: {apiVersion: v1, kind: Namespace, metadata: {name: kube-system, labels: {mark: left}}}}")]
+fn a_change_that_the_clean_up_cannot_undo_never_reaches_the_next_scenario(place: Workplace, #[case] change: &str) {
+    let scenario =
+        |name, step| format!("{{apiVersion: ipamcheck/v1, kind: Scenario, name: {name}, pools: [], steps: [{step}]}}");
+    let look = "expectObjects: {apiVersion: v1, kind: Namespace, live: 0, match: {metadata: {labels: {mark: left}}}}";
+    place.write("both.yaml", &format!("{}\n---\n{}", scenario("first", change), scenario("second", look)));
+    place.run("run both.yaml --jobs 1", 0).says(&["2 passed"]);
+}
+
+#[rstest]
 #[case("run bad.yaml", &["bad.yaml:10:5: unknown step `addNode`", "did you mean `addNodes`?"])]
 #[case("validate bad.yaml", &["bad.yaml:10:5: unknown step `addNode`"])]
 #[case("run absent.yaml", &["absent.yaml: cannot read it"])]

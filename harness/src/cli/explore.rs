@@ -36,7 +36,7 @@ pub(super) struct Explore {
     /// Hold the target to SHOULD requirements too
     #[arg(long)]
     strict: bool,
-    /// Scenarios to run at a time, each on a control plane of its own [default: twice the cores, up to 8]
+    /// Scenarios to run at a time, each on a control plane of its own [default: six for each core, up to 12]
     #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
     jobs: Option<u8>,
     /// Where findings go, as found/*.yaml, with their histories and logs

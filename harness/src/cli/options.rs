@@ -138,7 +138,7 @@ impl ClusterOptions {
     }
 }
 
-/// Scenarios mostly wait, so more of them than cores run well. Each has a control plane of about 300 MiB.
+/// Scenarios mostly wait, so more of them than cores run well. Each has a control plane of about 350 MiB.
 pub(super) fn default_jobs() -> usize {
-    std::thread::available_parallelism().map_or(2, |cores| cores.get() * 4).min(8)
+    std::thread::available_parallelism().map_or(2, |cores| cores.get() * 6).min(12)
 }

@@ -46,7 +46,7 @@ pub(super) struct Run {
     /// A file that lists failures which do not fail the run
     #[arg(long, value_name = "FILE")]
     known_failures: Option<PathBuf>,
-    /// Scenarios to run at a time, each on a control plane of its own [default: twice the cores, up to 8]
+    /// Scenarios to run at a time, each on a control plane of its own [default: six for each core, up to 12]
     #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
     jobs: Option<u8>,
     /// Start no more scenarios after the first failure that counts

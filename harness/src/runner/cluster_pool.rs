@@ -1,6 +1,6 @@
 //! Clusters that are ready for a target, kept for the next scenario.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -16,6 +16,10 @@ static IDLE: Mutex<Vec<PreparedCluster>> = Mutex::new(Vec::new());
 
 /// Of clusters that cannot run side by side, the tests of a process have one at a time.
 static TURN: Semaphore = Semaphore::const_new(1);
+
+/// A start fills a core. More at once would all be ready late, and no scenario could do its waiting meanwhile.
+static STARTS: LazyLock<Semaphore> =
+    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(2, usize::from)));
 
 /// An empty cluster with a target's objects installed.
 pub(crate) struct PreparedCluster {
@@ -47,7 +51,10 @@ impl PreparedCluster {
         if turn.is_some() {
             idle().retain(|prepared| prepared.layout.spec.abilities().side_by_side);
         }
-        let cluster = Cluster::start(&layout.spec, &config.notify).await?;
+        let cluster = {
+            let _core = STARTS.acquire().await;
+            Cluster::start(&layout.spec, &config.notify).await?
+        };
         let discovery = Discovery::new(cluster.client());
         let deployer = Deployer::new(config, &cluster, &discovery).await?;
         let definitions = match &deployer {

@@ -19,6 +19,7 @@ pub(crate) struct Made {
     nodes: HashSet<String>,
     node_prefix: Option<&'static str>,
     objects: Vec<(Objects, String)>,
+    changed: Vec<(Objects, String)>,
     spoils_cluster: bool,
 }
 
@@ -26,8 +27,8 @@ impl Made {
     /// Nothing yet, in a cluster with these nodes.
     pub(super) async fn after(nodes: &Objects) -> Result<Self> {
         let bystanders = list(nodes).await?.iter().filter_map(ResourceExt::uid).collect();
-        let (nodes, node_prefix, objects, spoils_cluster) = Default::default();
-        Ok(Self { began: jiff::Timestamp::now(), bystanders, nodes, node_prefix, objects, spoils_cluster })
+        let (nodes, node_prefix, objects, changed, spoils_cluster) = Default::default();
+        Ok(Self { began: jiff::Timestamp::now(), bystanders, nodes, node_prefix, objects, changed, spoils_cluster })
     }
 
     /// To be called before the request, which may land and never be answered.
@@ -55,9 +56,15 @@ impl Made {
         self.objects.len()
     }
 
-    /// A change to an object that the scenario did not make cannot be undone.
-    pub(super) fn note_change(&mut self, name: &str) {
-        self.spoils_cluster |= !self.objects.iter().any(|(_, made)| made == name);
+    /// A change is undone only if the clean-up removes its object.
+    pub(super) fn note_change(&mut self, objects: &Objects, name: &str) {
+        self.changed.push((objects.clone(), name.into()));
+    }
+
+    /// What the scenario did not make cannot be put back.
+    pub(super) fn note_deletion(&mut self, objects: &Objects, name: &str) {
+        let is_same = |(home, made): &(Objects, String)| home.resource_url() == objects.resource_url() && made == name;
+        self.spoils_cluster |= !self.objects.iter().any(is_same);
     }
 
     /// Keeps the cluster from being used again.
@@ -70,7 +77,7 @@ impl Made {
     }
 
     /// `collections` are those in which the proxy saw the target create something. It fails if a node is left that was
-    /// not there first, such as one that a test made with a client of its own.
+    /// not there first, such as one that a test made with a client of its own, or an object that a step changed.
     pub(super) async fn remove(
         &self,
         cluster: &PreparedCluster,
@@ -104,6 +111,11 @@ impl Made {
                 purge(&discovery.home_of(template).await?, came_later).await?;
             }
             self.remove_claims(cluster, target).await?;
+        }
+        for (objects, name) in &self.changed {
+            if objects.get_opt(name).await.api(format_args!("read {name}"))?.is_some() {
+                return Err(Error::environment(format!("{name} was changed, and is not the scenario's")));
+            }
         }
         match list(&nodes).await?.iter().find(|node| came_later(node)) {
             Some(node) => Err(Error::environment(format!("node {} is not the scenario's", node.name_any()))),

@@ -56,15 +56,15 @@ pub(crate) async fn run_suite(
     (outcomes.into_iter().map(|(_, outcome)| outcome).collect(), fatal.into_inner())
 }
 
-/// Long waits go early, so that none is left to run alone at the end. The first scenarios keep their places, since they
-/// are the plain ones that soon show a target which serves nobody.
+/// Long scenarios go early, and then the later profiles, so that nothing is left to run alone at the end. The first
+/// scenarios keep their places, since they are the plain ones that soon show a target which serves nobody.
 fn quickest_order(scenarios: &[Scenario], jobs: usize) -> Vec<usize> {
-    let idle_time = |index: usize| {
-        scenarios[index].steps.iter().fold(Duration::ZERO, |sum, written| sum.saturating_add(written.step.idle_time()))
+    let usual_time = |index: usize| {
+        scenarios[index].steps.iter().fold(Duration::ZERO, |sum, written| sum.saturating_add(written.step.usual_time()))
     };
     let mut order = Vec::from_iter(0..scenarios.len());
     if let Some(rest) = order.get_mut(jobs..).filter(|_| jobs > 1) {
-        rest.sort_by_cached_key(|&index| Reverse(idle_time(index)));
+        rest.sort_by_cached_key(|&index| Reverse((usual_time(index), index)));
     }
     order
 }
@@ -74,7 +74,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn long_waits_start_right_after_the_first_scenarios() {
+    fn long_scenarios_start_right_after_the_first_scenarios() {
         let names = ["new-node/ipv4", "new-node/ipv6", "burst/ipv4", "backs-off", "lease-deleted"];
         let scenarios = names.map(|name| Scenario::built_in(name).unwrap().remove(0));
         assert_eq!(quickest_order(&scenarios, 2), [0, 1, 4, 3, 2]);

@@ -34,6 +34,8 @@ use crate::spec::scenario::{Checked, Needs, Validator};
 use crate::spec::yaml::{Node, Problems};
 
 const USUAL_LEASE: Duration = Duration::from_secs(5);
+const USUAL_RESTART: Duration = Duration::from_secs(5);
+const USUAL_PER_NODE: Duration = Duration::from_millis(10);
 
 /// An enum of related steps. Its `Deserialize` is their syntax, and nothing here has a default.
 pub(crate) trait StepFamily {
@@ -69,12 +71,17 @@ impl Step {
             .unwrap_or(true)
     }
 
-    /// Roughly how long it waits with nothing to do.
-    pub(super) fn idle_time(&self) -> Duration {
+    /// Roughly how long it takes, as far as its file tells.
+    pub(super) fn usual_time(&self) -> Duration {
         match self {
             Self::Expect(ExpectStep::Expect(expect)) => expect.during.map_or(Duration::ZERO, |period| period.0),
             Self::Expect(ExpectStep::ExpectRequests(expect)) => expect.during.0,
-            Self::Lifecycle(LifecycleStep::KillReplica(_) | LifecycleStep::PauseReplica(_)) => USUAL_LEASE,
+            Self::Lifecycle(
+                LifecycleStep::KillTarget | LifecycleStep::KillReplica(_) | LifecycleStep::PauseReplica(_),
+            ) => USUAL_LEASE,
+            Self::Lifecycle(LifecycleStep::RestartApiServer)
+            | Self::Disasters(disasters::DisasterStep::RestoreEtcd) => USUAL_RESTART,
+            Self::Nodes(NodeStep::AddNodes(add)) => USUAL_PER_NODE * add.count.unwrap_or_default() as u32,
             _ => Duration::ZERO,
         }
     }

@@ -218,7 +218,7 @@ async fn apply(run: &mut ScenarioRun, apply: &Apply) -> Played {
     let objects = run.prepared.discovery.home_of(&object).await.map_err(blame)?;
     let (kind, name) = (object["kind"].as_str().unwrap_or_default(), api::name_of(&object));
     let result = if objects.get_opt(name).await.api(format_args!("read {kind} {name}"))?.is_some() {
-        run.made.note_change(name);
+        run.made.note_change(&objects, name);
         api::apply(&objects, &object).await
     } else {
         run.made.note_object(&objects, name);
@@ -234,7 +234,7 @@ async fn patch(run: &mut ScenarioRun, patch: &PatchObject) -> Played {
     let objects = objects_of(run, api_version, kind, namespace).await?;
     let result = api::merge_as(manager.clone(), &objects, name, &json!(merge)).await;
     if result.is_ok() {
-        run.made.note_change(name);
+        run.made.note_change(&objects, name);
     }
     let result = then_status(result, &objects, name, merge.get("status")).await;
     let what = format!("the patch {} of {kind} {name}", json!(merge));
@@ -242,8 +242,9 @@ async fn patch(run: &mut ScenarioRun, patch: &PatchObject) -> Played {
 }
 
 async fn delete(run: &mut ScenarioRun, ObjectRef { api_version, kind, name, namespace }: &ObjectRef) -> Played {
-    run.made.note_change(name);
-    api::delete(&objects_of(run, api_version, kind, namespace).await?, name).await?;
+    let objects = objects_of(run, api_version, kind, namespace).await?;
+    run.made.note_deletion(&objects, name);
+    api::delete(&objects, name).await?;
     Ok(())
 }
 
