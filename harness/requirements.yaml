@@ -297,9 +297,9 @@ profiles:
       - id: OPS-01
         text: A pool's status and gauges tell its capacity, its use, the nodes that depend on it, and why it does not serve.
       - id: OPS-02
-        text: Annotations close a pool and reserve ranges. One that cannot be read closes its pool.
+        text: Annotations close a pool and reserve ranges, as a node's addresses do. One that cannot be read closes its pool.
       - id: OPS-03
-        text: A node gets the lowest block of the smallest gap, and a freed block rests while another will do.
+        text: Nodes are served in the order in which they came, from the low end of the smallest gap. A freed block rests while another will do.
       - id: OPS-04
         text: The order of a node's two blocks is that of the flags, the other nodes or the Service ranges.
       - id: OPS-05
@@ -307,17 +307,17 @@ profiles:
       - id: OPS-06
         text: Each trouble of a node or a pool is logged, counted and raised as an Event that names its cause.
       - id: OPS-07
-        text: A replica that cannot serve says why at `/readyz`, in a gauge, in its log and on each waiting node.
+        text: A replica notices that it cannot serve, and says why at `/readyz`, in a gauge, in its log and on each waiting node.
       - id: OPS-08
         text: A pool stops while another allocator serves from its range, and serves again once that has fallen silent.
       - id: OPS-09
-        text: A leader that stops hands the Lease over, and says whether any of its writes may still land.
+        text: A leader that stops hands the Lease over, and says whether any of its writes may still land. Where that is unknown, the next one fences.
       - id: OPS-10
         text: A node or a pool that cannot be written keeps no other from being served for long.
       - id: OPS-11
         text: The pool from the flags is made again when deleted, and is deleted when the flags are gone.
       - id: OPS-12
-        text: While writes get 429, they go one at a time, and no faster than the API server asks.
+        text: Writes go many at once, fewer while the Lease is slow, and one at a time while they get 429.
 
   - name: control-plane
     title: KEP-1880 in the control plane
