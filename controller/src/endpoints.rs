@@ -20,10 +20,14 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
 
 /// Why this replica is not serving nodes or, on a standby, could not.
-pub(crate) type Obstacle = tokio::sync::watch::Receiver<Option<String>>;
+pub(crate) type NotReadyReason = tokio::sync::watch::Receiver<Option<String>>;
 
 /// Serves in the background, and returns the address that it got.
-pub(crate) async fn start(address: &str, metrics: Arc<Metrics>, obstacle: Obstacle) -> Result<SocketAddr, Error> {
+pub(crate) async fn start(
+    address: &str,
+    metrics: Arc<Metrics>,
+    not_ready_reason: NotReadyReason,
+) -> Result<SocketAddr, Error> {
     let failed = |source| Error::Listen { address: address.to_owned(), source };
     let listener = listen(address).await.map_err(failed)?;
     let bound = listener.local_addr().map_err(failed)?;
@@ -34,9 +38,9 @@ pub(crate) async fn start(address: &str, metrics: Arc<Metrics>, obstacle: Obstac
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            let (metrics, obstacle) = (metrics.clone(), obstacle.clone());
+            let (metrics, not_ready_reason) = (metrics.clone(), not_ready_reason.clone());
             let service = service_fn(move |request| {
-                std::future::ready(Ok::<_, Infallible>(respond(request.uri().path(), &metrics, &obstacle)))
+                std::future::ready(Ok::<_, Infallible>(respond(request.uri().path(), &metrics, &not_ready_reason)))
             });
             tokio::spawn(
                 http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service),
@@ -48,7 +52,7 @@ pub(crate) async fn start(address: &str, metrics: Arc<Metrics>, obstacle: Obstac
 
 async fn listen(address: &str) -> io::Result<TcpListener> {
     match address.strip_prefix(':').and_then(|port| port.parse().ok()) {
-        // The IPv6 socket takes both families; the other is for hosts without IPv6.
+        // The IPv6 socket is dual-stack; IPv4 is the fallback for hosts without IPv6.
         Some(port) => {
             let everywhere: [SocketAddr; 2] =
                 [(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()];
@@ -58,10 +62,12 @@ async fn listen(address: &str) -> io::Result<TcpListener> {
     }
 }
 
-fn respond(path: &str, metrics: &Metrics, obstacle: &Obstacle) -> Response<String> {
-    let (status, content_type, body) = match (path, &*obstacle.borrow()) {
+fn respond(path: &str, metrics: &Metrics, not_ready_reason: &NotReadyReason) -> Response<String> {
+    let (status, content_type, body) = match (path, &*not_ready_reason.borrow()) {
         ("/healthz", _) | ("/readyz", None) => (StatusCode::OK, PLAIN_TEXT, "ok\n".into()),
-        ("/readyz", Some(obstacle)) => (StatusCode::SERVICE_UNAVAILABLE, PLAIN_TEXT, format!("{obstacle}\n")),
+        ("/readyz", Some(not_ready_reason)) => {
+            (StatusCode::SERVICE_UNAVAILABLE, PLAIN_TEXT, format!("{not_ready_reason}\n"))
+        }
         ("/metrics", _) => match metrics.encode() {
             Ok(text) => (StatusCode::OK, OPEN_METRICS, text),
             Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, PLAIN_TEXT, format!("{error}\n")),

@@ -8,19 +8,19 @@ pub(crate) enum Guard {
     InheritIntents,
     /// Without a record, it fences every waiting node.
     FenceWithoutRecord,
-    /// A record that has gone back in time counts as none.
+    /// A record from before an etcd restore is ignored.
     DistrustRestoredRecord,
-    /// Its views begin with lists that follow its claim.
+    /// A new leader relists after winning the Lease.
     ListAfterClaim,
-    /// A missing Lease may have a holder that keeps no record, and has yet to notice.
-    OutwaitMissingLease,
+    /// If the Lease is missing, wait for a previous holder that keeps no record to notice.
+    WaitAfterMissingLease,
     /// A leader that cannot renew the Lease stops writing.
     RenewDeadline,
     /// A block stays reserved while a write of it has no definite answer.
     KeepUnansweredBlocks,
-    /// A write that has waited for its turn is checked against the ledger once more.
+    /// A queued write is checked against the ledger again before it is sent.
     RecheckBeforeSending,
-    /// New blocks are written only once every view is proven to have kept up.
+    /// New blocks are written only after every view is verified to be current.
     ProveViews,
     /// Views are compared with the API server now and then, and listed again if they are behind.
     SampleViews,

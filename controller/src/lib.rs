@@ -1,7 +1,6 @@
 //! Allocates Kubernetes node pod CIDRs from ClusterCIDR objects (KEP-2593).
 //!
-//! The library exists so that another program can carry the controller inside it. It offers the command line and
-//! nothing else.
+//! The library lets another program embed the controller. It exposes only the command line.
 
 mod allocator;
 mod api;

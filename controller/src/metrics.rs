@@ -15,7 +15,7 @@ use crate::allocator::Usage;
 
 type Labelled<const N: usize, M> = Family<[(&'static str, String); N], M>;
 
-/// They are looked up for every request, so they become text only when they are scraped.
+/// Looked up on every request, so converted to text only when scraped.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct RequestLabels(Method, Option<StatusCode>);
 

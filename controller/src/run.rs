@@ -23,7 +23,7 @@ use crate::protocol::{ApiError, Input, Output, StreamEvent};
 use crate::replica::{Replica, Tick, flag_pool_name};
 
 const INPUT_BUFFER: usize = 64;
-const LONGEST_GATHERING: Duration = Duration::from_millis(20);
+const MAX_BATCH_DELAY: Duration = Duration::from_millis(20);
 const RECONNECT_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) fn run(flags: &RunFlags) -> Result<(), Error> {
@@ -41,7 +41,7 @@ async fn serve(flags: &RunFlags) -> Result<(), Error> {
     let metrics = Arc::new(Metrics::new());
     let (sender, mut inputs) = mpsc::channel(INPUT_BUFFER);
     let mut network = Network::connect(flags, metrics.clone(), sender).await?;
-    let (obstacle, readiness) = watch::channel(Some("starting".to_owned()));
+    let (not_ready_reason, readiness) = watch::channel(Some("starting".to_owned()));
     let address = endpoints::start(&flags.bind_address, metrics.clone(), readiness).await?;
     info!(version = env!("CARGO_PKG_VERSION"), %address, "starting");
 
@@ -66,12 +66,12 @@ async fn serve(flags: &RunFlags) -> Result<(), Error> {
             info!("stopped");
             return Ok(());
         }
-        obstacle.send_replace(replica.obstacle());
+        not_ready_reason.send_replace(replica.not_ready_reason());
         let round_trip = replica.round_trip_at_full_speed().filter(|_| !tick.outputs.is_empty());
         tick.outputs.drain(..).for_each(|output| network.start(output, tick.now));
         if let Some(round_trip) = round_trip {
-            // Handling answers one by one, with cold caches, costs more CPU. The API server is left enough to do.
-            tokio::time::sleep((round_trip / 2).min(LONGEST_GATHERING)).await;
+            // Batch replies to save CPU. Enough writes remain in flight to keep the API server busy.
+            tokio::time::sleep((round_trip / 2).min(MAX_BATCH_DELAY)).await;
         }
         tokio::select! {
             biased;
@@ -80,7 +80,7 @@ async fn serve(flags: &RunFlags) -> Result<(), Error> {
                 replica.stop(Instant::now());
             }
             _ = inputs.recv_many(&mut arrived, INPUT_BUFFER) => {}
-            () = tokio::time::sleep_until(tick.alarm.unwrap_or(tick.now).into()), if tick.alarm.is_some() => {}
+            () = tokio::time::sleep_until(tick.wake_at.unwrap_or(tick.now).into()), if tick.wake_at.is_some() => {}
         }
     }
 }
@@ -110,7 +110,7 @@ impl<'a> Network<'a> {
             }
             Output::Send { call, timeout } => {
                 tokio::spawn(async move {
-                    // A process that was paused meanwhile must not send a write that has outlived its time.
+                    // A process that was paused must not send a write whose timeout has passed.
                     let result = match timeout.checked_sub(sent.elapsed()) {
                         Some(left) => api.call(&call, left).await,
                         None => Err(ApiError::Timeout),
@@ -121,8 +121,8 @@ impl<'a> Network<'a> {
         }
     }
 
-    /// Where one connection has died in silence, the idle ones have too. A token that is refused may have a successor,
-    /// and a kind that one API server lacks may be served by the next.
+    /// Reconnects after a timeout (idle connections are probably dead too), a 401 (the token may have rotated) or a 404
+    /// (another API server may serve the kind).
     async fn reconnect_if_needed(&mut self, inputs: &[Input], now: Instant) {
         let is_needed = inputs.iter().any(|input| match input {
             Input::Stream(_, StreamEvent::Failed(error)) if error.is(StatusCode::NOT_FOUND) => true,

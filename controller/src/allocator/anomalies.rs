@@ -1,10 +1,10 @@
-//! What is wrong with the blocks and addresses that nodes already hold.
+//! Finds problems with the blocks and addresses that nodes already hold.
 
 use std::sync::Arc;
 
 use ipnet::IpNet;
 
-use super::census::RangeIndex;
+use super::usage::RangeIndex;
 use super::{Allocator, Exclusion, NodeId, ServedNode, Uid};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,24 +17,24 @@ pub(crate) enum Anomaly {
     OutsidePools {
         block: IpNet,
     },
-    /// It is too wide to be believed, and is not kept out of use.
+    /// The block is implausibly wide, and is ignored.
     OversizedBlock {
         block: IpNet,
     },
-    /// It leaves a pool nothing to hand out.
+    /// The block covers a whole range of a pool.
     CoversPool {
         block: IpNet,
         pool: Arc<str>,
     },
     TooManyAddresses,
-    /// It would not get its blocks from the same pool today.
+    /// The node would be served from a different pool today.
     WrongPool {
         origin: Arc<str>,
         better: Option<Arc<str>>,
     },
 }
 
-/// What else lies where a block does.
+/// What a block overlaps.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Occupant {
     BlockOf(Arc<str>),
@@ -43,7 +43,7 @@ pub(crate) enum Occupant {
 }
 
 impl Allocator {
-    /// Takes time in proportion to the number of nodes.
+    /// O(nodes).
     pub(crate) fn anomalies(&self) -> Vec<(NodeId, Anomaly)> {
         let (index, mut occupants) = (RangeIndex::new(&self.pools), None);
         let mut of_blocks = |uid: &Uid, node: &ServedNode| {
@@ -51,9 +51,9 @@ impl Allocator {
             if let Some(block) = blocks().find(|&block| !self.widest_block.admits(block)) {
                 return Some(Anomaly::OversizedBlock { block });
             }
-            let mut contested = blocks().filter(|&block| self.ledger.is_contested(block));
-            let overlap =
-                contested.find_map(|block| occupants.get_or_insert_with(|| self.occupants()).overlap_with(uid, block));
+            let mut overlapping = blocks().filter(|&block| self.ledger.has_overlap(block));
+            let overlap = overlapping
+                .find_map(|block| occupants.get_or_insert_with(|| self.occupants()).overlap_with(uid, block));
             if overlap.is_some() || self.valid_origin(node).is_some() {
                 return overlap.or_else(|| self.mismatches.found.get(uid).cloned());
             }
@@ -90,11 +90,11 @@ impl Allocator {
     }
 }
 
-/// Everything that holds addresses, in their order. A node's blocks and addresses come with its UID.
+/// Everything that holds addresses, sorted by CIDR, with the node's UID if it belongs to one.
 struct Occupants<'a>(Vec<(IpNet, Option<&'a Uid>, Occupant)>);
 
 impl Occupants<'_> {
-    /// `None` if the block is contested only by the node's own address, or by a reservation, which will give way.
+    /// `None` if the block overlaps only the node's own address, or a reservation that will be cancelled.
     fn overlap_with(&self, uid: &Uid, block: IpNet) -> Option<Anomaly> {
         let from = |cidr| self.0[self.0.partition_point(|&(other, ..)| other < cidr)..].iter();
         let wider = std::iter::successors(block.supernet(), IpNet::supernet);

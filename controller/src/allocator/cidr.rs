@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-/// The length of `::ffff:0:0/96`, under which IPv6 spells IPv4 addresses.
+/// The prefix length of `::ffff:0:0/96`, the range of IPv4-mapped addresses.
 const MAPPED_PREFIX_LEN: u8 = 96;
 
 /// Reads every spelling that the API server stores: host bits set, leading zeros (which are decimal), upper case and
@@ -25,7 +25,7 @@ pub(crate) fn parse_cidr(text: &str) -> Option<IpNet> {
     Some(net.ok()?.trunc())
 }
 
-/// An address stands for the CIDR that holds it alone.
+/// Reads a bare address as a /32 or /128.
 pub(crate) fn parse_cidr_or_address(text: &str) -> Option<IpNet> {
     parse_cidr(text).or_else(|| parse_cidr(&format!("{text}/{}", if text.contains(':') { 128 } else { 32 })))
 }
@@ -68,7 +68,7 @@ mod tests {
     }
 
     #[rstest]
-    fn refuses_nonsense(
+    fn rejects_invalid_cidrs(
         #[values("", "10.0.0.0", "10.0.0.0/", "10.0.0.0/33", "10.0.0.0/+8", "10.0.0/8", "::/129", "é/8")] text: &str,
     ) {
         assert_eq!(parse_cidr(text), None);

@@ -1,4 +1,4 @@
-//! How much of the address space one node may take out of use. Its kubelet can claim anything.
+//! Limits how much address space one node can claim, since a kubelet can write anything to its Node.
 
 use std::net::IpAddr;
 
@@ -7,9 +7,9 @@ use ipnet::IpNet;
 use super::Pool;
 
 /// A kubelet lists a node's main addresses first.
-pub(crate) const MOST_ADDRESSES: usize = 8;
+pub(crate) const MAX_ADDRESSES: usize = 8;
 
-/// The addresses of a node that count.
+/// A node's addresses, up to the limit.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Addresses {
     pub(super) counted: Vec<IpAddr>,
@@ -21,7 +21,7 @@ impl FromIterator<IpAddr> for Addresses {
         let mut addresses = Self::default();
         for address in claimed {
             if !addresses.counted.contains(&address) {
-                if addresses.counted.len() == MOST_ADDRESSES {
+                if addresses.counted.len() == MAX_ADDRESSES {
                     addresses.has_more = true;
                     break;
                 }
@@ -33,7 +33,7 @@ impl FromIterator<IpAddr> for Addresses {
     }
 }
 
-/// The widest block that a node is believed to hold: a /16 or a /48, or what any pool has handed out if that is wider.
+/// The widest plausible block: a /16 or /48, or the widest block size of any pool seen so far.
 pub(super) struct WidestBlock {
     prefix_lens: [u8; 2],
 }
@@ -49,7 +49,7 @@ impl WidestBlock {
         block.prefix_len() >= self.prefix_lens[usize::from(block.addr().is_ipv6())]
     }
 
-    /// The limit that admits this pool's blocks too, if this one does not.
+    /// A wider limit, if this pool's blocks need one.
     pub(super) fn widened_for(&self, pool: &Pool) -> Option<Self> {
         let mut prefix_lens = self.prefix_lens;
         for range in &pool.ranges {

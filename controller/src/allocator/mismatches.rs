@@ -1,6 +1,6 @@
-//! Finds the nodes that would not get their blocks from the same pool today.
+//! Finds nodes that would be served from a different pool today.
 //!
-//! It is done a slice at a time, and only for what has changed.
+//! The work is incremental, and done in slices.
 
 use std::collections::BTreeSet;
 
@@ -10,13 +10,13 @@ use super::{Allocator, Anomaly, ByUid, Uid, Usage};
 pub(super) struct Mismatches {
     pub(super) found: ByUid<Anomaly>,
     pub(super) unreviewed: BTreeSet<Uid>,
-    /// Every node is due again, once those above are done.
+    /// All nodes need another review after `unreviewed` is done.
     pub(super) have_pools_changed: bool,
     full_pools: BTreeSet<Uid>,
 }
 
 impl Allocator {
-    /// A pool that is full would serve nobody.
+    /// Records which pools are full, since a full pool is not a better choice.
     pub(crate) fn note_usage(&mut self, usage: &ByUid<Usage>) {
         let full = usage.iter().filter(|(_, usage)| usage.exhausted.is_some()).map(|(uid, _)| uid.clone()).collect();
         self.mismatches.have_pools_changed |= self.mismatches.full_pools != full;

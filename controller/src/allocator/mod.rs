@@ -1,7 +1,6 @@
-//! Decides which node gets which blocks. It is told what the cluster holds, and says what to write.
+//! Decides which node gets which blocks. It takes the cluster's state, and returns the writes to make.
 
 mod anomalies;
-mod census;
 mod cidr;
 mod ledger;
 mod limits;
@@ -15,6 +14,7 @@ mod term_index;
 #[cfg(test)]
 mod tests;
 mod trie;
+mod usage;
 mod waiting;
 mod writes;
 
@@ -25,32 +25,33 @@ use std::time::Instant;
 use ipnet::IpNet;
 
 pub(crate) use self::anomalies::{Anomaly, Occupant};
-pub(crate) use self::census::Usage;
 pub(crate) use self::cidr::{overlap, parse_cidr, parse_cidr_or_address};
 use self::ledger::Ledger;
 use self::limits::WidestBlock;
-pub(crate) use self::limits::{Addresses, MOST_ADDRESSES};
+pub(crate) use self::limits::{Addresses, MAX_ADDRESSES};
 use self::mismatches::Mismatches;
 pub(crate) use self::plan::{Action, Attempt, Edit};
 pub(crate) use self::pool::{InvalidPool, Pool};
 use self::pool_set::PoolSet;
-pub(crate) use self::pool_set::{Phase, Shortage, Withdrawal};
-pub(crate) use self::rival::RIVAL_SILENCE;
+pub(crate) use self::pool_set::{DisabledReason, Phase, Shortage};
+pub(crate) use self::rival::RIVAL_TIMEOUT;
 use self::selector::{Interner, Labels};
-pub(crate) use self::waiting::Hindrance;
+pub(crate) use self::usage::Usage;
+pub(crate) use self::waiting::WaitReason;
 use self::waiting::{Queue, WaitingNode};
 pub(crate) use self::writes::{Failure, Intent, Outcome, Refusal};
 
-/// An object's `metadata.uid`. Names are reused, so nothing is known by name.
+/// An object's `metadata.uid`. Objects are keyed by UID because names are reused.
 pub(crate) type Uid = Arc<str>;
 /// An object's `metadata.resourceVersion`.
 pub(crate) type Version = u64;
-/// Its order follows from its keys alone, so that a simulation can be repeated. The API server picks those.
+/// Uses a fixed hash seed, so that simulations are repeatable. UIDs come from the API server, so clients cannot choose
+/// collisions.
 pub(crate) type ByUid<T> = HashMap<Uid, T, foldhash::fast::FixedState>;
-/// Nodes in the order in which they came.
+/// Nodes in arrival order.
 type ByArrival = BTreeMap<u64, Uid>;
 
-/// What matters of a Node.
+/// The fields of a Node that the allocator uses.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct NodeView {
     pub(crate) uid: Uid,
@@ -58,15 +59,15 @@ pub(crate) struct NodeView {
     pub(crate) version: Version,
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) terminating: bool,
-    /// Its cloud provider has yet to label it.
+    /// Has the taint `node.cloudprovider.kubernetes.io/uninitialized`.
     pub(crate) uninitialized: bool,
-    /// Its own.
+    /// The node's own IPs.
     pub(crate) addresses: Addresses,
     /// `None` until the node has been served.
     pub(crate) blocks: Option<Vec<IpNet>>,
-    /// The UID of the pool that served it, if it says so.
+    /// The UID of the pool that served it, from its annotation.
     pub(crate) origin: Option<String>,
-    /// The allocator that served it, if that is known to be another.
+    /// The field manager that set its blocks, if that is another allocator.
     pub(crate) other_allocator: Option<String>,
 }
 
@@ -77,11 +78,11 @@ pub(crate) struct NodeId {
     pub(crate) name: Arc<str>,
 }
 
-/// What a range is kept free for.
+/// Why a range is excluded from allocation.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Exclusion {
     Services,
-    /// A pool's annotation asks for it.
+    /// Reserved by a pool's annotation.
     Reserved,
 }
 
@@ -97,13 +98,13 @@ pub(crate) struct Allocator {
     /// Every node's blocks and addresses, every reservation and every exclusion.
     ledger: Ledger,
     pools: PoolSet,
-    /// By the object that asks for them.
+    /// Keyed by the UID of the pool or ServiceCIDR.
     exclusions: ByUid<(Exclusion, Vec<IpNet>)>,
     addresses: ByUid<Addresses>,
     served: ByUid<ServedNode>,
     waiting: ByUid<Box<WaitingNode>>,
     queue: Queue,
-    /// Waiting nodes whose reservations belong on record, as a write of them has been planned.
+    /// Waiting nodes with a planned write, whose reservations must be recorded in the Lease.
     intended: BTreeSet<Uid>,
     attempts: u64,
     /// How many waiting nodes are `unfenced`.
@@ -116,7 +117,7 @@ pub(crate) struct Allocator {
 }
 
 impl Allocator {
-    /// Takes in a node's latest state. Returns whether anything changed; a served node's heartbeat changes nothing.
+    /// Updates a node. Returns whether anything changed; a served node's heartbeat changes nothing.
     pub(crate) fn observe_node(&mut self, node: &NodeView, now: Instant) -> bool {
         let has_moved = self.set_addresses(&node.uid, &node.addresses);
         let has_changed = match &node.blocks {
@@ -129,15 +130,15 @@ impl Allocator {
     fn observe_served(&mut self, node: &NodeView, blocks: &[IpNet], now: Instant) -> bool {
         match self.served.get(&node.uid) {
             Some(known) if known.is_same_as(node, blocks) => return false,
-            // Whoever creates a node with its blocks, as a restore tool does, allocates nothing.
+            // A client that creates a node with its blocks, such as a restore tool, is not an allocator.
             None if self.waiting.contains_key(&node.uid) => match (&node.other_allocator, &node.origin) {
                 (Some(manager), _) => self.note_rival(manager, blocks, now),
-                (None, Some(pool)) => self.note_own_service(pool, now),
+                (None, Some(pool)) => self.note_own_allocation(pool, now),
                 (None, None) => {}
             },
             _ => {}
         }
-        // Taking comes before releasing, so that a reservation turns into a holding without waking anyone.
+        // Take before releasing, so that the reserved blocks never look free and no blocked node is requeued.
         blocks.iter().filter(|&&block| self.widest_block.admits(block)).for_each(|&block| self.ledger.take(block));
         self.remove_served(&node.uid);
         let earlier_labels = self.remove_waiting(&node.uid).map(|waiting| waiting.labels);
@@ -162,7 +163,7 @@ impl Allocator {
         self.set_addresses(uid, &Addresses::default());
         self.remove_waiting(uid);
         for block in self.remove_served(uid) {
-            self.ledger.rest(block, now);
+            self.ledger.start_cooldown(block, now);
         }
     }
 
@@ -192,7 +193,7 @@ impl Allocator {
         true
     }
 
-    /// Takes in a pool's latest state.
+    /// Adds or updates a pool.
     pub(crate) fn observe_pool(&mut self, uid: Uid, pool: Pool, phase: Phase) {
         if let Some(widest) = self.widest_block.widened_for(&pool) {
             let held = self.served.values().flat_map(|node| node.blocks.iter().copied());
@@ -214,7 +215,7 @@ impl Allocator {
         }
     }
 
-    /// Replaces the ranges that one object keeps out of use. With none, it is forgotten.
+    /// Replaces the ranges that one object excludes. An empty list removes the entry.
     pub(crate) fn exclude(&mut self, owner: &Uid, purpose: Exclusion, ranges: Vec<IpNet>) {
         ranges.iter().for_each(|&range| self.ledger.take(range));
         let previous = self.exclusions.remove(owner);

@@ -1,29 +1,29 @@
-//! What to do next for the nodes that wait.
+//! Plans the next action for waiting nodes.
 
 use std::time::{Duration, Instant};
 
 use ipnet::IpNet;
 
 use super::waiting::{Reservation, WaitingNode, WriteState};
-use super::writes::MOST_INTENTS;
+use super::writes::MAX_INTENTS;
 use super::{Allocator, NodeId, Phase, Uid, Version};
 
 /// How long a node may wait for its cloud provider's labels.
-pub(super) const INITIALIZATION: Duration = Duration::from_secs(60);
+pub(super) const CLOUD_LABELS_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Action {
     /// Patch a node, if [`Allocator::begin`] still agrees when its turn comes.
     Write(Attempt),
     /// Put the finalizer on this pool: a node waits for it.
-    Protect(Uid),
-    /// A node cannot be served, for a new reason.
-    Explain,
-    /// There may be more, but other work must have its turn first.
+    AddFinalizer(Uid),
+    /// The reason why a node cannot be served has changed.
+    ReportShortage,
+    /// More work may remain; call again after handling other events.
     Yield,
 }
 
-/// One try at patching a node.
+/// One attempt to patch a node.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Attempt {
     pub(super) number: u64,
@@ -33,8 +33,8 @@ pub(crate) struct Attempt {
     pub(crate) edit: Edit,
     /// Whether it may add an annotation.
     pub(crate) annotates: bool,
-    /// Its blocks must first be recorded, and the views that they were chosen from proven.
-    pub(crate) needs_clearance: bool,
+    /// Its blocks must be recorded in the Lease, and the views verified, before it is sent.
+    pub(crate) needs_record: bool,
     pub(crate) waiting_since: Instant,
     pub(crate) earlier_failures: u32,
     pub(crate) failing_since: Option<Instant>,
@@ -44,7 +44,7 @@ pub(crate) struct Attempt {
 pub(crate) enum Edit {
     /// Give the node its blocks, IPv4 first.
     Assign { pool: Uid, blocks: Vec<IpNet> },
-    /// Only move the node's version, so that no write that is under way can land.
+    /// Only change the node's `resourceVersion`, so that writes in flight fail.
     Fence,
 }
 
@@ -68,14 +68,14 @@ impl Allocator {
         }
     }
 
-    /// When a node that was told to wait is due again.
+    /// When the next delayed node is due.
     pub(crate) fn next_timer(&self) -> Option<Instant> {
         self.queue.timers.first().map(|(due, _)| *due)
     }
 
     pub(super) fn unblock(&mut self) {
         if std::mem::take(&mut self.queue.should_unblock) {
-            self.pools.forget_which_are_full();
+            self.pools.reset_full_flags();
             let blocked = std::mem::take(&mut self.queue.blocked);
             self.requeue(blocked.into_values());
         }
@@ -92,24 +92,24 @@ impl Allocator {
         if self.is_fencing() {
             return self.block(uid, node, None);
         }
-        if node.reservation.as_ref().is_some_and(|it| it.is_wanted_back || !self.is_still_lawful(node)) {
-            if node.is_exposed() {
+        if node.reservation.as_ref().is_some_and(|it| it.should_release || !self.is_reservation_valid(node)) {
+            if node.may_land() {
                 return Some(self.write(uid, node, Edit::Fence));
             }
             self.cancel_reservation(uid, node);
-            // Through the queue again, so that the choice sees the freed blocks.
+            // Requeue, so that pool selection sees the freed blocks.
             self.queue.ready.insert(node.place(), uid.clone());
             return None;
         }
-        if self.intended.len() >= MOST_INTENTS && !self.intended.contains(uid) {
+        if self.intended.len() >= MAX_INTENTS && !self.intended.contains(uid) {
             return self.block(uid, node, None);
         }
         if node.reservation.is_none() {
             let choice = self.pools.choose(&node.name, &node.labels, &self.ledger);
-            let is_news = node.shortage.as_ref() != choice.as_ref().err();
+            let has_changed = node.shortage.as_ref() != choice.as_ref().err();
             node.shortage = choice.as_ref().err().cloned();
             let Ok(pool) = choice else {
-                return self.block(uid, node, None).or(is_news.then_some(Action::Explain));
+                return self.block(uid, node, None).or(has_changed.then_some(Action::ReportShortage));
             };
             if let Some(later) = self.reason_to_wait(&pool, node, now) {
                 return self.block(uid, node, Some(later));
@@ -123,7 +123,7 @@ impl Allocator {
         let entry = self.pools.entries.get_mut(pool)?;
         if entry.phase == Phase::Unprotected {
             entry.parked.insert(node.arrival, uid.clone());
-            return (entry.parked.len() == 1).then(|| Action::Protect(pool.clone()));
+            return (entry.parked.len() == 1).then(|| Action::AddFinalizer(pool.clone()));
         }
         let edit = Edit::Assign { pool: pool.clone(), blocks: blocks.clone() };
         self.intended.insert(uid.clone());
@@ -138,7 +138,7 @@ impl Allocator {
             node: node.id(uid),
             version: node.version,
             annotates: !node.avoids_annotations,
-            needs_clearance: edit != Edit::Fence && node.reservation.as_ref().is_some_and(|it| !it.is_cleared),
+            needs_record: edit != Edit::Fence && node.reservation.as_ref().is_some_and(|it| !it.was_sent),
             edit,
             waiting_since: node.since,
             earlier_failures: node.place().0,
@@ -152,9 +152,10 @@ impl Allocator {
         None
     }
 
-    /// A node's blocks never change, so it is better served late than from the wrong pool, or beside a rival.
+    /// When to look at the node again, if it should wait. Blocks are permanent, so waiting is better than using the
+    /// wrong pool or racing another allocator.
     fn reason_to_wait(&mut self, pool: &Uid, node: &WaitingNode, now: Instant) -> Option<Instant> {
-        let labelled_by = node.since + INITIALIZATION;
+        let labelled_by = node.since + CLOUD_LABELS_TIMEOUT;
         if node.uninitialized
             && now < labelled_by
             && self.pools.could_more_labels_matter(pool, &node.name, &node.labels)
@@ -166,15 +167,15 @@ impl Allocator {
         rival.take_if(|_| gone_at <= now).is_none().then_some(gone_at)
     }
 
-    /// While a reservation waited, its pool may have gone, or something else may have come over its blocks.
-    pub(super) fn is_still_lawful(&self, node: &WaitingNode) -> bool {
+    /// Since the reservation was made, its pool may have gone, or something may have overlapped its blocks.
+    pub(super) fn is_reservation_valid(&self, node: &WaitingNode) -> bool {
         let Some(Reservation { pool: Some(pool), blocks, .. }) = node.reservation.as_deref() else { return false };
         self.pools.entries.get(pool).is_some_and(|entry| {
-            entry.phase.withdrawal().is_none()
+            entry.phase.disabled_reason().is_none()
                 && entry.rival.is_none()
                 && entry.pool.requirements_met(&node.name, &node.labels).is_some()
                 && entry.pool.ranges.len() == blocks.len()
-                && blocks.iter().all(|&block| entry.pool.fits(block) && !self.ledger.is_contested(block))
+                && blocks.iter().all(|&block| entry.pool.fits(block) && !self.ledger.has_overlap(block))
         })
     }
 }

@@ -1,4 +1,4 @@
-//! A pool's rules: which nodes it serves, with what, and before which other pools.
+//! A pool's selector, block sizes and rank.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -95,7 +95,7 @@ impl Range {
             .ok_or(InvalidPool::HostBits { host_bits, cidr })
     }
 
-    /// The range has two to the power of this many blocks.
+    /// log2 of the number of blocks in the range.
     pub(super) fn index_bits(self) -> u8 {
         self.block_len - self.cidr.prefix_len()
     }

@@ -1,4 +1,4 @@
-//! All valid pools, and the choice among them.
+//! All valid pools, and pool selection.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -13,9 +13,9 @@ use super::selector::{Labels, Term};
 use super::term_index::TermIndex;
 use super::{ByArrival, ByUid, Pool, Uid};
 
-/// Choosing costs nodes times selector terms at worst, so it is done in slices of this many, a few milliseconds each.
+/// Selection is O(nodes × terms) at worst, so it yields after this many terms: a few milliseconds.
 const TERMS_IN_A_SLICE: usize = 20_000;
-/// What a node costs beside its terms.
+/// The fixed cost of one node, counted in terms.
 const TERMS_PER_NODE: usize = 10;
 
 /// Whether a pool may serve.
@@ -24,21 +24,21 @@ pub(crate) enum Phase {
     /// It has no finalizer yet, so its blocks may be reserved but not written.
     Unprotected,
     Protected,
-    OutOfService(Withdrawal),
+    OutOfService(DisabledReason),
 }
 
 /// Why a pool serves no new node.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Withdrawal {
+pub(crate) enum DisabledReason {
     Terminating,
     Closed,
     /// Its finalizer cannot be written.
-    Unprotectable,
+    FinalizerRejected,
 }
 
 impl Phase {
-    pub(super) fn withdrawal(self) -> Option<Withdrawal> {
-        if let Self::OutOfService(withdrawal) = self { Some(withdrawal) } else { None }
+    pub(super) fn disabled_reason(self) -> Option<DisabledReason> {
+        if let Self::OutOfService(disabled_reason) = self { Some(disabled_reason) } else { None }
     }
 }
 
@@ -47,7 +47,7 @@ impl Phase {
 pub(crate) enum Shortage {
     NoPoolMatches,
     PoolsFull,
-    OutOfService { pool: Arc<str>, why: Withdrawal },
+    OutOfService { pool: Arc<str>, why: DisabledReason },
 }
 
 pub(super) struct PoolEntry {
@@ -63,7 +63,7 @@ struct Candidate {
     uid: Uid,
     pool: Arc<Pool>,
     term: usize,
-    withdrawal: Option<Withdrawal>,
+    disabled_reason: Option<DisabledReason>,
     known_full: bool,
 }
 
@@ -102,7 +102,7 @@ impl PoolSet {
             self.entries.insert(uid, PoolEntry { pool: Arc::new(pool), phase, parked: ByArrival::new(), rival: None });
             return (true, parked);
         };
-        let rules_changed = std::mem::replace(&mut entry.phase, phase).withdrawal() != phase.withdrawal();
+        let rules_changed = std::mem::replace(&mut entry.phase, phase).disabled_reason() != phase.disabled_reason();
         self.ranking.take_if(|_| rules_changed);
         (rules_changed, std::mem::take(&mut entry.parked))
     }
@@ -113,14 +113,14 @@ impl PoolSet {
         self.entries.remove(uid).map(|entry| entry.parked)
     }
 
-    /// Whether a slice of work has been done since this was last true.
+    /// Returns true once per slice of work, and starts the next slice.
     pub(super) fn ends_slice(&mut self) -> bool {
         let is_done = self.terms_tried >= TERMS_IN_A_SLICE;
         self.terms_tried *= usize::from(!is_done);
         is_done
     }
 
-    /// The first answer that `visit` gives for the terms that a node matches, best first.
+    /// Visits the terms that a node matches, best first, until `visit` returns a value.
     fn find_match<T>(
         &mut self,
         name: &str,
@@ -135,7 +135,7 @@ impl PoolSet {
         })
     }
 
-    pub(super) fn forget_which_are_full(&mut self) {
+    pub(super) fn reset_full_flags(&mut self) {
         let candidates = self.ranking.iter_mut().flat_map(|ranking| &mut ranking.candidates);
         candidates.for_each(|candidate| candidate.known_full = false);
     }
@@ -144,7 +144,7 @@ impl PoolSet {
     pub(super) fn choose(&mut self, name: &str, labels: &Labels, ledger: &Ledger) -> Result<Uid, Shortage> {
         let mut shortage = Shortage::NoPoolMatches;
         let chosen = self.find_match(name, labels, |candidate| {
-            match candidate.withdrawal {
+            match candidate.disabled_reason {
                 None => match candidate.has_room(ledger) {
                     true => return Some(candidate.uid.clone()),
                     false => shortage = Shortage::PoolsFull,
@@ -162,19 +162,19 @@ impl PoolSet {
     /// Whether a label that the node lacks could make another pool than `chosen` the best.
     pub(super) fn could_more_labels_matter(&mut self, chosen: &Uid, name: &str, labels: &Labels) -> bool {
         self.terms_tried += self.ranking().candidates.len();
-        for candidate in self.ranking().candidates.iter().filter(|it| it.withdrawal.is_none()) {
+        for candidate in self.ranking().candidates.iter().filter(|it| it.disabled_reason.is_none()) {
             let term = candidate.term();
             if candidate.uid == *chosen && term.matches(name, labels) {
-                return term.hangs_on_missing_label(name, labels);
+                return term.depends_on_missing_label(name, labels);
             }
-            if candidate.uid != *chosen && term.hangs_on_missing_label(name, labels) {
+            if candidate.uid != *chosen && term.depends_on_missing_label(name, labels) {
                 return true;
             }
         }
         false
     }
 
-    /// The pool that would serve a node by more than `requirements` requirements, if any.
+    /// A pool that would serve the node with more matching requirements than `requirements`.
     pub(super) fn more_specific(
         &mut self,
         requirements: Option<usize>,
@@ -183,7 +183,7 @@ impl PoolSet {
         ledger: &Ledger,
     ) -> Option<Arc<str>> {
         self.find_match(name, labels, |it| {
-            let is_better = Some(it.term().requirements()) > requirements && it.withdrawal.is_none();
+            let is_better = Some(it.term().requirements()) > requirements && it.disabled_reason.is_none();
             (is_better && it.has_room(ledger)).then(|| it.pool.name.clone())
         })
     }
@@ -208,10 +208,11 @@ impl PoolSet {
 fn rank(entries: &ByUid<PoolEntry>) -> Ranking {
     let (mut candidates, mut ranges) = (Vec::new(), Vec::new());
     for (uid, PoolEntry { pool, phase, .. }) in entries {
-        let withdrawal = phase.withdrawal();
-        let candidate = |term| Candidate { uid: uid.clone(), pool: pool.clone(), term, withdrawal, known_full: false };
+        let disabled_reason = phase.disabled_reason();
+        let candidate =
+            |term| Candidate { uid: uid.clone(), pool: pool.clone(), term, disabled_reason, known_full: false };
         candidates.extend((0..pool.terms.len()).map(candidate));
-        ranges.extend(pool.ranges.iter().filter(|_| withdrawal.is_none()));
+        ranges.extend(pool.ranges.iter().filter(|_| disabled_reason.is_none()));
     }
     candidates.sort_by_cached_key(|candidate| candidate.pool.rank(candidate.term()));
     ranges.sort_unstable_by_key(|range: &Range| range.block_len);

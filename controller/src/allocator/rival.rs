@@ -1,4 +1,4 @@
-//! Another allocator that serves from the range of one of our pools. The two share no lock, so we stand back.
+//! Detects another allocator in the range of a pool. The two share no lock, so that pool is paused.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,27 +9,27 @@ use super::Allocator;
 use super::cidr::overlap;
 
 /// A running allocator serves a new node far sooner than this.
-pub(crate) const RIVAL_SILENCE: Duration = Duration::from_secs(30);
+pub(crate) const RIVAL_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) struct Rival {
     /// Its name in `managedFields`.
     manager: Arc<str>,
     last_seen: Instant,
-    /// Since when we have been leaving a node to it.
-    offered_since: Option<Instant>,
+    /// When a node first started waiting because of it.
+    paused_since: Option<Instant>,
 }
 
 impl Rival {
-    /// When it counts as gone, if it has not served a node that has waited since `arrival`.
+    /// When to assume that it has stopped, if it has not served a node that has waited since `arrival`.
     pub(super) fn gone_at(&mut self, arrival: Instant, now: Instant) -> Instant {
-        arrival.max(*self.offered_since.get_or_insert(now)) + RIVAL_SILENCE
+        arrival.max(*self.paused_since.get_or_insert(now)) + RIVAL_TIMEOUT
     }
 }
 
 impl Allocator {
-    /// A pool that is stopped, and the allocator that it is stopped for.
-    pub(crate) fn rivalry(&self) -> Option<(&Arc<str>, &Arc<str>)> {
-        let entries = self.pools.entries.values().filter(|entry| entry.phase.withdrawal().is_none());
+    /// The name of a paused pool, and of the allocator that caused the pause.
+    pub(crate) fn paused_pool(&self) -> Option<(&Arc<str>, &Arc<str>)> {
+        let entries = self.pools.entries.values().filter(|entry| entry.phase.disabled_reason().is_none());
         entries.filter_map(|entry| Some((&entry.pool.name, &entry.rival.as_ref()?.manager))).min()
     }
 
@@ -37,15 +37,15 @@ impl Allocator {
         let manager = self.strings.intern(manager);
         for entry in self.pools.entries.values_mut() {
             if entry.pool.ranges.iter().any(|range| blocks.iter().any(|&block| overlap(block, range.cidr))) {
-                entry.rival = Some(Rival { manager: manager.clone(), last_seen: now, offered_since: None });
+                entry.rival = Some(Rival { manager: manager.clone(), last_seen: now, paused_since: None });
             }
         }
     }
 
-    /// This is how a standby learns that the leader has found the rival gone.
-    pub(super) fn note_own_service(&mut self, pool: &str, now: Instant) {
+    /// A standby learns that the pause has ended by seeing the leader allocate from the pool.
+    pub(super) fn note_own_allocation(&mut self, pool: &str, now: Instant) {
         if let Some(entry) = self.pools.entries.get_mut(pool) {
-            entry.rival.take_if(|rival| rival.last_seen + RIVAL_SILENCE <= now);
+            entry.rival.take_if(|rival| rival.last_seen + RIVAL_TIMEOUT <= now);
         }
     }
 }

@@ -1,11 +1,11 @@
-//! Node selectors, with the scheduler's meaning.
+//! Node selectors, with the scheduler's semantics.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use crate::crd::{NodeSelectorRequirement, NodeSelectorTerm};
 
-/// Stands for the node's name among its labels. No label has an empty key.
+/// The pseudo-label for the node's name. No real label has an empty key.
 pub(super) const NAME_KEY: &str = "";
 
 /// A node's labels, sorted by key.
@@ -73,7 +73,7 @@ enum Test {
     Lt(i64),
 }
 
-/// A selector requirement that makes no sense.
+/// An invalid selector requirement.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum InvalidSelector {
     #[error("the operator {operator:?} with the values {values:?} is no valid requirement for {key:?}")]
@@ -97,7 +97,7 @@ impl Term {
         self.0.len()
     }
 
-    /// The keys that a node must have, each with the values that will do, if not any.
+    /// The label keys that a node must have, each with its allowed values (`None` for any).
     pub(super) fn required_labels(&self) -> impl Iterator<Item = (&str, Option<&[String]>)> {
         self.0.iter().filter_map(|(subject, test)| {
             let key = if let Subject::Label(key) = subject { key } else { NAME_KEY };
@@ -116,8 +116,8 @@ impl Term {
         })
     }
 
-    /// Whether it asks about a label that the node lacks, and nothing that the node has rules it out.
-    pub(super) fn hangs_on_missing_label(&self, name: &str, labels: &Labels) -> bool {
+    /// Whether the term tests a label that the node lacks, and all its other requirements match.
+    pub(super) fn depends_on_missing_label(&self, name: &str, labels: &Labels) -> bool {
         let mut is_open = false;
         let holds_so_far = self.0.iter().all(|(subject, test)| match subject {
             Subject::Label(key) if labels.get(key).is_none() => {

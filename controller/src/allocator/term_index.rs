@@ -10,16 +10,16 @@ struct TermsOfKey {
     by_value: HashMap<String, Vec<usize>>,
 }
 
-/// Terms are known by their places in the list that it was made from.
+/// Terms are identified by their index in the input.
 #[derive(Default)]
 pub(super) struct TermIndex {
     by_key: HashMap<String, TermsOfKey>,
-    /// Those that ask for no label to be there.
+    /// Terms that require no label.
     others: Vec<usize>,
 }
 
 impl TermIndex {
-    /// Each term is filed under the label that it shares with the fewest others.
+    /// Each term is indexed by its rarest required label.
     pub(super) fn new<'a>(terms: impl Iterator<Item = &'a Term> + Clone) -> Self {
         let mut sharers: HashMap<_, usize> = HashMap::new();
         terms.clone().flat_map(Term::required_labels).for_each(|label| *sharers.entry(label).or_default() += 1);
@@ -38,7 +38,7 @@ impl TermIndex {
         index
     }
 
-    /// In order, and with every term that matches.
+    /// A sorted superset of the matching terms.
     pub(super) fn shortlist(&self, name: &str, labels: &Labels) -> Vec<usize> {
         let mut places = self.others.clone();
         for (key, value) in labels.iter().chain([(NAME_KEY, name)]) {

@@ -24,7 +24,7 @@ impl Trie {
     }
 
     /// Whether `cidr`, which is in the trie, shares an address with another entry.
-    pub(super) fn is_contested(&self, cidr: IpNet) -> bool {
+    pub(super) fn has_overlap(&self, cidr: IpNet) -> bool {
         match self.locate(cidr) {
             Place::Covered => true,
             Place::At(branch) => branch.is_some_and(|branch| branch.copies > 1 || branch.has_halves()),

@@ -1,4 +1,4 @@
-//! The nodes that have no blocks, and the order in which they are planned for.
+//! Nodes without blocks, and their work queue.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -19,15 +19,15 @@ pub(super) struct WaitingNode {
     pub(super) uninitialized: bool,
     pub(super) shortage: Option<Shortage>,
     pub(super) failures: Option<Box<Failures>>,
-    /// Assignments that the API server took. More than one means that something undoes them.
+    /// Assignments that the API server accepted. More than one means that something is undoing them.
     pub(super) accepted: u8,
-    /// It has no room for our annotations, or a policy is against them.
+    /// Annotations were rejected, by a policy or by etcd's size limit.
     pub(super) avoids_annotations: bool,
 
-    // The rest is about this version of the node.
+    // The remaining fields are reset when the node's version changes.
     pub(super) reservation: Option<Box<Reservation>>,
     pub(super) write: WriteState,
-    /// An earlier leader's write may be under way, with blocks that nobody knows.
+    /// A previous leader's write may be in flight, with unknown blocks.
     pub(super) unfenced: bool,
 }
 
@@ -35,18 +35,18 @@ pub(super) struct Reservation {
     /// `None` if an earlier leader chose the blocks.
     pub(super) pool: Option<Uid>,
     pub(super) blocks: Vec<IpNet>,
-    /// A write of them has been sent, so they are on record and were chosen from proven views.
-    pub(super) is_cleared: bool,
-    /// A write of them has landed or may yet, however late.
-    pub(super) is_exposed: bool,
-    /// The node refuses them, and another needs them.
-    pub(super) is_wanted_back: bool,
+    /// A write of these blocks was sent, so they are already recorded and verified.
+    pub(super) was_sent: bool,
+    /// A write of these blocks has landed, or still can.
+    pub(super) may_land: bool,
+    /// Writes to the node are rejected, and another node needs the blocks.
+    pub(super) should_release: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum WriteState {
     Idle,
-    /// These two have the number of the attempt.
+    /// `Planned` and `Sent` hold the attempt's number.
     Planned(u64),
     Sent(u64),
     /// The watch will show the node's next version.
@@ -60,9 +60,9 @@ pub(super) struct Failures {
     pub(super) latest: Failure,
 }
 
-/// What keeps one node waiting.
+/// Why a node has no blocks yet.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Hindrance {
+pub(crate) enum WaitReason {
     Shortage(Shortage),
     WriteFails(Arc<str>),
 }
@@ -70,9 +70,9 @@ pub(crate) enum Hindrance {
 /// Planning twice does no harm, so an entry may be stale.
 #[derive(Default)]
 pub(super) struct Queue {
-    /// By failures and arrival: first come, first served, but a node whose writes keep failing holds up no other.
+    /// Ordered by failure count, then arrival, so that a failing node does not delay others.
     pub(super) ready: BTreeMap<(u32, u64), Uid>,
-    /// Nothing can be done for these until a block is freed, a pool changes or the fence is complete.
+    /// These wait until a block is freed, a pool changes or fencing ends.
     pub(super) blocked: ByArrival,
     pub(super) should_unblock: bool,
     pub(super) timers: BTreeSet<(Instant, Uid)>,
@@ -81,7 +81,7 @@ pub(super) struct Queue {
 
 impl Reservation {
     pub(super) fn new(pool: Option<Uid>, blocks: Vec<IpNet>) -> Box<Self> {
-        Box::new(Self { pool, blocks, is_cleared: false, is_exposed: false, is_wanted_back: false })
+        Box::new(Self { pool, blocks, was_sent: false, may_land: false, should_release: false })
     }
 }
 
@@ -94,20 +94,20 @@ impl WaitingNode {
         (self.failures.as_ref().map_or(0, |failures| failures.count), self.arrival)
     }
 
-    pub(super) fn is_exposed(&self) -> bool {
-        self.reservation.as_ref().is_some_and(|reservation| reservation.is_exposed)
+    pub(super) fn may_land(&self) -> bool {
+        self.reservation.as_ref().is_some_and(|reservation| reservation.may_land)
     }
 
-    fn hindrance(&self) -> Option<Hindrance> {
+    fn wait_reason(&self) -> Option<WaitReason> {
         let failing = self.failures.as_ref().filter(|failures| failures.count > 1);
-        let cause = || failing?.latest.cause.clone().map(Hindrance::WriteFails);
-        self.shortage.clone().map(Hindrance::Shortage).or_else(cause)
+        let cause = || failing?.latest.cause.clone().map(WaitReason::WriteFails);
+        self.shortage.clone().map(WaitReason::Shortage).or_else(cause)
     }
 }
 
 impl Allocator {
     pub(super) fn observe_waiting(&mut self, view: &NodeView, now: Instant) -> bool {
-        // The labels are compared as well, since a restored store uses its versions again.
+        // Compare labels too, since versions are reused after an etcd restore.
         if self.waiting.get(&view.uid).is_some_and(|it| it.version == view.version && it.labels.are(&view.labels)) {
             return false;
         }
@@ -147,7 +147,7 @@ impl Allocator {
         Some(node)
     }
 
-    /// Runs `change` on a waiting node, which is out of the map meanwhile.
+    /// Runs `change` on a waiting node, which is removed from the map during the call.
     pub(super) fn with_waiting<T>(
         &mut self,
         uid: &Uid,
@@ -167,7 +167,7 @@ impl Allocator {
     /// Call this after each complete list of nodes.
     pub(crate) fn nodes_listed(&mut self) {
         for (uid, node) in &mut self.waiting {
-            // If the store went back in time, the watch will never show that write.
+            // After an etcd restore, the watch will never show that write.
             if node.write == WriteState::Landed {
                 node.write = WriteState::Idle;
             }
@@ -180,8 +180,8 @@ impl Allocator {
         !self.waiting.is_empty()
     }
 
-    /// The nodes that should get blocks, each with its own trouble if it has one.
-    pub(crate) fn waiting_nodes(&self) -> impl Iterator<Item = (NodeId, Option<Hindrance>)> {
-        self.waiting.iter().filter(|(_, node)| !node.terminating).map(|(uid, node)| (node.id(uid), node.hindrance()))
+    /// The nodes that need blocks, each with the reason for waiting if it is specific to that node.
+    pub(crate) fn waiting_nodes(&self) -> impl Iterator<Item = (NodeId, Option<WaitReason>)> {
+        self.waiting.iter().filter(|(_, node)| !node.terminating).map(|(uid, node)| (node.id(uid), node.wait_reason()))
     }
 }

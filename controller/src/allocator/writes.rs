@@ -1,7 +1,7 @@
-//! What has become of the writes to nodes, this leader's and its predecessors'.
+//! Tracks writes to nodes, by this leader and previous ones.
 //!
-//! A write names a version of its node, and can land for as long as the node has that version. So only a new version,
-//! or a definite refusal, frees its blocks. Time never does.
+//! A write carries the node's `resourceVersion`, and can land as long as the node has that version. So its blocks are
+//! freed only by a new version or a definite rejection, never by a timeout.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,10 +13,10 @@ use super::waiting::{Failures, Reservation, WaitingNode, WriteState};
 use super::{Allocator, Attempt, Edit, Phase, Uid, Version};
 use crate::guard::Guard;
 
-/// The most that one annotation is sure to hold.
-pub(super) const MOST_INTENTS: usize = 2500;
+/// The number of intents that always fits in one annotation.
+pub(super) const MAX_INTENTS: usize = 2500;
 
-/// Blocks that may be written to a node. No two nodes have the same version, so that tells which.
+/// Blocks that may be written to a node. Versions are unique, so `version` identifies the node.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Intent {
     pub(crate) version: Version,
@@ -26,7 +26,7 @@ pub(crate) struct Intent {
 #[derive(Clone, Debug)]
 pub(crate) struct Failure {
     pub(crate) retry_at: Instant,
-    /// `None` if the node had merely changed.
+    /// `None` if the write only conflicted with another update.
     pub(crate) cause: Option<Arc<str>>,
 }
 
@@ -41,15 +41,15 @@ pub(crate) enum Outcome {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Refusal {
-    /// Of what the write would make of the node.
+    /// The resulting node was rejected as invalid.
     Invalid,
-    /// The node would outgrow what etcd stores.
+    /// The node would exceed etcd's size limit.
     TooLarge,
     Other,
 }
 
 impl Allocator {
-    /// Whether a planned write is still right. If so, send it at once, and then call [`Allocator::finish`].
+    /// Whether a planned write is still valid. If so, send it at once, and then call [`Allocator::finish`].
     pub(crate) fn begin(&mut self, attempt: &Attempt) -> bool {
         let begin = |this: &mut Self, node: &mut WaitingNode| {
             if node.write != WriteState::Planned(attempt.number) {
@@ -57,12 +57,12 @@ impl Allocator {
             }
             if let Edit::Assign { pool, .. } = &attempt.edit {
                 let is_protected = this.pools.entries.get(pool).is_some_and(|entry| entry.phase == Phase::Protected);
-                if Guard::RecheckBeforeSending.is_on() && !(is_protected && this.is_still_lawful(node)) {
+                if Guard::RecheckBeforeSending.is_on() && !(is_protected && this.is_reservation_valid(node)) {
                     node.write = WriteState::Idle;
                     this.queue.ready.insert(node.place(), attempt.node.uid.clone());
                     return false;
                 }
-                node.reservation.iter_mut().for_each(|reservation| reservation.is_cleared = true);
+                node.reservation.iter_mut().for_each(|reservation| reservation.was_sent = true);
             }
             node.write = WriteState::Sent(attempt.number);
             true
@@ -96,20 +96,20 @@ impl Allocator {
         node.write = if matches!(outcome, Outcome::Landed) { WriteState::Landed } else { WriteState::Idle };
         if let Outcome::Refused(_, refusal @ (Refusal::Invalid | Refusal::TooLarge)) = outcome {
             node.avoids_annotations = true;
-            // No write of blocks adds less than this fence does, so none of them can land either.
+            // Any write of blocks is larger than this fence, so it cannot land either.
             if is_fence && !attempt.annotates && *refusal == Refusal::TooLarge {
                 self.close_writes(uid, node);
             }
         }
         let Some(reservation) = &mut node.reservation else { return };
-        reservation.is_wanted_back = false;
+        reservation.should_release = false;
         match outcome {
             _ if is_fence => {}
-            Outcome::Landed => reservation.is_exposed = true,
-            Outcome::Unknown(_) => reservation.is_exposed |= Guard::KeepUnansweredBlocks.is_on(),
+            Outcome::Landed => reservation.may_land = true,
+            Outcome::Unknown(_) => reservation.may_land |= Guard::KeepUnansweredBlocks.is_on(),
             Outcome::Refused(..) => {
-                reservation.is_wanted_back = !self.queue.blocked.is_empty();
-                if reservation.is_wanted_back && !reservation.is_exposed {
+                reservation.should_release = !self.queue.blocked.is_empty();
+                if reservation.should_release && !reservation.may_land {
                     self.cancel_reservation(uid, node);
                 }
             }
@@ -127,7 +127,7 @@ impl Allocator {
 
     pub(super) fn cancel_reservation(&mut self, uid: &Uid, node: &mut WaitingNode) {
         let Some(reservation) = node.reservation.take() else { return };
-        self.queue.should_unblock |= self.intended.len() >= MOST_INTENTS;
+        self.queue.should_unblock |= self.intended.len() >= MAX_INTENTS;
         self.intended.remove(uid);
         self.release(reservation.blocks);
         if let Some(entry) = reservation.pool.and_then(|pool| self.pools.entries.get_mut(&pool)) {
@@ -135,13 +135,13 @@ impl Allocator {
         }
     }
 
-    /// Whether the API server has taken an assignment to this node before, which evidently did not last.
-    pub(crate) fn was_assigned_in_vain(&self, uid: &Uid) -> bool {
+    /// Whether the API server accepted an assignment to this node, which is still waiting.
+    pub(crate) fn was_assignment_undone(&self, uid: &Uid) -> bool {
         self.waiting.get(uid).is_some_and(|node| node.accepted > 0)
     }
 
-    /// Begins a term, with what earlier leaders may still write. If that is unknown, nobody is served until each node
-    /// that waited at `listed`, the version of a list that followed the claim, has been seen at a new version.
+    /// Starts a term with the previous leaders' intents. If those are unknown, no node is served until every node that
+    /// was waiting at `listed` (the version of a list made after winning the Lease) has a new version.
     pub(crate) fn take_over(&mut self, inherited: Option<&[Intent]>, listed: Version) {
         let by_version: HashMap<_, _> = inherited.into_iter().flatten().map(|it| (it.version, &it.blocks)).collect();
         for uid in Vec::from_iter(self.waiting.keys().cloned()) {
@@ -153,7 +153,7 @@ impl Allocator {
                 this.unfenced += usize::from(node.unfenced);
                 if let Some(&blocks) = by_version.get(&node.version).filter(|_| Guard::InheritIntents.is_on()) {
                     blocks.iter().for_each(|&block| this.ledger.take(block));
-                    node.reservation.insert(Reservation::new(None, blocks.clone())).is_exposed = true;
+                    node.reservation.insert(Reservation::new(None, blocks.clone())).may_land = true;
                     this.intended.insert(uid.clone());
                 }
                 this.queue.ready.insert(node.place(), uid.clone());
@@ -165,7 +165,7 @@ impl Allocator {
         self.unfenced > 0
     }
 
-    /// A node that the fence waits for because writes to it fail.
+    /// A node that blocks fencing because writes to it fail.
     pub(crate) fn unfenceable_node(&self) -> Option<&Arc<str>> {
         let due = self.queue.timers.iter().filter_map(|(_, uid)| self.waiting.get(uid));
         due.filter(|node| node.unfenced).map(|node| &node.name).next()
@@ -176,12 +176,12 @@ impl Allocator {
         self.intents_of(|_| true)
     }
 
-    /// The same, for a leader that sends no more.
+    /// Like `intents`, but without planned writes. For a leader that is stopping.
     pub(crate) fn open_intents(&self) -> Option<Vec<Intent>> {
         self.intents_of(|node| match node.write {
             WriteState::Sent(_) => true,
             WriteState::Landed => false,
-            WriteState::Idle | WriteState::Planned(_) => node.is_exposed(),
+            WriteState::Idle | WriteState::Planned(_) => node.may_land(),
         })
     }
 

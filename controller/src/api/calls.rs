@@ -21,15 +21,15 @@ const CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/clust
 const EVENTS: &str = "/api/v1/namespaces/default/events";
 /// This spares the server from encoding whole objects.
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-/// The server gives up when the client does. Looking for unknown fields would cost a second, strict, parse.
+/// The server times out when the client does. Field validation would cost a second parse.
 const PATCH_OPTIONS: &str = "timeout=10s&fieldValidation=Ignore";
 
 impl Api {
     pub(crate) async fn call(&self, call: &Call, timeout: Duration) -> Result<Answer, ApiError> {
         let (method, path, body) = match call {
-            Call::ListVersions { resource, is_whole } => {
-                // In a box, as its future would otherwise make that of every write larger.
-                return Box::pin(self.list_versions(*resource, *is_whole, timeout)).await.map(Answer::Versions);
+            Call::ListVersions { resource, all_pages } => {
+                // Boxed, since its future would enlarge that of every write.
+                return Box::pin(self.list_versions(*resource, *all_pages, timeout)).await.map(Answer::Versions);
             }
             Call::GetLease => (Method::GET, self.lease.path(), None),
             Call::GetCachedLease => (Method::GET, format!("{}?resourceVersion=0", self.lease.path()), None),
@@ -85,14 +85,14 @@ impl Api {
     }
 }
 
-/// The one request that is sent thousands of times, so it is not built as a tree.
+/// This is the hot path, so the JSON is formatted directly.
 fn node_patch(attempt: &Attempt, ipv6_first: bool) -> serde_json::Result<String> {
     let version = attempt.version;
     let entry = |map: &str, key: &str, value: &str| {
         serde_json::to_string(value).map(|value| format!(r#","{map}":{{"{key}":{value}}}"#))
     };
     let (metadata, spec) = match &attempt.edit {
-        // A patch that changes nothing moves nothing, so the value is one that the node cannot have yet.
+        // A no-op patch keeps the `resourceVersion`, so use a value that the node cannot have yet.
         Edit::Fence if attempt.annotates => {
             (entry("annotations", FENCE_ANNOTATION, &version.to_string())?, String::new())
         }

@@ -1,7 +1,6 @@
 //! The HTTP client.
 //!
-//! It is put together here because kube's default sets no socket options, and retries requests on its own, which could
-//! go on after the lease has ended.
+//! kube's default client sets no socket options, and its automatic retries could outlast the Lease.
 
 use std::path::Path;
 use std::time::Duration;
@@ -24,7 +23,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 #[cfg(target_os = "linux")]
 const UNACKNOWLEDGED_TIMEOUT: Duration = Duration::from_secs(5);
 /// Each connection keeps the largest buffer that it ever needed.
-const LARGEST_BUFFER: usize = 64 * 1024;
+const MAX_BUFFER: usize = 64 * 1024;
 
 /// A client with no connections yet, and with the credentials as they are now.
 pub(crate) async fn connect(kubeconfig: Option<&Path>) -> Result<kube::Client, Error> {
@@ -50,7 +49,7 @@ fn proxy_url(file: &Kubeconfig) -> Option<&str> {
     cluster.proxy_url.as_deref().filter(|url| !url.is_empty())
 }
 
-/// As in kubectl, a kubeconfig's `proxy-url` has no exceptions, and the environment's leaves out this machine.
+/// As in kubectl, `proxy-url` always applies, while the environment's proxy skips loopback.
 fn proxy_for(
     server: &Uri,
     proxy_url: Option<&str>,
@@ -84,7 +83,7 @@ fn client(config: &kube::Config, proxy: Option<Intercept>) -> kube::Result<kube:
         }
         return client_over(socks, config);
     }
-    // kubectl checks a proxy that speaks TLS against the cluster's authority too.
+    // kubectl verifies an HTTPS proxy against the cluster's CA too.
     let mut to_proxy = config.clone();
     to_proxy.tls_server_name = None;
     let mut tunnel = Tunnel::new(proxy.uri().clone(), to_proxy.rustls_https_connector_with_connector(tcp)?);
@@ -103,7 +102,7 @@ where
 {
     let http = Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
-        .http1_max_buf_size(LARGEST_BUFFER)
+        .http1_max_buf_size(MAX_BUFFER)
         .build(config.rustls_https_connector_with_connector(connector)?);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())

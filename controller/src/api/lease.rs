@@ -1,7 +1,7 @@
 //! Reads and writes the Lease object.
 //!
-//! `managedFields` tells a controller's record from a person's edit or a restored copy: the API server gives each field
-//! to whoever changed it last.
+//! `managedFields` distinguishes the controller's record from a manual edit or a restored copy, since each field is
+//! owned by its last writer.
 
 use std::time::Duration;
 
@@ -41,10 +41,10 @@ pub(super) fn view(mut stored: Value) -> Result<LeaseView, ApiError> {
 
     let (metadata, spec) = (&stored["metadata"], &stored["spec"]);
     let holder = spec["holderIdentity"].as_str().filter(|holder| !holder.is_empty());
-    let is_genuine = wrote("renewTime") && (holder.is_none() || wrote("holderIdentity"));
+    let is_trusted = wrote("renewTime") && (holder.is_none() || wrote("holderIdentity"));
     let note = |key: &str| {
         let wrote_it = own.iter().any(|fields| fields["f:metadata"]["f:annotations"].get(format!("f:{key}")).is_some());
-        metadata["annotations"][key].as_str().filter(|_| is_genuine && wrote_it)
+        metadata["annotations"][key].as_str().filter(|_| is_trusted && wrote_it)
     };
     let term = term_of(&stored);
     let version = metadata["resourceVersion"].as_str().and_then(|version| version.parse().ok());
@@ -52,7 +52,7 @@ pub(super) fn view(mut stored: Value) -> Result<LeaseView, ApiError> {
         uid: metadata["uid"].as_str().unwrap_or_default().into(),
         version: version.ok_or_else(|| ApiError::Unreadable("the Lease has no resource version".into()))?,
         holder: holder.map(Into::into),
-        genuine_renewal: spec["renewTime"].as_str().filter(|_| is_genuine).and_then(|time| time.parse().ok()),
+        trusted_renewal: spec["renewTime"].as_str().filter(|_| is_trusted).and_then(|time| time.parse().ok()),
         duration: spec["leaseDurationSeconds"]
             .as_u64()
             .filter(|_| wrote("leaseDurationSeconds"))
@@ -63,7 +63,7 @@ pub(super) fn view(mut stored: Value) -> Result<LeaseView, ApiError> {
     })
 }
 
-/// Each note names the object and the term, so that it is void on a copy, and after a claim that did not renew it.
+/// Annotations include the Lease's UID and transition count, so they are invalid on a copy or in a later term.
 fn term_of(lease: &Value) -> String {
     format!("{}/{}", lease["metadata"]["uid"].as_str().unwrap_or_default(), lease["spec"]["leaseTransitions"])
 }
@@ -136,7 +136,7 @@ mod tests {
     #[case::another_term("v1 u/2", None)]
     #[case::a_later_format("v2 u/3", None)]
     #[case::damaged("v1 u/3 7=10.0.0.0/24 9=", None)]
-    fn a_record_counts_whole_or_not_at_all(#[case] text: &str, #[case] count: Option<usize>) {
+    fn a_damaged_record_is_ignored_entirely(#[case] text: &str, #[case] count: Option<usize>) {
         let intents = parse_intents(text, "u/3");
         assert_eq!(intents.as_ref().map(Vec::len), count);
         assert!(intents.is_none_or(|intents| format_intents(&intents, "u/3") == text));

@@ -23,7 +23,7 @@ pub(super) struct Page<T> {
 
 pub(super) struct Pager<'a> {
     api: &'a Api,
-    /// Where the resource may be served, the best first.
+    /// The resource's possible API paths, preferred first.
     paths: &'static [&'static str],
     accept: &'static str,
     timeout: Duration,
@@ -52,7 +52,7 @@ impl<'a> Pager<'a> {
         }
     }
 
-    /// Moves past a page. Returns the end of the list, if that was the last.
+    /// Advances to the next page. Returns the list's position if this page was the last.
     pub(super) async fn turn(&mut self, page: &BasicMetadata) -> Result<Option<Position>, ApiError> {
         if !page.r#continue.is_empty() {
             let token: String = url::form_urlencoded::byte_serialize(page.r#continue.as_bytes()).collect();
@@ -74,7 +74,7 @@ impl<'a> Pager<'a> {
     }
 }
 
-/// Older API servers pass etcd's own words on.
+/// Older API servers pass etcd's message through.
 fn is_future_revision(error: &ApiError) -> bool {
     ["Too large resource version", "future revision"].iter().any(|words| error.to_string().contains(words))
 }
@@ -83,14 +83,14 @@ impl Api {
     pub(super) async fn list_versions(
         &self,
         resource: Resource,
-        is_whole: bool,
+        all_pages: bool,
         timeout: Duration,
     ) -> Result<Versions, ApiError> {
         let (mut pager, mut objects) = (Pager::new(self, resource, METADATA_LIST, timeout), Vec::new());
         loop {
             let Page::<MetadataOnly> { metadata, items } = serde_json::from_str(&text(&pager.fetch().await?))?;
             objects.extend(items.into_iter().flatten().map(|it| (it.metadata.uid, it.metadata.resource_version)));
-            if !is_whole || pager.turn(&metadata).await?.is_some() {
+            if !all_pages || pager.turn(&metadata).await?.is_some() {
                 let remaining = if metadata.r#continue.is_empty() { Some(0) } else { metadata.remaining_item_count };
                 return Ok(Versions { revision: metadata.resource_version, objects, remaining });
             }

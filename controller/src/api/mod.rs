@@ -1,4 +1,4 @@
-//! Carries a replica's requests to the API server over HTTP. Nothing here retries, or decides anything.
+//! Sends a replica's requests to the API server. It never retries.
 
 mod calls;
 mod connection;
@@ -29,7 +29,7 @@ const CLUSTER_CIDRS: &str = "/apis/networking.x-k8s.io/v1/clustercidrs";
 /// The API server notes the first part of the user agent in `managedFields`.
 const MANAGER: &str = env!("CARGO_PKG_NAME");
 const JSON: &str = "application/json";
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 /// The body of an error reply, or of a watch's error event.
 #[derive(Default, Deserialize)]
@@ -86,7 +86,7 @@ impl Api {
             Ok(status) => status.message,
             Err(_) => body.trim().chars().take(200).collect(),
         };
-        let retry_after = seconds.map(|seconds| Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER));
+        let retry_after = seconds.map(|seconds| Duration::from_secs(seconds).min(MAX_RETRY_AFTER));
         Err(ApiError::Status { code: head.status, message, retry_after })
     }
 }

@@ -1,6 +1,6 @@
-//! The few fields that are read of each kind. The rest, most of a node's status above all, is skipped while parsing.
+//! Parses only the needed fields of each kind, and skips the rest.
 //!
-//! What the API server does not validate is parsed apart, so that one odd object cannot fail the list of all.
+//! Fields that the API server does not validate are parsed separately, so that one bad object cannot fail a whole list.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -23,7 +23,7 @@ pub(super) fn parse(resource: Resource, json: &str) -> serde_json::Result<Object
     })
 }
 
-/// Of any object or list.
+/// The metadata of any object or list.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct MetadataOnly {
@@ -101,7 +101,7 @@ struct SpecFields {
 }
 
 impl ManagedFields {
-    /// A person or a script may set a node's block too, and that is no reason to stop.
+    /// Blocks set by a user or script do not count.
     fn is_of_other_allocator(&self) -> bool {
         let SpecFields { pod_cidr, pod_cidrs } = &self.fields_v1.spec;
         let name = self.manager.as_str();
@@ -269,7 +269,7 @@ mod tests {
     #[case("kube-controller-manager", "f:taints", false)]
     #[case("kubectl-patch", "f:podCIDRs", false)]
     #[case("clustercidr-controller", "f:podCIDRs", false)]
-    fn another_allocator_is_told_from_a_person(#[case] manager: &str, #[case] field: &str, #[case] is_rival: bool) {
+    fn only_allocators_count_as_rivals(#[case] manager: &str, #[case] field: &str, #[case] is_rival: bool) {
         let fields = json!([{"manager": manager, "fieldsV1": {"f:spec": {field: {}}}}]);
         let spec = json!({"podCIDRs": ["10.0.0.0/24"]});
         assert_eq!(

@@ -38,13 +38,13 @@ impl ApiError {
         }
     }
 
-    /// Whether the object would outgrow what etcd stores. Only the words tell that from other internal errors.
+    /// Whether the object would exceed etcd's size limit. Only the message distinguishes this from other 500s.
     pub(crate) fn is_too_large(&self) -> bool {
         const WORDS: [&str; 2] = ["etcdserver: request is too large", "trying to send message larger than max"];
         matches!(self, Self::Status { message, .. } if WORDS.iter().any(|words| message.contains(words)))
     }
 
-    /// Whether asking again soon would add to the trouble.
+    /// Whether the API server is overloaded, so that retries should back off.
     pub(crate) fn is_overload(&self) -> bool {
         matches!(self, Self::Timeout) || self.is(StatusCode::TOO_MANY_REQUESTS) || self.is(StatusCode::GATEWAY_TIMEOUT)
     }
@@ -54,8 +54,8 @@ impl ApiError {
         self.is(StatusCode::CONFLICT) || self.is(StatusCode::NOT_FOUND)
     }
 
-    /// Whether the API server objects to this very request, rather than being down, busy or ahead of us.
-    pub(crate) fn is_objection(&self) -> bool {
+    /// Whether this particular request was denied, as opposed to an outage, overload or conflict.
+    pub(crate) fn is_denial(&self) -> bool {
         self.is_refusal()
             && !self.is_race()
             && !self.is(StatusCode::TOO_MANY_REQUESTS)

@@ -1,5 +1,4 @@
-//! All that a replica can ask of the API server, and all that it can hear. The HTTP client and the simulation both
-//! speak it.
+//! The requests that a replica can make, and their replies. Implemented by the HTTP client and by the simulation.
 
 mod error;
 mod views;
@@ -18,7 +17,7 @@ use crate::crd::{ClusterCidrSpec, ClusterCidrStatus};
 pub(crate) const POOL_ANNOTATION: &str = "networking.x-k8s.io/cluster-cidr-uid";
 /// On a node: written only to move its resource version.
 pub(crate) const FENCE_ANNOTATION: &str = "networking.x-k8s.io/cluster-cidr-fence";
-/// The same, for a node that takes no annotation. It must add fewer bytes than any pod CIDR does.
+/// The fence for a node that rejects annotations. It must add fewer bytes than any pod CIDR does.
 pub(crate) const FENCE_LABEL: &str = "cidr-fence";
 /// On a pool: whether it is closed to new nodes.
 pub(crate) const CLOSED_ANNOTATION: &str = "networking.x-k8s.io/cluster-cidr-closed";
@@ -27,7 +26,7 @@ pub(crate) const RESERVED_ANNOTATION: &str = "networking.x-k8s.io/cluster-cidr-r
 
 /// How long a request may take.
 pub(crate) const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
-/// A watch that outlives the length that it asked for by this much, in silence, has a dead connection.
+/// A watch that is silent this long after its requested timeout has a dead connection.
 pub(crate) const WATCH_GRACE: Duration = Duration::from_secs(4);
 
 /// A kind that is listed and watched.
@@ -63,10 +62,10 @@ impl Object {
     }
 }
 
-/// `timeout` is for each request that it takes: for a page, or until a watch is open.
+/// `timeout` applies to each page of a list, and to opening a watch.
 #[derive(Debug)]
 pub(crate) enum Output {
-    /// It takes the place of the resource's previous stream.
+    /// Replaces the resource's previous stream.
     Open { id: StreamId, stream: Stream, timeout: Duration },
     /// It gets exactly one [`Input::Answer`].
     Send { call: Call, timeout: Duration },
@@ -86,7 +85,7 @@ pub(crate) struct StreamId {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Stream {
-    /// A consistent one, which shows every write that has been answered. It fails if etcd has not come as far.
+    /// A consistent list. Fails if its revision is ahead of etcd's.
     List,
     Watch {
         from: Position,
@@ -115,15 +114,15 @@ pub(crate) enum StreamEvent {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Call {
-    /// The versions of the objects, by a list that is as good as [`Stream::List`], or else by a first page alone.
+    /// The objects' versions, from a consistent list or from only its first page.
     ListVersions {
         resource: Resource,
-        is_whole: bool,
+        all_pages: bool,
     },
     GetLease,
-    /// As the API server's watch cache has it.
+    /// Reads the Lease from the API server's watch cache.
     GetCachedLease,
-    /// An update of `replaces`, or else a creation.
+    /// Updates `replaces`, or creates the Lease if that is `None`.
     PutLease {
         replaces: Option<Box<LeaseView>>,
         change: LeaseChange,
@@ -186,16 +185,16 @@ pub(crate) struct Subject {
 pub(crate) enum Answer {
     Lease(Box<LeaseView>),
     Versions(Versions),
-    /// Of any other object.
+    /// The metadata of any other object.
     Metadata(Metadata),
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Versions {
-    /// The store's, at the time of the list.
+    /// etcd's revision at the time of the list.
     pub(crate) revision: Version,
     pub(crate) objects: Vec<(Uid, Version)>,
-    /// How many more objects there are, if the API server tells.
+    /// The list's `remainingItemCount`, if known.
     pub(crate) remaining: Option<usize>,
 }
 

@@ -1,4 +1,4 @@
-//! What matters of a ClusterCIDR, a ServiceCIDR and the Lease.
+//! The fields that the controller uses from a ClusterCIDR, a ServiceCIDR and the Lease.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +17,7 @@ pub(crate) struct PoolView {
     pub(crate) version: Version,
     pub(crate) finalizers: Vec<String>,
     pub(crate) terminating: bool,
-    /// The two annotations, as they were typed.
+    /// The raw values of the two annotations.
     pub(crate) closed: String,
     pub(crate) reserved: String,
     pub(crate) spec: Result<ClusterCidrSpec, InvalidPool>,
@@ -29,12 +29,12 @@ impl PoolView {
         self.finalizers.iter().any(|finalizer| finalizer == FINALIZER)
     }
 
-    /// A value that cannot be read closes it, as somebody evidently wanted something.
+    /// An invalid annotation also closes the pool, as the safe default.
     pub(crate) fn is_closed(&self) -> bool {
         self.closed_value() != Some(false) || self.annotation_problem().is_some()
     }
 
-    /// Those that can be read.
+    /// The valid entries of the annotation.
     pub(crate) fn reserved_ranges(&self) -> Vec<IpNet> {
         self.reserved_items().filter_map(parse_cidr_or_address).collect()
     }
@@ -69,21 +69,21 @@ pub(crate) struct ServiceCidrView {
     pub(crate) ranges: Vec<IpNet>,
 }
 
-/// Anyone can edit a Lease, so its record counts only as far as the API server says that a controller wrote it.
+/// Anyone can edit a Lease, so fields are trusted only if `managedFields` shows that a controller wrote them.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct LeaseView {
     pub(crate) uid: Uid,
     pub(crate) version: Version,
     pub(crate) holder: Option<Arc<str>>,
-    /// The time of the last renewal, if a controller wrote that and the holder. It is compared with no other clock.
-    pub(crate) genuine_renewal: Option<jiff::Timestamp>,
+    /// `renewTime`, if a controller wrote it and the holder. Never compared with the local clock.
+    pub(crate) trusted_renewal: Option<jiff::Timestamp>,
     /// `None` unless a controller wrote it.
     pub(crate) duration: Option<Duration>,
-    /// Whether a controller gave this very Lease up, and nobody has claimed it since.
+    /// Whether a controller released this Lease, and nobody has acquired it since.
     pub(crate) is_released: bool,
     /// Every write of blocks that can still land. `None` unless a controller wrote that in the Lease's present term.
     pub(crate) intents: Option<Vec<Intent>>,
-    /// An update must keep what others have put on it.
+    /// The full object, so that updates preserve other clients' fields.
     pub(crate) stored: Value,
 }
 

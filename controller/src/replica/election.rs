@@ -1,8 +1,8 @@
 //! Leader election on a Lease, which also holds the leader's intents.
 //!
-//! A write of the Lease succeeds only on the version that was last seen, and never by a cache. So a term lasts until
-//! something else has written it, and a leader that has been replaced can record no more blocks. Clocks only decide
-//! when to try for it, and they are this process's own, never the times in the object.
+//! Lease updates are compare-and-swap against etcd. So a term lasts until someone else writes the Lease, and a replaced
+//! leader cannot record more blocks. The local clock only decides when to try to acquire it; timestamps in the object
+//! are not used for that.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -26,7 +26,7 @@ pub(crate) struct ElectionSettings {
     pub(crate) retry_period: Duration,
 }
 
-/// What a term begins with.
+/// The state that a new leader starts with.
 pub(super) struct Claim {
     /// What earlier leaders may still write, if that is known.
     pub(super) inherited: Option<Vec<Intent>>,
@@ -43,15 +43,15 @@ enum State {
     },
     ReadDue(Instant),
     Reading,
-    /// A write would destroy the only evidence of an API server that has outlived a restore.
+    /// Comparing with the cached Lease first. A write would hide that an API server's cache predates a restore.
     ReadingCache,
-    /// A claim, unless there is a term.
+    /// A renewal during a term, and otherwise an attempt to acquire.
     WriteDue(Instant),
     Writing,
     Released,
 }
 
-/// An unbroken hold on the Lease.
+/// One continuous period of leadership.
 #[derive(Clone, Copy)]
 struct Term {
     /// From this time on, a standby may soon take over.
@@ -66,9 +66,9 @@ pub(super) struct Election {
     term: Option<Term>,
     /// The Lease as it was last seen, and since when it has shown no renewal.
     seen: Option<(LeaseView, Instant)>,
-    /// These two are about the time since the last claim.
+    /// Both are reset when the Lease is acquired.
     has_been_missing: bool,
-    has_gone_back: bool,
+    was_rolled_back: bool,
     is_leaving: bool,
     /// `None` until the first try for the Lease is over.
     failures: Option<u32>,
@@ -83,7 +83,7 @@ impl Election {
             term: None,
             seen: None,
             has_been_missing: false,
-            has_gone_back: false,
+            was_rolled_back: false,
             is_leaving: false,
             failures: None,
             problem: None,
@@ -110,7 +110,7 @@ impl Election {
         self.problem.as_ref()
     }
 
-    /// Whether an answer that took this long came close to being given up on.
+    /// Whether a request that took this long came close to its timeout.
     pub(super) fn is_slow(&self, round_trip: Duration) -> bool {
         round_trip > self.timeout() / 2
     }
@@ -137,14 +137,14 @@ impl Election {
                 }
             }
             State::ReadDue(due) if tick.has_reached(due) => self.send(State::Reading, Call::GetLease, tick),
-            // After a pause, the Lease may be anything.
+            // The process was paused past its deadline, so read the Lease again.
             State::WriteDue(_) if self.term.is_some_and(|term| term.is_confirmed && term.deadline <= tick.now) => {
                 self.send(State::Reading, Call::GetLease, tick)
             }
             State::WriteDue(_) if self.term.is_none() => {
                 let inherited = self.seen.as_ref().and_then(|(lease, _)| lease.intents.clone());
                 let change = LeaseChange::Claim { holder: self.settings.identity.clone(), duration: lease_duration };
-                self.write(change, inherited.filter(|_| !self.has_gone_back), tick);
+                self.write(change, inherited.filter(|_| !self.was_rolled_back), tick);
             }
             State::WriteDue(due) if has_work || self.is_leaving || tick.has_reached(due) => {
                 self.write(if self.is_leaving { LeaseChange::Release } else { LeaseChange::Renew }, intents(), tick);
@@ -172,19 +172,19 @@ impl Election {
         self.send(State::ReadingCache, Call::GetCachedLease, tick);
     }
 
-    /// Returns when it expires, if that must be waited for.
+    /// Returns the Lease's expiry, if this replica must wait for it.
     fn observe(&mut self, lease: LeaseView, now: Instant) -> Option<Instant> {
         let earlier = self.seen.take();
         let since = earlier.as_ref().filter(|(it, _)| shows_no_renewal(it, &lease)).map_or(now, |&(_, since)| since);
-        let has_gone_back = earlier.as_ref().is_some_and(|(earlier, _)| has_gone_back(earlier, &lease));
+        let was_rolled_back = earlier.as_ref().is_some_and(|(earlier, _)| was_rolled_back(earlier, &lease));
         let is_own = lease.holder.as_ref() == Some(&self.settings.identity)
-            && (lease.genuine_renewal.is_some() || earlier.is_some_and(|(it, _)| it.version == lease.version))
+            && (lease.trusted_renewal.is_some() || earlier.is_some_and(|(it, _)| it.version == lease.version))
             && !lease.is_released;
-        if has_gone_back {
+        if was_rolled_back {
             warn!("the store has gone back in time");
-            self.has_gone_back = Guard::DistrustRestoredRecord.is_on();
+            self.was_rolled_back = Guard::DistrustRestoredRecord.is_on();
         }
-        if has_gone_back || !is_own {
+        if was_rolled_back || !is_own {
             self.step_down("it was changed by someone else, or restored from a backup");
         }
         let expiry = since + self.settings.lease_duration.max(lease.duration.unwrap_or_default());
@@ -224,8 +224,8 @@ impl Election {
                 None
             }
             LeaseChange::Claim { .. } => {
-                self.has_gone_back = false;
-                let was_missing = std::mem::take(&mut self.has_been_missing) && Guard::OutwaitMissingLease.is_on();
+                self.was_rolled_back = false;
+                let was_missing = std::mem::take(&mut self.has_been_missing) && Guard::WaitAfterMissingLease.is_on();
                 let holder_stops_by = was_missing.then(|| tick.now + self.settings.lease_duration);
                 Some(Claim { inherited: intents, holder_stops_by })
             }
@@ -254,7 +254,7 @@ impl Election {
     }
 
     fn succeed(&mut self, state: State) {
-        // Whoever made it again has done the waiting, or has been outwaited.
+        // Whoever recreated the Lease has already waited for the previous holder.
         self.has_been_missing &= !matches!(state, State::StandingBy { .. });
         (self.state, self.failures, self.problem) = (state, Some(0), None);
     }
@@ -268,20 +268,20 @@ impl Election {
         let latest = tick.now + error.retry_after().unwrap_or(self.settings.retry_period);
         self.state = State::ReadDue(tick.retry_time(&error, failures).min(latest));
         self.failures = Some(failures.saturating_add(1));
-        // Once, either of these is a race that another won.
+        // A single conflict or newer cached copy just means that another replica won a race.
         let may_be_race = error.is(StatusCode::CONFLICT) || matches!(error, ApiError::CacheAhead);
         self.problem = Some(error).filter(|_| failures > 0 || !may_be_race);
     }
 }
 
-/// A label that a tool keeps changing must not hold off a take-over; an old record that it puts back must.
+/// Metadata changes must not delay a takeover, but restoring an old record must.
 fn shows_no_renewal(earlier: &LeaseView, later: &LeaseView) -> bool {
-    let is_same_record = earlier.holder == later.holder && earlier.genuine_renewal == later.genuine_renewal;
-    earlier.uid == later.uid && is_same_record && (later.genuine_renewal.is_some() || earlier.version == later.version)
+    let is_same_record = earlier.holder == later.holder && earlier.trusted_renewal == later.trusted_renewal;
+    earlier.uid == later.uid && is_same_record && (later.trusted_renewal.is_some() || earlier.version == later.version)
 }
 
-/// An edit after a restore can carry the version past the lost one, but leaves the older renewal.
-fn has_gone_back(earlier: &LeaseView, later: &LeaseView) -> bool {
-    let renewals = earlier.genuine_renewal.zip(later.genuine_renewal).filter(|_| earlier.holder == later.holder);
+/// An edit after a restore can raise the version past the lost one, so compare `renewTime` too.
+fn was_rolled_back(earlier: &LeaseView, later: &LeaseView) -> bool {
+    let renewals = earlier.trusted_renewal.zip(later.trusted_renewal).filter(|_| earlier.holder == later.holder);
     later.version < earlier.version || renewals.is_some_and(|(earlier, later)| later < earlier)
 }

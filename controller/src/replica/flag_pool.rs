@@ -8,18 +8,18 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 use tracing::info;
 
-use super::inheritance::bequests;
+use super::inheritance::range_transfers;
 use super::tick::Tick;
 use crate::crd::ClusterCidrSpec;
 use crate::protocol::{ApiError, Call, PoolView};
 
 const NAME_PREFIX: &str = "created-from-flags-";
 /// How long nodes wait for it, as it may be the best pool for them, before the other pools serve without it.
-const PATIENCE: Duration = Duration::from_secs(5);
+const CREATE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct FlagPool {
     wanted: Option<ClusterCidrSpec>,
-    /// What the next one starts with. A pool that a person deletes may be gone at once.
+    /// The reserved ranges to give a recreated pool, since a deleted one may disappear at once.
     reserved: Vec<IpNet>,
     /// When to compare the pools with the flags.
     check_due: Option<Instant>,
@@ -36,7 +36,7 @@ impl FlagPool {
     }
 
     pub(super) fn is_awaited(&self, tick: &mut Tick) -> bool {
-        self.wanted.is_some() && self.missing_since.is_some_and(|since| !tick.has_reached(since + PATIENCE))
+        self.wanted.is_some() && self.missing_since.is_some_and(|since| !tick.has_reached(since + CREATE_TIMEOUT))
     }
 
     pub(super) fn problem(&self) -> Option<&ApiError> {
@@ -61,27 +61,27 @@ impl FlagPool {
         }
     }
 
-    /// The watch brings the change that calls for the next step, unless a policy has undone this one.
-    pub(super) fn conclude(&mut self, step: &Call, error: Option<ApiError>, tick: &mut Tick) {
+    /// On success, the resulting watch event triggers the next step.
+    pub(super) fn handle_reply(&mut self, step: &Call, error: Option<ApiError>, tick: &mut Tick) {
         self.is_busy = false;
         match (step, &error) {
             (Call::CreatePool { name, .. }, None) => info!(pool = name, "created the pool from the flags"),
             (Call::DeletePool { name, .. }, None) => info!(pool = &**name, "deleted the pool of earlier flags"),
             _ => {}
         }
-        // Without a pause, a policy that changes the pool as it is created would have it made and deleted at speed.
-        let is_repeated = self.missing_since.is_some_and(|since| since + PATIENCE <= tick.now);
+        // Back off if a mutating policy keeps changing the pool, to avoid a create/delete loop.
+        let is_repeated = self.missing_since.is_some_and(|since| since + CREATE_TIMEOUT <= tick.now);
         let Some(error) = error.or(is_repeated.then_some(ApiError::Undone("the pool is not as the flags ask"))) else {
             self.failures = 0;
             return;
         };
         self.check_due = Some(tick.retry_time(&error, self.failures));
         self.failures = self.failures.saturating_add(1);
-        // A conflict is this very step, taken already and not yet seen.
+        // A conflict means that this step already succeeded, and the watch has not shown it yet.
         self.problem = Some(error).filter(|error| !error.is(StatusCode::CONFLICT));
     }
 
-    /// Creating comes first, so that the reserved ranges are in the store throughout. An outdated pool serves nobody.
+    /// Creates before deleting, so that the reserved ranges are always stored. An outdated pool serves no nodes.
     fn next_step<'p>(&mut self, pools: impl Iterator<Item = &'p PoolView>) -> Option<Call> {
         let (all, wanted) = (Vec::from_iter(pools), self.wanted.as_ref());
         let mut own = Vec::from_iter(all.iter().filter(|pool| is_from_flags(pool)));
@@ -98,8 +98,9 @@ impl FlagPool {
             return Some(Call::CreatePool { name, spec: spec.clone(), reserved });
         }
         self.reserved = kept.map(|pool| pool.reserved_ranges()).unwrap_or_default();
-        let owes = |pool: &PoolView| bequests(&all, wanted).iter().any(|bequest| bequest.from == pool.uid);
-        let stale = live.find(|pool| Some(&pool.uid) != kept.map(|kept| &kept.uid) && !owes(pool))?;
+        let has_pending_transfer =
+            |pool: &PoolView| range_transfers(&all, wanted).iter().any(|transfer| transfer.from == pool.uid);
+        let stale = live.find(|pool| Some(&pool.uid) != kept.map(|kept| &kept.uid) && !has_pending_transfer(pool))?;
         Some(Call::DeletePool { uid: stale.uid.clone(), name: stale.name.clone() })
     }
 }
@@ -108,7 +109,7 @@ pub(super) fn is_from_flags(pool: &PoolView) -> bool {
     pool.name.starts_with(NAME_PREFIX)
 }
 
-/// Whether a pool was made from other flags than those that ask for `wanted`.
+/// Whether a pool was created from flags that differ from `wanted`.
 pub(super) fn is_outdated(pool: &PoolView, wanted: Option<&ClusterCidrSpec>) -> bool {
     is_from_flags(pool) && wanted.is_none_or(|wanted| pool.spec.as_ref() != Ok(wanted))
 }

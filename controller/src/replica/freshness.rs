@@ -1,7 +1,7 @@
-//! How far a view is known to have kept up with the store.
+//! Verifies that a view (the local cache of one kind) is current.
 //!
-//! An open watch proves nothing: its connection may be dead, or its cache behind. So the objects' versions are
-//! listed and compared. A view is proven as of a list if it matches, or once its watch has come as far.
+//! An open watch may have a dead connection or a lagging cache. So object versions are listed and compared. A view is
+//! proven as of a list if it matches, or once its watch reaches the list's revision.
 
 use std::time::{Duration, Instant};
 
@@ -13,9 +13,9 @@ use crate::protocol::{ApiError, Call, Output, Resource, Versions};
 pub(super) const SAMPLE_PERIOD: Duration = Duration::from_secs(12);
 pub(super) const IDLE_SAMPLE_PERIOD: Duration = Duration::from_secs(120);
 
-/// What is asked of a view.
+/// The checks that a view currently needs.
 #[derive(Clone, Copy)]
-pub(super) struct Demand {
+pub(super) struct Checks {
     pub(super) proof_as_of: Option<Instant>,
     pub(super) sample_period: Option<Duration>,
 }
@@ -25,7 +25,7 @@ enum State {
     Idle {
         not_before: Instant,
     },
-    /// With the version that the view had then.
+    /// `version` is the view's version when the list was sent.
     Comparing {
         sent: Instant,
         version: Version,
@@ -39,9 +39,9 @@ enum State {
 
 pub(super) struct Freshness {
     state: State,
-    /// The view has all that the store held at this time.
+    /// The view includes every change made before this time.
     proven_at: Instant,
-    /// As far as one page and a count can show.
+    /// The same, but checked only by one page and a count.
     sampled_at: Instant,
     /// Reaching this version proves the view as of this time.
     mark: Option<(Version, Instant)>,
@@ -66,7 +66,7 @@ impl Freshness {
         now < self.sampled_at + 2 * SAMPLE_PERIOD
     }
 
-    /// Takes in the version that the watch has come to.
+    /// Records the version that the watch has reached.
     pub(super) fn reach(&mut self, reached: Version, now: Instant) {
         if let Some((_, asked_at)) = self.mark.take_if(|(version, _)| *version <= reached) {
             self.prove(asked_at);
@@ -76,21 +76,21 @@ impl Freshness {
         }
     }
 
-    /// Returns whether the watch has had its time to catch up, and must be given up.
+    /// Returns whether the watch failed to catch up in time, and must be restarted.
     pub(super) fn poll(
         &mut self,
-        demand: Demand,
+        checks: Checks,
         (resource, version, objects): (Resource, Version, usize),
         timeout: Duration,
         tick: &mut Tick,
     ) -> bool {
         match self.state {
             State::Idle { not_before } => {
-                let is_whole = demand.proof_as_of.is_some_and(|time| !self.is_proven_as_of(time, objects));
-                let is_due = is_whole || demand.sample_period.is_some_and(|it| tick.has_reached(self.sampled_at + it));
+                let all_pages = checks.proof_as_of.is_some_and(|time| !self.is_proven_as_of(time, objects));
+                let is_due = all_pages || checks.sample_period.is_some_and(|it| tick.has_reached(self.sampled_at + it));
                 if is_due && tick.has_reached(not_before) {
                     self.state = State::Comparing { sent: tick.now, version };
-                    tick.outputs.push(Output::Send { call: Call::ListVersions { resource, is_whole }, timeout });
+                    tick.outputs.push(Output::Send { call: Call::ListVersions { resource, all_pages }, timeout });
                 }
                 false
             }
@@ -108,10 +108,10 @@ impl Freshness {
         self.state = State::Idle { not_before };
     }
 
-    /// The view holds the objects `known`, and has come to the version `reached`.
+    /// `known` are the view's objects, and `reached` is its version.
     pub(super) fn compare(
         &mut self,
-        (listed, is_whole): (Versions, bool),
+        (listed, all_pages): (Versions, bool),
         (known, reached): (&ByUid<Version>, Version),
         now: Instant,
     ) -> Result<(), ApiError> {
@@ -130,11 +130,11 @@ impl Freshness {
             // The watch has passed that change without showing it.
             return Err(ApiError::WatchBehind);
         } else if unseen.clone().next().is_some() || !is_same_count {
-            // A deletion has no version in a list. One that is not seen only keeps addresses out of use.
+            // A list has no version for deletions. Missing one is safe: it only keeps addresses in use.
             let version = unseen.max().unwrap_or(reached + 1);
-            self.mark = self.mark.map(|(revision, _)| (if is_whole { version } else { revision }, sent));
+            self.mark = self.mark.map(|(revision, _)| (if all_pages { version } else { revision }, sent));
             self.state = State::Behind { version, deadline: now + Duration::from_secs(1) + tolerance(known.len()) };
-        } else if is_whole {
+        } else if all_pages {
             self.prove(sent);
         } else {
             self.sampled_at = sent;

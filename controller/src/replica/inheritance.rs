@@ -1,4 +1,4 @@
-//! Reserved ranges outlive their pool where another takes its place.
+//! Copies a deleted pool's reserved ranges to the pools that replace it.
 
 use ipnet::IpNet;
 
@@ -7,30 +7,34 @@ use crate::allocator::{Uid, overlap, parse_cidr};
 use crate::crd::ClusterCidrSpec;
 use crate::protocol::PoolView;
 
-/// A range that must be copied before the pool `from` may go.
+/// A range that must be copied before the pool `from` can be deleted.
 #[derive(Debug, PartialEq)]
-pub(super) struct Bequest {
+pub(super) struct RangeTransfer {
     pub(super) from: Uid,
     /// `None` while the pool from the flags has yet to be made.
     pub(super) to: Option<Uid>,
     pub(super) range: IpNet,
 }
 
-/// The pool from the flags inherits all from its predecessors. Any other inherits from a pool that it overlaps, what it
-/// could hand out itself.
-pub(super) fn bequests(pools: &[&PoolView], flag_pool: Option<&ClusterCidrSpec>) -> Vec<Bequest> {
+/// The pool from the flags inherits all its predecessors' ranges. Any other pool inherits, from a pool that it
+/// overlaps, the ranges that it could allocate.
+pub(super) fn range_transfers(pools: &[&PoolView], flag_pool: Option<&ClusterCidrSpec>) -> Vec<RangeTransfer> {
     let (leaving, staying): (Vec<&PoolView>, Vec<_>) =
         pools.iter().partition(|pool| pool.terminating || is_outdated(pool, flag_pool));
     let mut due = Vec::new();
     for (old, range) in leaving.iter().flat_map(|old| old.reserved_ranges().into_iter().map(move |it| (old, it))) {
-        let is_heir = |new: &&&PoolView| {
+        let is_successor = |new: &&&PoolView| {
             let covers = |other| ranges(new).any(|own| overlap(own, other));
             (is_from_flags(old) && is_from_flags(new)) || (covers(range) && ranges(old).any(covers))
         };
         let lacks_it = |new: &&&PoolView| !new.reserved_ranges().iter().any(|own| own.contains(&range));
-        let heirs = staying.iter().filter(is_heir).filter(lacks_it).map(|new| Some(new.uid.clone()));
-        let is_unmade = is_from_flags(old) && flag_pool.is_some() && !staying.iter().any(|it| is_from_flags(it));
-        due.extend(heirs.chain(is_unmade.then_some(None)).map(|to| Bequest { from: old.uid.clone(), to, range }));
+        let successors = staying.iter().filter(is_successor).filter(lacks_it).map(|new| Some(new.uid.clone()));
+        let is_missing = is_from_flags(old) && flag_pool.is_some() && !staying.iter().any(|it| is_from_flags(it));
+        due.extend(successors.chain(is_missing.then_some(None)).map(|to| RangeTransfer {
+            from: old.uid.clone(),
+            to,
+            range,
+        }));
     }
     due
 }
@@ -54,8 +58,8 @@ mod tests {
     fn a_deleted_pool_leaves_its_ranges_to(#[case] range: &str, #[case] reserved: &str, #[case] inherited: &[&str]) {
         let old = PoolView { reserved: "10.0.4.0/24,10.1.4.0/24".into(), ..PoolView::example("old", "10.0.0.0/16") };
         let new = PoolView { reserved: reserved.into(), ..PoolView::example("new", range) };
-        assert_eq!(bequests(&[&old, &new], None), []);
-        let due = bequests(&[&PoolView { terminating: true, ..old }, &new], None);
+        assert_eq!(range_transfers(&[&old, &new], None), []);
+        let due = range_transfers(&[&PoolView { terminating: true, ..old }, &new], None);
         assert_eq!(Vec::from_iter(due.iter().map(|it| it.range.to_string())), inherited);
     }
 }

@@ -1,8 +1,8 @@
-//! Hands each input to the part of the replica that it is for.
+//! Dispatches watch events and replies.
 
 use std::time::Instant;
 
-use super::follower::Update;
+use super::reflector::Update;
 use super::takeover::Takeover;
 use super::{Replica, Tick};
 use crate::allocator::Uid;
@@ -13,21 +13,21 @@ impl Replica {
     pub(crate) fn handle(&mut self, input: Input, tick: &mut Tick) {
         match input {
             Input::Stream(stream, event) => self.follow(stream, event, tick),
-            Input::Answer { call, sent, result } => self.conclude(call, sent, result, tick),
+            Input::Answer { call, sent, result } => self.handle_reply(call, sent, result, tick),
         }
     }
 
     fn follow(&mut self, stream: StreamId, event: StreamEvent, tick: &mut Tick) {
         let (resource, now) = (stream.resource, tick.now);
-        let Some(update) = self.followers[resource as usize].handle(stream, event, tick) else { return };
+        let Some(update) = self.reflectors[resource as usize].handle(stream, event, tick) else { return };
         match update {
-            Update::Seen(Object::Node(node)) => self.census_due |= self.allocator.observe_node(&node, now),
+            Update::Seen(Object::Node(node)) => self.scan_due |= self.allocator.observe_node(&node, now),
             Update::Seen(Object::Pool(pool)) => self.pools.observe(*pool, &mut self.allocator, now),
             Update::Seen(Object::ServiceCidr(cidr)) => self.services.observe(cidr, &mut self.allocator),
             Update::Deleted(uid) => self.forget(resource, &uid, now),
             Update::Listed(gone) => {
                 gone.iter().for_each(|uid| self.forget(resource, uid, now));
-                self.census_due = true;
+                self.scan_due = true;
                 self.pools.drop_plans();
                 if resource == Resource::Nodes {
                     self.allocator.nodes_listed();
@@ -39,11 +39,11 @@ impl Replica {
             Resource::Pools => self.flag_pool.pools_changed(now),
             Resource::ServiceCidrs => {}
         }
-        self.census_due = true;
+        self.scan_due = true;
     }
 
     fn forget(&mut self, resource: Resource, uid: &Uid, now: Instant) {
-        self.census_due = true;
+        self.scan_due = true;
         match resource {
             Resource::Nodes => self.allocator.forget_node(uid, now),
             Resource::Pools => self.pools.forget(uid, &mut self.allocator),
@@ -51,9 +51,9 @@ impl Replica {
         }
     }
 
-    fn conclude(&mut self, call: Call, sent: Instant, result: Result<Answer, ApiError>, tick: &mut Tick) {
+    fn handle_reply(&mut self, call: Call, sent: Instant, result: Result<Answer, ApiError>, tick: &mut Tick) {
         if matches!(call, Call::GetLease | Call::PutLease { .. }) && self.election.is_slow(tick.now - sent) {
-            self.node_writer.make_way(sent, &self.metrics, tick.now);
+            self.node_writer.yield_to_lease(sent, &self.metrics, tick.now);
         }
         let (allocator, health) = (&mut self.allocator, &mut self.write_health);
         match call {
@@ -63,40 +63,45 @@ impl Replica {
             }
             Call::GetCachedLease => self.election.read_cache(result, tick),
             Call::PutLease { change, intents, .. } => {
-                self.node_writer.clearance.finish_record(result.is_ok());
+                self.node_writer.write_queue.finish_record(result.is_ok());
                 if let Some(claim) = self.election.written((change, intents), sent, result, tick) {
                     self.takeover = Some(Takeover::Listing(claim));
-                    self.node_writer.clearance = Default::default();
+                    self.node_writer.write_queue = Default::default();
                     if Guard::ListAfterClaim.is_on() {
                         self.list_again(tick.now);
                     }
                 }
             }
-            Call::ListVersions { resource, is_whole } => {
-                self.followers[resource as usize].compare(sent, is_whole, result.and_then(Answer::into_versions), tick);
+            Call::ListVersions { resource, all_pages } => {
+                self.reflectors[resource as usize].compare(
+                    sent,
+                    all_pages,
+                    result.and_then(Answer::into_versions),
+                    tick,
+                );
             }
             Call::PatchNode { attempt, .. } => {
-                self.census_due |= attempt.earlier_failures > 0;
+                self.scan_due |= attempt.earlier_failures > 0;
                 let result = result.and_then(Answer::into_metadata);
-                self.node_writer.conclude((&attempt, sent), result, allocator, (health, &self.metrics), tick);
+                self.node_writer.handle_reply((&attempt, sent), result, allocator, (health, &self.metrics), tick);
             }
             Call::PatchPool { uid, patch: PoolPatch::Status(_), .. } => {
-                self.census_due = true;
-                self.status_writer.conclude(self.pools.records.get_mut(&uid), result.err(), health, tick);
+                self.scan_due = true;
+                self.status_writer.handle_reply(self.pools.records.get_mut(&uid), result.err(), health, tick);
             }
             Call::PatchPool { uid, name, version, patch: PoolPatch::Finalizers(_, reserved) } => {
-                self.census_due = true;
+                self.scan_due = true;
                 let result = result.and_then(Answer::into_metadata);
-                self.pools.conclude((&uid, &name, version), reserved.is_some(), result, allocator, health, tick);
+                self.pools.handle_reply((&uid, &name, version), reserved.is_some(), result, allocator, health, tick);
             }
             Call::GetCrd => {
-                self.census_due = true;
+                self.scan_due = true;
                 self.pools.crd_checked(result.and_then(Answer::into_metadata), tick.now);
             }
             Call::CreatePool { .. } | Call::DeletePool { .. } => {
-                self.flag_pool.conclude(&call, result.err(), tick);
+                self.flag_pool.handle_reply(&call, result.err(), tick);
             }
-            Call::CreateEvent(event) => self.warnings.conclude(event, result.err(), health, tick),
+            Call::CreateEvent(event) => self.warnings.handle_reply(event, result.err(), health, tick),
         }
     }
 }

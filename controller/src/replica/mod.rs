@@ -1,23 +1,23 @@
 //! One replica of the controller, as a state machine. It does no I/O and reads no clock: inputs go into
 //! [`Replica::handle`], and [`Replica::poll`] starts the requests that follow from all of them.
 
-mod clearance;
 mod election;
 mod flag_pool;
-mod follower;
 mod freshness;
 mod inheritance;
 mod inputs;
 mod node_writer;
-mod pool_keeper;
+mod pool_manager;
+mod problem;
+mod reflector;
 mod reporting;
 mod services;
 mod stalls;
 mod status;
 mod takeover;
 mod tick;
-mod trouble;
 mod warnings;
+mod write_queue;
 mod write_window;
 
 use std::sync::Arc;
@@ -30,10 +30,10 @@ use self::election::Election;
 pub(crate) use self::election::ElectionSettings;
 use self::flag_pool::FlagPool;
 pub(crate) use self::flag_pool::name_for as flag_pool_name;
-use self::follower::Follower;
-use self::freshness::{Demand, IDLE_SAMPLE_PERIOD, SAMPLE_PERIOD};
+use self::freshness::{Checks, IDLE_SAMPLE_PERIOD, SAMPLE_PERIOD};
 use self::node_writer::NodeWriter;
-use self::pool_keeper::PoolKeeper;
+use self::pool_manager::PoolManager;
+use self::reflector::Reflector;
 use self::services::ServiceRanges;
 use self::stalls::{Stalls, WriteHealth};
 use self::status::StatusWriter;
@@ -61,7 +61,7 @@ pub(crate) struct Settings {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Life {
+enum Lifecycle {
     Running,
     Draining { until: Instant },
     Releasing { until: Instant },
@@ -69,27 +69,27 @@ enum Life {
 }
 
 pub(crate) struct Replica {
-    life: Life,
+    lifecycle: Lifecycle,
     ipv6_first: Option<bool>,
     metrics: Arc<Metrics>,
     election: Election,
     is_leader: bool,
-    /// `None` on a standby, which follows the cluster so that its readiness shows that it could lead.
+    /// `None` on a standby. A standby still watches the cluster, so its readiness shows that it could lead.
     takeover: Option<Takeover>,
     /// In the order of [`Resource::ALL`].
-    followers: [Follower; 3],
+    reflectors: [Reflector; 3],
     allocator: Allocator,
     services: ServiceRanges,
-    pools: PoolKeeper,
+    pools: PoolManager,
     flag_pool: FlagPool,
     node_writer: NodeWriter,
     status_writer: StatusWriter,
     write_health: WriteHealth,
     stalls: Stalls,
     warnings: Warnings,
-    census_due: bool,
-    census_scope: (bool, bool),
-    next_census: Instant,
+    scan_due: bool,
+    scan_scope: (bool, bool),
+    next_scan: Instant,
 }
 
 impl Replica {
@@ -97,37 +97,37 @@ impl Replica {
         let mut allocator = Allocator::default();
         metrics.set_write_window(settings.concurrent_writes);
         Self {
-            life: Life::Running,
+            lifecycle: Lifecycle::Running,
             ipv6_first: settings.ipv6_first,
             metrics,
             election: Election::new(settings.election, now),
             is_leader: false,
             takeover: None,
-            followers: Resource::ALL.map(|resource| Follower::new(resource, now)),
+            reflectors: Resource::ALL.map(|resource| Reflector::new(resource, now)),
             services: ServiceRanges::new(&settings.service_ranges, &mut allocator),
             allocator,
-            pools: PoolKeeper::new(settings.flag_pool.clone(), now),
+            pools: PoolManager::new(settings.flag_pool.clone(), now),
             flag_pool: FlagPool::new(settings.flag_pool),
             node_writer: NodeWriter::new(settings.concurrent_writes),
             status_writer: StatusWriter::new(now),
             write_health: WriteHealth::default(),
             stalls: Stalls::default(),
             warnings: Warnings::new(now),
-            census_due: true,
-            census_scope: (true, false),
-            next_census: now,
+            scan_due: true,
+            scan_scope: (true, false),
+            next_scan: now,
         }
     }
 
-    /// Starts whatever can be started. Read the clock for it after the last input.
+    /// Starts all requests that are due. Update `tick.now` after handling the last input.
     pub(crate) fn poll(&mut self, tick: &mut Tick) {
-        tick.alarm = None;
-        if self.life != Life::Running {
-            return self.wind_down(tick);
+        tick.wake_at = None;
+        if self.lifecycle != Lifecycle::Running {
+            return self.shut_down(tick);
         }
         self.note_leadership(tick);
-        let listed_nodes = self.followers[Resource::Nodes as usize].listed_version();
-        if self.are_views_whole()
+        let listed_nodes = self.reflectors[Resource::Nodes as usize].listed_version();
+        if self.have_views_synced()
             && let Some(takeover) = &mut self.takeover
             && takeover.advance(&mut self.allocator, listed_nodes, self.pools.has_any_finalizer(), tick)
         {
@@ -135,7 +135,7 @@ impl Replica {
         }
         let may_write = self.has_taken_over()
             && self.election.may_write(tick)
-            && self.are_views_whole()
+            && self.have_views_synced()
             && !self.node_writer.window.is_paused(tick);
         if may_write {
             self.flag_pool.poll(self.pools.records.values().map(|record| &record.view), tick);
@@ -146,7 +146,7 @@ impl Replica {
         self.follow_lease(tick);
         self.follow_cluster(tick);
         self.report(tick);
-        if may_write && self.may_keep_pools() && self.are_views_whole() {
+        if may_write && self.may_write_pools() && self.have_views_synced() {
             self.pools.poll(self.node_writer.window.size(), tick);
             // A write to a pool costs the API server more than one to a node, and a status can wait.
             if self.round_trip_at_full_speed().is_none() {
@@ -156,18 +156,18 @@ impl Replica {
     }
 
     pub(crate) fn stop(&mut self, now: Instant) {
-        if self.life == Life::Running {
-            self.life = Life::Draining { until: now + DRAIN_TIMEOUT };
+        if self.lifecycle == Lifecycle::Running {
+            self.lifecycle = Lifecycle::Draining { until: now + DRAIN_TIMEOUT };
         }
     }
 
     pub(crate) fn has_stopped(&self) -> bool {
-        self.life == Life::Stopped
+        self.lifecycle == Lifecycle::Stopped
     }
 
     /// Why it does not serve nodes or, on a standby, could not.
-    pub(crate) fn obstacle(&self) -> Option<String> {
-        if self.life == Life::Running { self.stalls.all() } else { Some("stopping".into()) }
+    pub(crate) fn not_ready_reason(&self) -> Option<String> {
+        if self.lifecycle == Lifecycle::Running { self.stalls.all() } else { Some("stopping".into()) }
     }
 
     /// The time that a write takes, while nodes are being served as fast as the API server allows.
@@ -181,7 +181,7 @@ impl Replica {
             return;
         }
         self.metrics.set_leader(is_leader);
-        self.census_due = true;
+        self.scan_due = true;
         if is_leader {
             info!("leading");
         } else if self.election.has_term() {
@@ -190,55 +190,55 @@ impl Replica {
     }
 
     fn follow_lease(&mut self, tick: &mut Tick) {
-        let clearance = &mut self.node_writer.clearance;
+        let write_queue = &mut self.node_writer.write_queue;
         let has_work =
-            if self.election.has_term() { clearance.needs_record() } else { self.allocator.has_waiting_nodes() };
+            if self.election.has_term() { write_queue.needs_record() } else { self.allocator.has_waiting_nodes() };
         let intents = || self.takeover.as_ref()?.intents(|| self.allocator.intents());
         if self.election.poll(has_work, intents, tick) {
-            clearance.start_record(tick.now);
+            write_queue.start_record(tick.now);
         }
     }
 
     fn follow_cluster(&mut self, tick: &mut Tick) {
-        // Most replicas win at once, and would only have to list again.
+        // Wait for the first election attempt, since winning causes a relist.
         if !self.election.has_tried() {
             return;
         }
-        for (resource, follower) in Resource::ALL.into_iter().zip(&mut self.followers) {
+        for (resource, reflector) in Resource::ALL.into_iter().zip(&mut self.reflectors) {
             let race = self.node_writer.unexplained_race.filter(|_| resource == Resource::Nodes);
-            let proof_as_of = self.node_writer.clearance.awaited_proof().max(race).filter(|_| self.is_leader);
+            let proof_as_of = self.node_writer.write_queue.awaited_proof().max(race).filter(|_| self.is_leader);
             let is_needed = self.is_leader && (resource == Resource::Nodes || self.allocator.has_waiting_nodes());
             let period = if is_needed { SAMPLE_PERIOD } else { IDLE_SAMPLE_PERIOD };
-            follower.poll(Demand { proof_as_of, sample_period: Guard::SampleViews.is_on().then_some(period) }, tick);
+            reflector.poll(Checks { proof_as_of, sample_period: Guard::SampleViews.is_on().then_some(period) }, tick);
         }
     }
 
     fn list_again(&mut self, now: Instant) {
-        self.followers.iter_mut().for_each(|follower| follower.list_again(now));
+        self.reflectors.iter_mut().for_each(|reflector| reflector.list_again(now));
     }
 
-    fn are_views_whole(&self) -> bool {
-        self.followers.iter().all(Follower::is_whole)
+    fn have_views_synced(&self) -> bool {
+        self.reflectors.iter().all(Reflector::has_synced)
     }
 
     fn has_taken_over(&self) -> bool {
         self.takeover.as_ref().is_some_and(Takeover::is_done)
     }
 
-    /// Until the fence stands, a late write could yet give a pool another node.
-    fn may_keep_pools(&self) -> bool {
+    /// Until fencing is done, a late write could still add a node to a pool.
+    fn may_write_pools(&self) -> bool {
         self.has_taken_over() && !self.allocator.is_fencing()
     }
 
     fn serve_nodes(&mut self, tick: &mut Tick) {
-        self.node_writer.clearance.clear_proven(|time| self.followers.iter().all(|it| it.is_proven_as_of(time)));
-        let may_send = self.followers.iter().all(|follower| follower.is_sampled(tick.now));
+        self.node_writer.write_queue.release_proven(|time| self.reflectors.iter().all(|it| it.is_proven_as_of(time)));
+        let may_send = self.reflectors.iter().all(|reflector| reflector.is_sampled(tick.now));
         // kube-controller-manager can take over again only if all nodes have the same order.
         let ipv6_first = self.ipv6_first.or(self.allocator.are_nodes_ipv6_first());
         let ipv6_first = ipv6_first.unwrap_or_else(|| self.services.is_ipv6_first());
         loop {
             self.plan_writes(tick);
-            if !may_send || !self.node_writer.send_cleared(&mut self.allocator, ipv6_first, tick) {
+            if !may_send || !self.node_writer.send_ready(&mut self.allocator, ipv6_first, tick) {
                 break;
             }
         }
@@ -257,27 +257,27 @@ impl Replica {
                     room -= 1;
                     self.node_writer.plan(attempt, tick.now);
                 }
-                Action::Protect(pool) => self.pools.protect(pool),
-                Action::Explain => self.census_due = true,
+                Action::AddFinalizer(pool) => self.pools.protect(pool),
+                Action::ReportShortage => self.scan_due = true,
                 Action::Yield => return tick.resume_soon(),
             }
         }
     }
 
-    fn wind_down(&mut self, tick: &mut Tick) {
-        if let Life::Draining { until } = self.life
+    fn shut_down(&mut self, tick: &mut Tick) {
+        if let Lifecycle::Draining { until } = self.lifecycle
             && (self.node_writer.is_idle() || tick.has_reached(until))
         {
             self.election.leave();
-            self.life = Life::Releasing { until: tick.now + RELEASE_TIMEOUT };
+            self.lifecycle = Lifecycle::Releasing { until: tick.now + RELEASE_TIMEOUT };
         }
-        let Life::Releasing { until } = self.life else { return };
-        // One that has not outwaited its own predecessor cannot vouch for it.
-        match self.takeover.as_ref().filter(|takeover| takeover.is_alone() && self.election.has_term()) {
+        let Lifecycle::Releasing { until } = self.lifecycle else { return };
+        // Do not release the Lease while a previous holder may still be running.
+        match self.takeover.as_ref().filter(|takeover| takeover.has_no_predecessor() && self.election.has_term()) {
             Some(takeover) if !tick.has_reached(until) => {
                 self.election.poll(false, || takeover.intents(|| self.allocator.open_intents()), tick);
             }
-            _ => self.life = Life::Stopped,
+            _ => self.lifecycle = Lifecycle::Stopped,
         }
     }
 }

@@ -1,13 +1,13 @@
-//! Writes to nodes. One that fails waits for its retry apart, and holds up no other.
+//! Writes to nodes. Failed writes are retried separately, and do not delay others.
 
 use std::time::{Duration, Instant};
 
 use http::StatusCode;
 use tracing::{debug, info, warn};
 
-use super::clearance::Clearance;
 use super::stalls::{Target, WriteHealth};
 use super::tick::{Tick, is_worth_logging};
+use super::write_queue::WriteQueue;
 use super::write_window::WriteWindow;
 use crate::allocator::{Allocator, Attempt, Edit, Failure, Outcome, Refusal};
 use crate::metrics::Metrics;
@@ -15,13 +15,13 @@ use crate::protocol::{ApiError, Call, Metadata};
 
 /// The least time between two retries, for as long as retries fail.
 const RETRY_SPACING: Duration = Duration::from_millis(50);
-/// How many windows of writes are planned ahead, so that the next batch is cleared before this one has been sent.
+/// How many windows of writes are planned ahead, so that the next batch is ready before this one is sent.
 const LOOK_AHEAD: usize = 16;
 
 pub(super) struct NodeWriter {
     pub(super) window: WriteWindow,
-    pub(super) clearance: Clearance,
-    /// When a node last had changed in a way that its watch was slow to show.
+    pub(super) write_queue: WriteQueue,
+    /// When a write last conflicted with a change that the watch had not shown.
     pub(super) unexplained_race: Option<Instant>,
     in_flight: usize,
     next_retry: Option<Instant>,
@@ -31,8 +31,8 @@ pub(super) struct NodeWriter {
 
 impl NodeWriter {
     pub(super) fn new(concurrent_writes: usize) -> Self {
-        let (window, clearance) = (WriteWindow::new(concurrent_writes), Clearance::default());
-        Self { window, clearance, unexplained_race: None, in_flight: 0, next_retry: None, round_trip: None }
+        let (window, write_queue) = (WriteWindow::new(concurrent_writes), WriteQueue::default());
+        Self { window, write_queue, unexplained_race: None, in_flight: 0, next_retry: None, round_trip: None }
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -47,12 +47,12 @@ impl NodeWriter {
     /// How many more writes to plan now: none, or enough to be worth a write of the Lease.
     pub(super) fn batch_size(&self) -> usize {
         let most = LOOK_AHEAD * self.window.size();
-        Some(most.saturating_sub(self.clearance.len())).filter(|&room| room >= most / 2).unwrap_or_default()
+        Some(most.saturating_sub(self.write_queue.len())).filter(|&room| room >= most / 2).unwrap_or_default()
     }
 
-    /// A retry joins no queue, where it would stand before nodes that come later.
+    /// Retries are planned only when they can be sent at once, so they never delay newer nodes.
     pub(super) fn may_retry(&self, tick: &mut Tick) -> bool {
-        self.in_flight + self.clearance.cleared.len() < self.window.size()
+        self.in_flight + self.write_queue.ready.len() < self.window.size()
             && self.next_retry.is_none_or(|next| tick.has_reached(next))
     }
 
@@ -60,14 +60,14 @@ impl NodeWriter {
         if attempt.earlier_failures > 0 && self.next_retry.is_some() {
             self.next_retry = Some(now + RETRY_SPACING);
         }
-        self.clearance.push(attempt, now);
+        self.write_queue.push(attempt, now);
     }
 
     /// Returns whether some plan was dropped, and must be made again.
-    pub(super) fn send_cleared(&mut self, allocator: &mut Allocator, ipv6_first: bool, tick: &mut Tick) -> bool {
+    pub(super) fn send_ready(&mut self, allocator: &mut Allocator, ipv6_first: bool, tick: &mut Tick) -> bool {
         let mut has_dropped = false;
         while self.in_flight < self.window.size()
-            && let Some(attempt) = self.clearance.cleared.pop_front()
+            && let Some(attempt) = self.write_queue.ready.pop_front()
         {
             if allocator.begin(&attempt) {
                 self.in_flight += 1;
@@ -79,16 +79,16 @@ impl NodeWriter {
         has_dropped
     }
 
-    /// Renewals queue behind these writes, and no new node is served without one.
-    pub(super) fn make_way(&mut self, renewal_sent: Instant, metrics: &Metrics, now: Instant) {
+    /// Reduces concurrency when Lease requests are slow, since no node is served without a Lease update.
+    pub(super) fn yield_to_lease(&mut self, renewal_sent: Instant, metrics: &Metrics, now: Instant) {
         if !self.is_idle() {
-            self.window.turn_away(renewal_sent, now, now);
+            self.window.shrink(renewal_sent, now, now);
             metrics.set_write_window(self.window.size());
             info!(window = self.window.size(), "the lease is slow to answer, so fewer nodes are written at once");
         }
     }
 
-    pub(super) fn conclude(
+    pub(super) fn handle_reply(
         &mut self,
         (attempt, sent): (&Attempt, Instant),
         result: Result<Metadata, ApiError>,
@@ -102,7 +102,7 @@ impl NodeWriter {
             Ok(node) if node.version == attempt.version => {
                 Outcome::Refused(fail(&ApiError::Undone("the node did not change")), Refusal::Invalid)
             }
-            Ok(_) if attempt.edit != Edit::Fence && allocator.was_assigned_in_vain(&attempt.node.uid) => {
+            Ok(_) if attempt.edit != Edit::Fence && allocator.was_assignment_undone(&attempt.node.uid) => {
                 Outcome::Unknown(fail(&ApiError::Undone("the node has no pod CIDRs")))
             }
             Ok(_) => {
@@ -140,7 +140,7 @@ impl NodeWriter {
         if attempt.earlier_failures > 0 {
             self.next_retry.get_or_insert(tick.now);
         }
-        // The watch brings a changed node well within three tries.
+        // The watch normally delivers the new version within three attempts.
         if error.is_race() && attempt.earlier_failures < 3 {
             debug!(node, %error, "the node changed during its write");
             return Failure { retry_at, cause: None };
@@ -150,7 +150,7 @@ impl NodeWriter {
         if error.is(StatusCode::TOO_MANY_REQUESTS)
             || (matches!(error, ApiError::Timeout) && attempt.earlier_failures == 0)
         {
-            self.window.turn_away(sent, retry_at, tick.now);
+            self.window.shrink(sent, retry_at, tick.now);
         }
         if let Some(since) = attempt.failing_since.filter(|_| !error.is_too_large()) {
             health.fail(Target::Nodes, error, since, tick.now);
@@ -158,7 +158,7 @@ impl NodeWriter {
         if is_worth_logging(attempt.earlier_failures) {
             warn!(node, %error, "cannot write to the node; will keep trying");
         }
-        // After a race, the node's next version deserves a try at once.
+        // After a conflict, the node's next version is tried without backoff.
         Failure { retry_at, cause: (!error.is_race()).then(|| error.to_string().into()) }
     }
 }

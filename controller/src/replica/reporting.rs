@@ -1,28 +1,28 @@
-//! Looks over the whole replica and the whole cluster, for readiness, metrics, statuses and Events.
+//! Scans the replica's state to update readiness, metrics, statuses and Events.
 
 use std::time::Duration;
 
 use http::StatusCode;
 
+use super::problem::Problem;
 use super::takeover::Takeover;
-use super::trouble::Trouble;
 use super::{Replica, Tick};
-use crate::allocator::{Anomaly, Hindrance, NodeId, RIVAL_SILENCE, Shortage};
+use crate::allocator::{Anomaly, NodeId, RIVAL_TIMEOUT, Shortage, WaitReason};
 use crate::metrics::StallReason;
 use crate::protocol::{ApiError, Resource, Subject};
 
 impl Replica {
     pub(super) fn report(&mut self, tick: &mut Tick) {
         let stalls = self.find_stalls(tick);
-        self.census_due |= self.stalls.update(stalls, &self.metrics, tick);
-        // A census does only what it can at the time, so another is due when that changes.
-        let scope = (self.are_views_whole(), self.may_keep_pools());
-        self.census_due |= std::mem::replace(&mut self.census_scope, scope) != scope;
-        if self.census_due && tick.has_reached(self.next_census) {
-            self.take_census(tick);
+        self.scan_due |= self.stalls.update(stalls, &self.metrics, tick);
+        // What a scan can do depends on these two, so scan again when they change.
+        let scope = (self.have_views_synced(), self.may_write_pools());
+        self.scan_due |= std::mem::replace(&mut self.scan_scope, scope) != scope;
+        if self.scan_due && tick.has_reached(self.next_scan) {
+            self.scan(tick);
         }
-        if self.is_leader && self.allocator.has_unreviewed_nodes() && self.node_writer.clearance.len() == 0 {
-            self.census_due |= self.allocator.review_some_nodes();
+        if self.is_leader && self.allocator.has_unreviewed_nodes() && self.node_writer.write_queue.len() == 0 {
+            self.scan_due |= self.allocator.review_some_nodes();
             tick.resume_soon();
         }
         self.warnings.poll(&self.metrics, tick);
@@ -31,11 +31,12 @@ impl Replica {
     fn find_stalls(&mut self, tick: &mut Tick) -> Vec<(StallReason, String)> {
         let lease = self.election.problem().filter(|error| !matches!(error, ApiError::CacheAhead));
         let flag_pool = self.flag_pool.problem().filter(|_| self.is_leader);
-        let lacks_services = !self.services.are_known() && self.followers[Resource::ServiceCidrs as usize].is_whole();
-        let rivalry = self.allocator.rivalry().map(|(pool, manager)| {
+        let lacks_services =
+            !self.services.are_known() && self.reflectors[Resource::ServiceCidrs as usize].has_synced();
+        let paused_pool = self.allocator.paused_pool().map(|(pool, manager)| {
             format!(
                 "{manager} serves nodes from the range of the ClusterCIDR {pool}, which is stopped to prevent \
-                 overlaps; turn that allocator off, and the pool serves again once a node has waited {RIVAL_SILENCE:?}"
+                 overlaps; turn that allocator off, and the pool serves again once a node has waited {RIVAL_TIMEOUT:?}"
             )
         });
         let no_services = "the cluster has no ServiceCIDR, so any block might cover Services; give the API server's \
@@ -45,7 +46,7 @@ impl Replica {
             (StallReason::StaleView, self.stale_view()),
             (StallReason::AwaitingPredecessor, self.awaited_predecessor()),
             (StallReason::NoServiceRange, lacks_services.then(|| no_services.to_owned())),
-            (StallReason::RivalAllocator, rivalry),
+            (StallReason::RivalAllocator, paused_pool),
             (StallReason::WritesFailing, self.write_health.problem(tick)),
             (
                 StallReason::FlagPoolMissing,
@@ -56,7 +57,7 @@ impl Replica {
     }
 
     fn awaited_predecessor(&self) -> Option<String> {
-        if let Takeover::Outwaiting(_) = self.takeover.as_ref()? {
+        if let Takeover::WaitingForHolder(_) = self.takeover.as_ref()? {
             return Some("the Lease was missing, so its last holder is given time to notice".into());
         }
         if !self.has_taken_over() || !self.allocator.is_fencing() {
@@ -72,12 +73,12 @@ impl Replica {
         if let Some(error @ ApiError::CacheAhead) = self.election.problem() {
             return Some(error.to_string());
         }
-        let followers = Resource::ALL.into_iter().zip(&self.followers);
-        let stale = followers.filter(|(_, follower)| !follower.is_whole() || follower.problem().is_some());
-        let (resource, follower) = stale.min_by_key(|(_, follower)| follower.problem().is_none())?;
-        let doing = if follower.is_whole() { "cannot list" } else { "not watching" };
+        let reflectors = Resource::ALL.into_iter().zip(&self.reflectors);
+        let stale = reflectors.filter(|(_, reflector)| !reflector.has_synced() || reflector.problem().is_some());
+        let (resource, reflector) = stale.min_by_key(|(_, reflector)| reflector.problem().is_none())?;
+        let doing = if reflector.has_synced() { "cannot list" } else { "not watching" };
         let mut cause = format!("{doing} {}", resource.plural());
-        if let Some(error) = follower.problem() {
+        if let Some(error) = reflector.problem() {
             cause += &format!(": {error}");
             if resource == Resource::Pools && error.is(StatusCode::NOT_FOUND) {
                 cause += "; apply the output of `clustercidr-controller crd`, and create the pools";
@@ -86,29 +87,29 @@ impl Replica {
         Some(cause)
     }
 
-    fn take_census(&mut self, tick: &mut Tick) {
-        self.census_due = false;
-        // A census visits every node and pool, so a larger cluster takes fewer, and their share of the time stays put.
-        // A backlog needs that time more.
+    fn scan(&mut self, tick: &mut Tick) {
+        self.scan_due = false;
+        // A scan visits every node and pool, so its interval grows with the cluster, and more during a backlog.
         let work = self.allocator.node_count() + 20 * self.pools.records.len();
         let micros_each = if self.round_trip_at_full_speed().is_some() { 200 } else { 40 };
-        self.next_census = tick.now + Duration::from_millis(100) + Duration::from_micros(micros_each * work as u64);
+        self.next_scan = tick.now + Duration::from_millis(100) + Duration::from_micros(micros_each * work as u64);
 
         let about = |NodeId { uid, name }| Subject { resource: Resource::Nodes, uid, name };
-        let (is_current, stall) = (self.are_views_whole(), self.stalls.lasting(tick.now));
+        let (is_current, stall) = (self.have_views_synced(), self.stalls.lasting(tick.now));
         let anomalies = if is_current { self.allocator.anomalies() } else { Vec::new() };
-        let is_greedy = |it: &Anomaly| matches!(it, Anomaly::CoversPool { .. } | Anomaly::TooManyAddresses);
-        let greedy = anomalies.iter().filter(|(_, anomaly)| is_greedy(anomaly)).map(|(node, _)| &node.name).min();
-        let explain = |hindrance| match (hindrance, greedy) {
-            (Hindrance::Shortage(Shortage::PoolsFull), Some(node)) => Trouble::CrowdedOut(node.clone()),
-            (hindrance, _) => Trouble::Waiting(hindrance),
+        let claims_too_much = |it: &Anomaly| matches!(it, Anomaly::CoversPool { .. } | Anomaly::TooManyAddresses);
+        let over_limit =
+            anomalies.iter().filter(|(_, anomaly)| claims_too_much(anomaly)).map(|(node, _)| &node.name).min();
+        let explain = |wait_reason| match (wait_reason, over_limit) {
+            (WaitReason::Shortage(Shortage::PoolsFull), Some(node)) => Problem::PoolsFullBecauseOf(node.clone()),
+            (wait_reason, _) => Problem::Waiting(wait_reason),
         };
-        let (mut troubles, mut waiting) = (Vec::new(), 0);
-        for (node, hindrance) in self.allocator.waiting_nodes() {
+        let (mut problems, mut waiting) = (Vec::new(), 0);
+        for (node, wait_reason) in self.allocator.waiting_nodes() {
             waiting += 1;
-            let stalled = stall.clone().map(Trouble::Stalled);
-            let trouble = hindrance.filter(|_| is_current).map(explain).or(stalled);
-            troubles.extend(trouble.map(|trouble| (about(node), trouble)));
+            let stalled = stall.clone().map(Problem::Stalled);
+            let problem = wait_reason.filter(|_| is_current).map(explain).or(stalled);
+            problems.extend(problem.map(|problem| (about(node), problem)));
         }
         self.metrics.set_waiting_nodes(waiting);
         if is_current {
@@ -117,24 +118,24 @@ impl Replica {
                 .iter()
                 .filter(|(_, anomaly)| matches!(anomaly, Anomaly::Overlap { .. } | Anomaly::OversizedBlock { .. }));
             self.metrics.set_conflicting_nodes(conflicts.count());
-            troubles.extend(anomalies.into_iter().map(|(node, anomaly)| (about(node), Trouble::Served(anomaly))));
-            troubles.extend(self.pools.troubles());
+            problems.extend(anomalies.into_iter().map(|(node, anomaly)| (about(node), Problem::Served(anomaly))));
+            problems.extend(self.pools.problems());
         }
 
-        // Events are the leader's business, but for the news that nobody can lead.
+        // Only the leader records Events, except about being unable to reach the Lease.
         let (leads, cannot_lead) = (self.is_leader, self.election.problem().is_some());
-        troubles.retain(|(_, trouble)| leads || (cannot_lead && matches!(trouble, Trouble::Stalled(_))));
-        let is_unchecked = |trouble: &Trouble| leads && !is_current && !matches!(trouble, Trouble::Stalled(_));
-        self.warnings.replace(troubles, is_unchecked, tick.now);
+        problems.retain(|(_, problem)| leads || (cannot_lead && matches!(problem, Problem::Stalled(_))));
+        let is_unchecked = |problem: &Problem| leads && !is_current && !matches!(problem, Problem::Stalled(_));
+        self.warnings.replace(problems, is_unchecked, tick.now);
     }
 
     fn count_usage(&mut self, tick: &mut Tick) {
-        let mut usage = self.allocator.census();
+        let mut usage = self.allocator.pool_usage();
         self.allocator.note_usage(&usage);
         self.pools.records.iter_mut().for_each(|(uid, record)| record.usage = usage.remove(uid));
         let records = self.pools.records.values();
         self.metrics.set_usage(records.filter_map(|record| Some((&*record.view.name, record.usage.as_ref()?))));
-        if self.may_keep_pools() {
+        if self.may_write_pools() {
             self.pools.review();
             self.status_writer.review(&self.pools.records, tick.date);
         }

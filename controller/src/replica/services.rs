@@ -26,7 +26,7 @@ impl ServiceRanges {
         self.objects.remove(uid);
     }
 
-    /// Every cluster has one, so until it is known any block might cover it.
+    /// Every cluster has a Service range, so no block is safe until one is known.
     pub(super) fn are_known(&self) -> bool {
         self.from_flag.is_some() || !self.objects.is_empty()
     }

@@ -10,10 +10,10 @@ use super::tick::Tick;
 use crate::metrics::{Metrics, StallReason};
 use crate::protocol::ApiError;
 
-/// A start or a hand-over takes less, and is worth no warning.
+/// Startup and failover normally take less than this, and need no warning.
 const GRACE: Duration = Duration::from_secs(2);
 const LOG_INTERVAL: Duration = Duration::from_secs(60);
-/// A failing write is tried again sooner than this, so after it nothing is left to write.
+/// Failed writes are retried sooner than this, so an older failure no longer applies.
 const FAILURE_MEMORY: Duration = Duration::from_secs(12);
 
 struct Stall {
@@ -27,7 +27,7 @@ struct Stall {
 pub(super) struct Stalls(Vec<Stall>);
 
 impl Stalls {
-    /// Replaces them all. Returns whether Events may now be due.
+    /// Replaces all stalls. Returns whether Events may now be due.
     pub(super) fn update(&mut self, found: Vec<(StallReason, String)>, metrics: &Metrics, tick: &mut Tick) -> bool {
         let mut has_changed = false;
         for over in self.0.extract_if(.., |stall| found.iter().all(|(reason, _)| *reason != stall.reason)) {
@@ -57,7 +57,7 @@ impl Stalls {
         has_changed
     }
 
-    /// Those that have outlasted the grace, in words.
+    /// Describes the stalls that have lasted longer than the grace period.
     pub(super) fn lasting(&self, now: Instant) -> Option<Arc<str>> {
         describe(self.0.iter().filter(|stall| stall.since + GRACE <= now)).map(Arc::from)
     }
@@ -71,7 +71,7 @@ fn describe<'a>(stalls: impl Iterator<Item = &'a Stall>) -> Option<String> {
     stalls.map(|stall| stall.cause.to_string()).reduce(|all, cause| format!("{all}; {cause}"))
 }
 
-/// What is written to. RBAC grants each apart.
+/// The kinds of write, which RBAC grants separately.
 #[derive(Clone, Copy)]
 pub(super) enum Target {
     Nodes,
@@ -80,7 +80,7 @@ pub(super) enum Target {
     Events,
 }
 
-/// Tells one object's trouble from a failure of all writes.
+/// Distinguishes a single failing object from a failure of all writes.
 #[derive(Default)]
 pub(super) struct WriteHealth {
     last_success: [Option<Instant>; 4],

@@ -7,7 +7,7 @@ use http::StatusCode;
 use jiff::Timestamp;
 use tracing::warn;
 
-use super::pool_keeper::PoolRecord;
+use super::pool_manager::PoolRecord;
 use super::stalls::{Target, WriteHealth};
 use super::tick::{Tick, is_worth_logging};
 use crate::allocator::{ByUid, InvalidPool, Uid, Usage};
@@ -15,7 +15,7 @@ use crate::crd::{ClusterCidrStatus, Condition};
 use crate::protocol::{ApiError, CLOSED_ANNOTATION, PoolPatch, PoolView};
 
 /// Beyond this, JSON clients lose digits.
-const LARGEST_COUNT: u128 = 1 << 53;
+const MAX_COUNT: u128 = 1 << 53;
 /// The least time between two writes to one pool.
 const INTERVAL: Duration = Duration::from_secs(2);
 /// The least time between two writes to any pools.
@@ -55,7 +55,7 @@ impl StatusWriter {
     }
 
     /// The next review plans a failed write anew, behind those of the other pools.
-    pub(super) fn conclude(
+    pub(super) fn handle_reply(
         &mut self,
         record: Option<&mut PoolRecord>,
         error: Option<ApiError>,
@@ -109,7 +109,7 @@ fn status_of(pool: &PoolView, state: Result<&Usage, &InvalidPool>, now: Timestam
         let why = pool.annotation_problem().unwrap_or_else(|| format!("{CLOSED_ANNOTATION} says so"));
         ("Closed", format!("The pool serves no new node, as its annotation {why}."))
     });
-    let obstacle = terminating.clone().or(invalid).or(closed).or(full.clone());
+    let not_ready_reason = terminating.clone().or(invalid).or(closed).or(full.clone());
 
     let condition = |kind: &str, holds: bool, cause: Option<(&str, String)>, usual_reason: &str| {
         let status = if holds { "True" } else { "False" };
@@ -124,11 +124,11 @@ fn status_of(pool: &PoolView, state: Result<&Usage, &InvalidPool>, now: Timestam
         }
     };
     ClusterCidrStatus {
-        capacity: usage.capacity.min(LARGEST_COUNT) as i64,
-        used: usage.used.min(LARGEST_COUNT) as i64,
+        capacity: usage.capacity.min(MAX_COUNT) as i64,
+        used: usage.used.min(MAX_COUNT) as i64,
         nodes: usage.dependents as i64,
         conditions: vec![
-            condition("Ready", obstacle.is_none(), obstacle, "Ready"),
+            condition("Ready", not_ready_reason.is_none(), not_ready_reason, "Ready"),
             condition("Full", full.is_some(), full, "NotFull"),
             condition("Terminating", terminating.is_some(), terminating, "NotDeleted"),
         ],

@@ -1,4 +1,4 @@
-//! From winning the Lease to serving: list everything, and take on what earlier leaders may still write.
+//! The steps between winning the Lease and serving: relist, then account for previous leaders' writes.
 
 use std::time::Instant;
 
@@ -12,7 +12,7 @@ pub(super) enum Takeover {
     /// The lists have been asked for.
     Listing(Claim),
     /// The holder of a Lease that was deleted may act until this time.
-    Outwaiting(Instant),
+    WaitingForHolder(Instant),
     Done,
 }
 
@@ -22,7 +22,7 @@ impl Takeover {
     }
 
     /// Whether no earlier leader can be running, so that the Lease may be handed on.
-    pub(super) fn is_alone(&self) -> bool {
+    pub(super) fn has_no_predecessor(&self) -> bool {
         matches!(self, Self::Listing(Claim { holder_stops_by: None, .. }) | Self::Done)
     }
 
@@ -30,15 +30,15 @@ impl Takeover {
     pub(super) fn intents(&self, own: impl FnOnce() -> Option<Vec<Intent>>) -> Option<Vec<Intent>> {
         match self {
             Self::Listing(claim) => claim.inherited.clone(),
-            Self::Outwaiting(_) => None,
+            Self::WaitingForHolder(_) => None,
             Self::Done => own(),
         }
     }
 
     /// Call this only while all views are current. Returns whether everything must be listed again.
     ///
-    /// A leader that keeps no record, as earlier releases do, stops only by its clock. It writes no block before it has
-    /// seen a finalizer on a pool and, after that, itself in the Lease.
+    /// A leader that keeps no record, as in earlier releases, stops only when its renew deadline passes. It writes
+    /// blocks only after seeing a pool's finalizer and then renewing the Lease.
     pub(super) fn advance(
         &mut self,
         allocator: &mut Allocator,
@@ -47,7 +47,9 @@ impl Takeover {
         tick: &mut Tick,
     ) -> bool {
         match self {
-            Self::Listing(Claim { holder_stops_by: Some(by), .. }) if any_finalizer => *self = Self::Outwaiting(*by),
+            Self::Listing(Claim { holder_stops_by: Some(by), .. }) if any_finalizer => {
+                *self = Self::WaitingForHolder(*by)
+            }
             Self::Listing(Claim { inherited, .. }) => {
                 allocator.take_over(inherited.as_deref(), listed_nodes);
                 if allocator.is_fencing() {
@@ -55,9 +57,9 @@ impl Takeover {
                 }
                 *self = Self::Done;
             }
-            Self::Outwaiting(_) | Self::Done => {}
+            Self::WaitingForHolder(_) | Self::Done => {}
         }
-        let is_over = matches!(self, Self::Outwaiting(by) if tick.has_reached(*by));
+        let is_over = matches!(self, Self::WaitingForHolder(by) if tick.has_reached(*by));
         if is_over {
             *self = Self::Listing(Claim { inherited: None, holder_stops_by: None });
         }

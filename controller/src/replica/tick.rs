@@ -1,4 +1,4 @@
-//! The state machines' only way to the world: time and randomness come in, requests and the next alarm go out.
+//! The state machines' interface: time and randomness in, requests and the next wake-up out.
 
 use std::time::{Duration, Instant};
 
@@ -11,28 +11,28 @@ use crate::protocol::{ApiError, Call, Output, REPLY_TIMEOUT};
 
 pub(crate) struct Tick {
     pub(crate) now: Instant,
-    /// Only ever written into objects.
+    /// Wall-clock time, used only for timestamps in objects.
     pub(crate) date: Timestamp,
     pub(crate) random: SmallRng,
     pub(crate) outputs: Vec<Output>,
-    /// When to look again if no input comes.
-    pub(crate) alarm: Option<Instant>,
+    /// When to poll again if no input arrives.
+    pub(crate) wake_at: Option<Instant>,
 }
 
 impl Tick {
     pub(crate) fn new(now: Instant, date: Timestamp, random: SmallRng) -> Self {
-        Self { now, date, random, outputs: Vec::new(), alarm: None }
+        Self { now, date, random, outputs: Vec::new(), wake_at: None }
     }
 
-    /// Sets the alarm for `time` if that is still to come.
+    /// Whether `time` has passed. If not, schedules a wake-up for it.
     pub(super) fn has_reached(&mut self, time: Instant) -> bool {
         if self.now < time {
-            self.alarm = Some(self.alarm.map_or(time, |alarm| alarm.min(time)));
+            self.wake_at = Some(self.wake_at.map_or(time, |wake_at| wake_at.min(time)));
         }
         time <= self.now
     }
 
-    /// For long work that is done in slices, between which requests and answers get their turn.
+    /// Schedules the next slice of long-running work, after pending I/O.
     pub(super) fn resume_soon(&mut self) {
         self.has_reached(self.now + Duration::from_millis(1));
     }
@@ -41,16 +41,16 @@ impl Tick {
         self.outputs.push(Output::Send { call, timeout: REPLY_TIMEOUT });
     }
 
-    /// When to try again. The end of an outage is noticed within a second, unless the server asks for longer. An
-    /// objection takes a person to remove, and is tried every four.
+    /// When to retry: within one second for outages, and four for denials, which need an operator. `Retry-After`
+    /// overrides both.
     pub(super) fn retry_time(&mut self, error: &ApiError, earlier_failures: u32) -> Instant {
-        let most_doublings = if error.is_objection() && !error.is(StatusCode::GONE) { 5 } else { 3 };
-        let ceiling = Duration::from_millis(125 << earlier_failures.min(most_doublings));
+        let max_doublings = if error.is_denial() && !error.is(StatusCode::GONE) { 5 } else { 3 };
+        let ceiling = Duration::from_millis(125 << earlier_failures.min(max_doublings));
         self.now + ceiling.mul_f64(self.random.random_range(0.75..1.0)).max(error.retry_after().unwrap_or_default())
     }
 }
 
-/// The second failure in a row, as one alone is common, and then one in thirty.
+/// Logs the second consecutive failure, since single ones are common, and then every thirtieth.
 pub(super) fn is_worth_logging(earlier_failures: u32) -> bool {
     earlier_failures % 30 == 1
 }

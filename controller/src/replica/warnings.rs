@@ -1,4 +1,4 @@
-//! Raises each trouble in the log and as an Event, and again while it lasts, without flooding either.
+//! Reports each problem in the log and as an Event, with rate-limited repeats.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -8,40 +8,40 @@ use http::StatusCode;
 use rand::RngExt;
 use tracing::warn;
 
+use super::problem::Problem;
 use super::stalls::{Target, WriteHealth};
 use super::tick::{Tick, is_worth_logging};
-use super::trouble::Trouble;
 use crate::metrics::Metrics;
 use crate::protocol::{ApiError, Call, Event, Subject};
 
 const FIRST_REPEAT: Duration = Duration::from_secs(30);
 /// Well under the hour for which a cluster keeps an Event.
-const LONGEST_REPEAT: Duration = Duration::from_secs(15 * 60);
+const MAX_REPEAT: Duration = Duration::from_secs(15 * 60);
 /// The least time between two warnings of one reason about one object, when the details keep changing.
-const SHORTEST_REPEAT: Duration = Duration::from_secs(5);
+const MIN_REPEAT: Duration = Duration::from_secs(5);
 const BURST: u32 = 25;
 const SPACING: Duration = Duration::from_millis(200);
-/// After these, an Event makes way for the others.
+/// After this many failures, an Event goes to the back of the queue.
 const TRIES_IN_A_ROW: u32 = 3;
 
-/// If more objects than this share a cause, one warning tells of them all.
-const MOST_TOLD_APART: usize = 5;
+/// If more objects than this share a cause, they share one warning.
+const MAX_UNGROUPED: usize = 5;
 
-/// An object's UID, or the cause that a crowd shares; and the reason.
+/// An object's UID or a group's cause, and the Event reason.
 type Key = (Arc<str>, &'static str);
 
 #[derive(Clone, Copy, PartialEq)]
-enum Voice {
-    /// For its object, and this many others.
-    Aloud(usize),
-    /// Another warning speaks for it, so it is one Event and nothing more.
+enum Reporting {
+    /// Logged and repeated, for its object and this many others.
+    Repeated(usize),
+    /// Covered by a group's warning, so it gets one Event and no log line.
     Once,
 }
 
 struct Warning {
     about: Subject,
-    trouble: Trouble,
-    voice: Voice,
+    problem: Problem,
+    reporting: Reporting,
     raised_at: Option<Instant>,
     pause: Duration,
     /// The nonce of the Event that is still to be written.
@@ -66,23 +66,25 @@ impl Warnings {
         Self { present: BTreeMap::new(), next_repeat: None, backlog, sending: None, refilled_at: now, failures: None }
     }
 
-    /// Takes in all present troubles. Of the earlier ones, those that `keep` names could not be checked, and stand.
-    pub(super) fn replace(&mut self, found: Vec<(Subject, Trouble)>, keep: impl Fn(&Trouble) -> bool, now: Instant) {
+    /// Replaces all problems. Earlier ones that match `keep` could not be checked, and are kept.
+    pub(super) fn replace(&mut self, found: Vec<(Subject, Problem)>, keep: impl Fn(&Problem) -> bool, now: Instant) {
         let mut earlier = std::mem::take(&mut self.present);
-        for (key, about, trouble, voice) in by_cause(found) {
+        for (key, about, problem, reporting) in by_cause(found) {
             if self.present.contains_key(&key) {
                 continue;
             }
             let warning = match earlier.remove(&key) {
-                Some(known) if known.trouble == trouble || known.about != about => {
-                    Warning { about, trouble, voice, ..known }
+                Some(known) if known.problem == problem || known.about != about => {
+                    Warning { about, problem, reporting, ..known }
                 }
-                Some(known) => Warning { trouble, voice, pause: SHORTEST_REPEAT, ..known },
-                None => Warning { about, trouble, voice, raised_at: None, pause: Duration::ZERO, unpublished: None },
+                Some(known) => Warning { problem, reporting, pause: MIN_REPEAT, ..known },
+                None => {
+                    Warning { about, problem, reporting, raised_at: None, pause: Duration::ZERO, unpublished: None }
+                }
             };
             self.present.insert(key, warning);
         }
-        self.present.extend(earlier.into_iter().filter(|(_, warning)| keep(&warning.trouble)));
+        self.present.extend(earlier.into_iter().filter(|(_, warning)| keep(&warning.problem)));
         self.backlog.retain(|key| self.present.contains_key(key));
         self.next_repeat = Some(now);
     }
@@ -110,26 +112,26 @@ impl Warnings {
             if warning.due(tick.now).is_none_or(|due| tick.now < due) {
                 continue;
             }
-            if warning.voice != Voice::Once {
+            if warning.reporting != Reporting::Once {
                 let Subject { resource, name, .. } = &warning.about;
                 warn!(resource = resource.plural(), name = &**name, reason = key.1, "{}", warning.message());
             }
             metrics.count_warning(key.1);
             if warning.unpublished.is_none() {
                 warning.unpublished = Some(tick.random.random());
-                // News goes before reminders.
+                // New warnings go before repeats.
                 match warning.raised_at {
                     None => self.backlog.push_front(key.clone()),
                     Some(_) => self.backlog.push_back(key.clone()),
                 }
             }
             warning.raised_at = Some(tick.now);
-            warning.pause = (2 * warning.pause).clamp(FIRST_REPEAT, LONGEST_REPEAT);
+            warning.pause = (2 * warning.pause).clamp(FIRST_REPEAT, MAX_REPEAT);
         }
         self.next_repeat = self.present.values().filter_map(|warning| warning.due(tick.now)).min();
     }
 
-    pub(super) fn conclude(
+    pub(super) fn handle_reply(
         &mut self,
         event: Event,
         error: Option<ApiError>,
@@ -138,7 +140,7 @@ impl Warnings {
     ) {
         let Some(key) = self.sending.take() else { return };
         let warning = self.present.get_mut(&key).filter(|warning| warning.unpublished == Some(event.nonce));
-        // A conflict is this very Event, whose first answer was lost.
+        // A conflict means that an earlier attempt created this Event, and its reply was lost.
         let Some(error) = error.filter(|error| !error.is(StatusCode::CONFLICT)) else {
             health.succeed(Target::Events, tick.now);
             self.failures = None;
@@ -165,36 +167,38 @@ impl Warning {
     fn due(&self, now: Instant) -> Option<Instant> {
         match self.raised_at {
             None => Some(now),
-            Some(at) => (self.voice != Voice::Once || self.pause == SHORTEST_REPEAT).then(|| at + self.pause),
+            Some(at) => (self.reporting != Reporting::Once || self.pause == MIN_REPEAT).then(|| at + self.pause),
         }
     }
 
     fn message(&self) -> String {
-        match self.voice {
-            Voice::Aloud(others @ 1..) => {
-                format!("{}. The same cause affects {others} other {}", self.trouble, self.about.resource.plural())
+        match self.reporting {
+            Reporting::Repeated(others @ 1..) => {
+                format!("{}. The same cause affects {others} other {}", self.problem, self.about.resource.plural())
             }
-            _ => self.trouble.to_string(),
+            _ => self.problem.to_string(),
         }
     }
 }
 
-/// The first of a crowd, by name, speaks for it.
-fn by_cause(found: Vec<(Subject, Trouble)>) -> impl Iterator<Item = (Key, Subject, Trouble, Voice)> {
+/// The first object of a group, by name, carries the group's warning.
+fn by_cause(found: Vec<(Subject, Problem)>) -> impl Iterator<Item = (Key, Subject, Problem, Reporting)> {
     let mut causes: BTreeMap<Key, Vec<_>> = BTreeMap::new();
-    for (about, trouble) in found {
-        causes.entry((trouble.cause(), trouble.reason())).or_default().push((about, trouble));
+    for (about, problem) in found {
+        causes.entry((problem.cause(), problem.reason())).or_default().push((about, problem));
     }
     causes.into_iter().flat_map(|(cause, mut members)| {
         members.sort_unstable_by(|(a, _), (b, _)| a.name.cmp(&b.name));
         let count = members.len();
-        members.into_iter().enumerate().filter_map(move |(place, (about, trouble))| {
+        members.into_iter().enumerate().filter_map(move |(place, (about, problem))| {
             let own = (about.uid.clone(), cause.1);
             match place {
-                _ if count <= MOST_TOLD_APART => Some((own, about, trouble, Voice::Aloud(0))),
-                0 if !trouble.is_of_waiting_node() => Some((cause.clone(), about, trouble, Voice::Aloud(count - 1))),
-                0 => Some((own, about, trouble, Voice::Aloud(count - 1))),
-                _ => trouble.is_of_waiting_node().then_some((own, about, trouble, Voice::Once)),
+                _ if count <= MAX_UNGROUPED => Some((own, about, problem, Reporting::Repeated(0))),
+                0 if !problem.is_about_waiting_node() => {
+                    Some((cause.clone(), about, problem, Reporting::Repeated(count - 1)))
+                }
+                0 => Some((own, about, problem, Reporting::Repeated(count - 1))),
+                _ => problem.is_about_waiting_node().then_some((own, about, problem, Reporting::Once)),
             }
         })
     })
@@ -208,7 +212,7 @@ mod tests {
     use super::*;
     use crate::protocol::{Output, Resource};
 
-    /// When each Event is sent, in milliseconds, while so many pools have a trouble that never ends.
+    /// When each Event is sent, in milliseconds, while `pools` pools have a permanent problem.
     fn event_times(pools: usize, count: usize) -> Vec<u128> {
         let (start, metrics) = (Instant::now(), Metrics::new());
         let mut tick = Tick::new(start, Timestamp::UNIX_EPOCH, SeedableRng::seed_from_u64(0));
@@ -216,22 +220,22 @@ mod tests {
         let (mut warnings, mut times) = (Warnings::new(start), Vec::new());
         while times.len() < count {
             let found =
-                (0..pools).map(|number| (about(number.to_string()), Trouble::InvalidAnnotation(number.to_string())));
+                (0..pools).map(|number| (about(number.to_string()), Problem::InvalidAnnotation(number.to_string())));
             warnings.replace(found.collect(), |_| false, tick.now);
-            tick.alarm = None;
+            tick.wake_at = None;
             warnings.poll(&metrics, &mut tick);
             if let Some(Output::Send { call: Call::CreateEvent(event), .. }) = tick.outputs.pop() {
                 times.push((tick.now - start).as_millis());
-                warnings.conclude(event, None, &mut WriteHealth::default(), &mut tick);
+                warnings.handle_reply(event, None, &mut WriteHealth::default(), &mut tick);
             } else {
-                tick.now = tick.alarm.unwrap();
+                tick.now = tick.wake_at.unwrap();
             }
         }
         times
     }
 
     #[test]
-    fn a_lasting_trouble_is_raised_at_doubling_intervals_up_to_a_quarter_of_an_hour() {
+    fn warnings_repeat_at_doubling_intervals_up_to_15_minutes() {
         let pauses = Vec::from_iter(event_times(1, 8).windows(2).map(|pair| (pair[1] - pair[0]) / 1000));
         assert_eq!(pauses, [30, 60, 120, 240, 480, 900, 900]);
     }

@@ -1,10 +1,10 @@
-//! How many writes may be under way: halved when the API server is overloaded, and slowly raised while it is not.
+//! The limit on writes in flight: halved when the API server is overloaded, then raised one at a time.
 
 use std::time::{Duration, Instant};
 
 use super::tick::Tick;
 
-/// Each try at a wider window may cost one node a `Retry-After`, so the tries are this far apart.
+/// Each increase may cost one node a `Retry-After`, so growth waits this long after a decrease.
 const HOLD: Duration = Duration::from_secs(2);
 
 pub(super) struct WriteWindow {
@@ -13,7 +13,7 @@ pub(super) struct WriteWindow {
     /// Since the size last changed.
     successes: usize,
     shrunk_at: Option<Instant>,
-    /// Writes in a row that were turned away although they went alone.
+    /// Consecutive writes that failed with a window of one.
     lone_failures: u32,
     paused_until: Option<Instant>,
 }
@@ -39,8 +39,8 @@ impl WriteWindow {
         }
     }
 
-    pub(super) fn turn_away(&mut self, sent: Instant, retry_at: Instant, now: Instant) {
-        // Writes that left together fail together, and count once.
+    pub(super) fn shrink(&mut self, sent: Instant, retry_at: Instant, now: Instant) {
+        // Writes sent before the last decrease do not count again.
         if Some(sent) < self.shrunk_at {
             return;
         }
@@ -60,7 +60,7 @@ mod tests {
     fn a_burst_of_refusals_halves_it_once_and_successes_restore_it() {
         let start = Instant::now();
         let mut window = WriteWindow::new(8);
-        (0..8).for_each(|_| window.turn_away(start, start, start + HOLD));
+        (0..8).for_each(|_| window.shrink(start, start, start + HOLD));
         (0..99).for_each(|_| window.succeed(start + HOLD));
         assert_eq!(window.size(), 4);
         (0..99).for_each(|_| window.succeed(start + 2 * HOLD));

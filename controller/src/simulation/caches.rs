@@ -18,7 +18,7 @@ pub(super) struct ApiServer {
     pub(super) lag: Option<Duration>,
     pub(super) lags_until: Instant,
     pub(super) lagging_lease: Option<LeaseView>,
-    /// It is of a release without ServiceCIDRs until this time.
+    /// Until this time it runs a release without ServiceCIDRs.
     pub(super) is_old_until: Instant,
 }
 
@@ -38,7 +38,7 @@ impl ApiServer {
 }
 
 impl World {
-    /// What a cache holds that has outlived a restore. It hears of no change until etcd has passed its revision.
+    /// The cache of an API server that ran through a restore. It sees no changes until etcd passes its revision.
     fn lost_cache(&self) -> Option<Data> {
         let mut cache = self.restores.lost.clone()?;
         let (lost, stored) = (cache.revision, &self.store.data);
@@ -73,11 +73,11 @@ impl World {
         &self,
         route: (usize, usize),
         resource: Resource,
-        is_whole: bool,
+        all_pages: bool,
     ) -> Result<Answer, ApiError> {
-        self.consistent_read(route, resource, is_whole, |data| {
+        self.consistent_read(route, resource, all_pages, |data| {
             let mut objects = data.versions(resource);
-            let rest = objects.split_off(if is_whole { objects.len() } else { objects.len().min(self.page_size) });
+            let rest = objects.split_off(if all_pages { objects.len() } else { objects.len().min(self.page_size) });
             Answer::Versions(Versions { revision: data.revision, objects, remaining: Some(rest.len()) })
         })
     }

@@ -1,15 +1,15 @@
 //! Real replicas against a model of a cluster in which everything goes wrong. Each seed is one history.
 //!
-//! The replicas are judged only by what they send and by what reaches the store: no block may ever overlap, and once
-//! the trouble is over every node that fits must be served.
+//! Only the replicas' requests and the stored objects are checked: blocks must never overlap, and after the disruptions
+//! end, every node that fits must be served.
 
 mod caches;
-mod judge;
+mod checker;
+mod disruptions;
 mod network;
 mod old_release;
 mod restore;
 mod store;
-mod story;
 mod world;
 
 use std::time::Duration;
@@ -24,7 +24,7 @@ fn failure(seed: u64) -> Option<String> {
     World::new(seed).run().err().map(|why| format!("seed {seed}: {why}"))
 }
 
-/// `SIMULATION_SEEDS=FROM..TO` runs others, and `--nocapture` with one seed tells its history.
+/// `SIMULATION_SEEDS=FROM..TO` selects other seeds. With one seed, `--nocapture` prints a trace.
 #[test]
 fn no_history_has_an_overlap_a_leak_or_a_stall() {
     let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or_else(|_| "0..1000".into());
@@ -32,7 +32,7 @@ fn no_history_has_an_overlap_a_leak_or_a_stall() {
     let (from, to): (u64, u64) = (from.parse().unwrap(), to.parse().unwrap());
     assert!(from < to, "no seed is selected");
     let mut world = World::new(from);
-    world.is_telling = to == from + 1;
+    world.is_tracing = to == from + 1;
     assert_eq!(world.run(), Ok(()), "seed {from}");
     let failures = Vec::from_iter((from + 1..to).filter_map(failure).take(10));
     assert!(failures.is_empty(), "{failures:#?}");
@@ -45,7 +45,7 @@ fn no_history_has_an_overlap_a_leak_or_a_stall() {
 #[case(Guard::FenceWithoutRecord, 10, "overlaps")]
 #[case(Guard::DistrustRestoredRecord, 36126, "overlaps")]
 #[case(Guard::ListAfterClaim, 6475, "overlaps")]
-#[case(Guard::OutwaitMissingLease, 2481, "overlaps")]
+#[case(Guard::WaitAfterMissingLease, 2481, "overlaps")]
 #[case(Guard::RenewDeadline, 43387, "overlaps")]
 #[case(Guard::KeepUnansweredBlocks, 1475, "overlaps")]
 #[case(Guard::RecheckBeforeSending, 471, "is taken")]
@@ -54,10 +54,10 @@ fn no_history_has_an_overlap_a_leak_or_a_stall() {
 #[case(Guard::KeepMissingKind, 1246, "is taken")]
 #[case(Guard::ConfirmListRevision, 30357, "overlaps")]
 #[case(Guard::CompareCachedLease, 16508, "overlaps")]
-fn a_history_fails_without(#[case] guard: Guard, #[case] first_seed: u64, #[case] harm: &str) {
+fn a_history_fails_without(#[case] guard: Guard, #[case] first_seed: u64, #[case] symptom: &str) {
     DISABLED.set(Some(guard));
     let found = (first_seed..first_seed + 100_000)
-        .find_map(|seed| Some((seed, failure(seed)?)).filter(|it| it.1.contains(harm)));
+        .find_map(|seed| Some((seed, failure(seed)?)).filter(|it| it.1.contains(symptom)));
     DISABLED.set(None);
     let (seed, why) = found.expect("no history needs this guard");
     println!("without {guard:?}, {why}");

@@ -1,4 +1,4 @@
-//! What lies between a replica and the store: delays, losses, refusals and outages.
+//! The network between a replica and the store: delays, losses, rejections and outages.
 
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,7 @@ use super::world::{Event, World};
 use crate::allocator::{Attempt, Edit, Version};
 use crate::protocol::{ApiError, Call, Input, Output, Position, Resource, Stream, StreamEvent, StreamId, WATCH_GRACE};
 
-/// How badly requests fare.
+/// Failure rates and latency.
 pub(super) struct NetworkFaults {
     /// The share of writes to nodes and pools that go wrong, and of other requests.
     pub(super) failing_writes: f64,
@@ -50,13 +50,13 @@ pub(super) struct Watch {
     /// How many of the store's changes it has been offered.
     pub(super) offered: usize,
     last_delivery: Instant,
-    /// Its connection has died without a word.
+    /// Its connection has died without a reset.
     pub(super) is_dead: bool,
 }
 
 impl World {
     pub(super) fn send(&mut self, process: usize, output: Output) {
-        self.tell(format_args!("replica {process} asks {output:?}"));
+        self.trace(format_args!("replica {process} asks {output:?}"));
         self.requests += 1;
         let (mut at, is_cut_off) = (self.within(20), self.is_cut_off(process));
         match output {
@@ -70,12 +70,12 @@ impl World {
                 self.schedule(at, Event::Open { process, id, stream });
             }
             Output::Send { call, timeout } => {
-                self.store.violation = self.store.violation.take().or(self.judge.fault_of_sending(&call, self.now));
+                self.store.violation = self.store.violation.take().or(self.checker.violation_on_send(&call, self.now));
                 let (sent, assigns) = (self.now, assignment(&call).is_some());
                 if assigns {
-                    self.upset_write();
+                    self.disrupt_during_write();
                 }
-                let is_late = is_cut_off || self.goes_wrong(&call, 0.3);
+                let is_late = is_cut_off || self.should_fail(&call, 0.3);
                 if is_late {
                     let result = Err(ApiError::Timeout);
                     self.deliver(sent + timeout, process, Input::Answer { call: call.clone(), sent, result });
@@ -93,7 +93,7 @@ impl World {
         }
     }
 
-    /// Delay has no bound: a write that is held lands at the first moment at which it does harm.
+    /// Delays are unbounded: a held write lands at the first moment at which it would cause a violation.
     pub(super) fn land_harmful_write(&mut self) {
         let is_harmful = |request: &Request| {
             let Some(attempt @ Attempt { edit: Edit::Assign { pool, blocks }, .. }) = assignment(&request.call) else {
@@ -103,11 +103,11 @@ impl World {
                 && self
                     .store
                     .admit(attempt)
-                    .is_ok_and(|it| self.store.data.fault_of_landing(&it.name, pool, blocks).is_some())
+                    .is_ok_and(|it| self.store.data.violation_on_landing(&it.name, pool, blocks).is_some())
         };
         if let Some(index) = self.held_writes.iter().position(is_harmful) {
             let request = self.held_writes.swap_remove(index);
-            self.tell(format_args!("a held write of replica {} lands: {:?}", request.process, request.call));
+            self.trace(format_args!("a held write of replica {} lands: {:?}", request.process, request.call));
             _ = self.store.answer(&request.call);
         }
     }
@@ -117,7 +117,7 @@ impl World {
         let (mut at, server) = (self.within(20), self.random.random_range(0..2));
         let mut result = if !self.may_arrive(process, &call, restores_before) || self.now < self.down_until {
             Err(ApiError::Connection("refused".into()))
-        } else if self.goes_wrong(&call, 0.4) {
+        } else if self.should_fail(&call, 0.4) {
             let codes = [StatusCode::TOO_MANY_REQUESTS, StatusCode::INTERNAL_SERVER_ERROR, StatusCode::FORBIDDEN];
             Err(status(*codes.choose(&mut self.random).unwrap()))
         } else {
@@ -126,17 +126,17 @@ impl World {
                     self.processes.entry(process).and_modify(|it| it.since_restore.has_read_cache = true);
                     self.cached_lease(server)
                 }
-                Call::ListVersions { resource, is_whole } => {
+                Call::ListVersions { resource, all_pages } => {
                     at += self.servers[server].list_delay(self.now);
-                    self.list_versions((process, server), resource, is_whole)
+                    self.list_versions((process, server), resource, all_pages)
                 }
                 _ => self.store.answer(&call).inspect(|_| self.note_lease_write(process, &call)),
             }
         };
-        self.tell(format_args!("the server answers replica {process}: {call:?} with {result:?}"));
+        self.trace(format_args!("the server answers replica {process}: {call:?} with {result:?}"));
         if self.is_cut_off(process) {
             (at, result) = (at.max(sent + timeout), Err(ApiError::Timeout));
-        } else if self.goes_wrong(&call, 0.3) {
+        } else if self.should_fail(&call, 0.3) {
             result = Err(status(StatusCode::GATEWAY_TIMEOUT));
         }
         if is_awaited {
@@ -225,7 +225,7 @@ impl World {
     }
 
     /// `share` is the part of all failures that are of the kind in question.
-    fn goes_wrong(&mut self, call: &Call, share: f64) -> bool {
+    fn should_fail(&mut self, call: &Call, share: f64) -> bool {
         let is_write = matches!(call, Call::PatchNode { .. } | Call::PatchPool { .. });
         self.random.random_bool(share * if is_write { self.faults.failing_writes } else { self.faults.failing_others })
     }

@@ -14,7 +14,7 @@ pub(super) struct OldRelease {
 }
 
 impl OldRelease {
-    pub(super) fn hear(&mut self, input: &mut Input) {
+    pub(super) fn filter_input(&mut self, input: &mut Input) {
         match input {
             Input::Stream(_, StreamEvent::Seen(Object::Pool(pool))) if pool.has_finalizer() => {
                 self.protected.insert(pool.uid.clone());
@@ -29,8 +29,8 @@ impl OldRelease {
         }
     }
 
-    /// Returns whether it would send this now, and not put it off.
-    pub(super) fn says(&mut self, output: &mut Output) -> bool {
+    /// Returns whether an old release would send this request now.
+    pub(super) fn filter_output(&mut self, output: &mut Output) -> bool {
         match output {
             Output::Send { call: Call::PutLease { intents, .. }, .. } => {
                 *intents = None;

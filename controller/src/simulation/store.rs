@@ -12,10 +12,10 @@ use crate::protocol::{
     Answer, ApiError, Call, LeaseChange, LeaseView, Metadata, Object, PoolPatch, PoolView, Resource, ServiceCidrView,
 };
 
-/// Each of these spoils one block of the range that all pools are cut from.
+/// Each of these occupies one block of the range that all pools come from.
 pub(super) const SERVICE_RANGE: &str = "10.0.7.128/25";
 pub(super) const NODE_ADDRESS: &str = "10.0.2.10/32";
-/// The origin of blocks that a person gave.
+/// The origin of blocks that a user assigned.
 pub(super) const PRESET: &str = "preset";
 
 #[derive(Clone)]
@@ -68,10 +68,10 @@ pub(super) struct Store {
     /// A watch from an older version gets 410.
     pub(super) oldest_watchable: Version,
     /// A policy refuses every update of these nodes.
-    pub(super) frozen: BTreeSet<Uid>,
+    pub(super) unwritable: BTreeSet<Uid>,
     /// A policy strips our annotations from nodes, or our finalizer from these pools.
     pub(super) strips_annotations: bool,
-    pub(super) unprotectable: BTreeSet<Uid>,
+    pub(super) strips_finalizer_from: BTreeSet<Uid>,
     pub(super) violation: Option<String>,
     unique: i64,
 }
@@ -139,7 +139,7 @@ impl Store {
                 match patch {
                     _ if pool.version != *version => return Err(status(StatusCode::CONFLICT)),
                     PoolPatch::Finalizers(finalizers, reserved) => {
-                        let is_stripped = self.unprotectable.contains(&pool.uid) && !pool.terminating;
+                        let is_stripped = self.strips_finalizer_from.contains(&pool.uid) && !pool.terminating;
                         if is_stripped && reserved.is_none() {
                             return Ok(Answer::Metadata(Metadata { version: *version, ..Metadata::default() }));
                         }
@@ -182,7 +182,7 @@ impl Store {
             LeaseChange::Release => lease.is_released = true,
         }
         lease.intents = intents;
-        (lease.version, lease.genuine_renewal) = (self.next_version(), Timestamp::from_second(self.unique).ok());
+        (lease.version, lease.trusted_renewal) = (self.next_version(), Timestamp::from_second(self.unique).ok());
         self.data.lease = Some(lease.clone());
         Ok(Answer::Lease(lease.into()))
     }
@@ -192,7 +192,9 @@ impl Store {
         match self.data.nodes.get(&*attempt.node.name) {
             None => Err(status(StatusCode::NOT_FOUND)),
             Some(node) if node.version != attempt.version => Err(status(StatusCode::CONFLICT)),
-            Some(node) if self.frozen.contains(&node.uid) || (node.blocks.is_some() && attempt.edit != Edit::Fence) => {
+            Some(node)
+                if self.unwritable.contains(&node.uid) || (node.blocks.is_some() && attempt.edit != Edit::Fence) =>
+            {
                 Err(status(StatusCode::UNPROCESSABLE_ENTITY))
             }
             Some(node) => Ok(node),
@@ -205,7 +207,8 @@ impl Store {
             Edit::Fence if self.strips_annotations && attempt.annotates => return Ok(node.version),
             Edit::Fence => {}
             Edit::Assign { pool, blocks } => {
-                self.violation = self.violation.take().or_else(|| self.data.fault_of_landing(&node.name, pool, blocks));
+                self.violation =
+                    self.violation.take().or_else(|| self.data.violation_on_landing(&node.name, pool, blocks));
                 node.blocks = Some(blocks.clone());
                 node.origin = (attempt.annotates && !self.strips_annotations).then(|| pool.to_string());
             }

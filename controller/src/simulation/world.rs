@@ -10,7 +10,7 @@ use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
 use super::caches::ApiServer;
-use super::judge::Judge;
+use super::checker::Checker;
 use super::network::{NetworkFaults, Request, Watch};
 use super::old_release::OldRelease;
 use super::restore::{Restores, SinceRestore};
@@ -20,18 +20,18 @@ use crate::metrics::Metrics;
 use crate::protocol::{Answer, Call, Input, LeaseView, Output, Stream, StreamId};
 use crate::replica::{Replica, Settings, Tick};
 
-/// How long the replicas have to finish their work once the trouble is over.
+/// How long the replicas have to finish their work after the disruptions end.
 const TIME_TO_RECOVER: Duration = Duration::from_secs(150);
 
 pub(super) enum Event {
-    Upset,
+    Disrupt,
     Churn,
-    Calm,
+    EndDisruptions,
     Inspect,
     Heartbeat,
     Restore,
     CatchUp,
-    RestartSurvivors,
+    RestartStaleServers,
     Start,
     Deliver { process: usize, input: Input },
     Arrive(Request),
@@ -59,33 +59,33 @@ pub(super) struct World {
     events: BTreeMap<(Instant, u64), Box<Event>>,
     scheduled: u64,
     pub(super) store: Store,
-    pub(super) judge: Judge,
+    pub(super) checker: Checker,
     pub(super) servers: [ApiServer; 2],
     pub(super) page_size: usize,
     pub(super) restores: Restores,
     pub(super) held_writes: Vec<Request>,
-    /// How likely each upset is in this history.
+    /// The weight of each disruption for this seed.
     pub(super) weights: Vec<u32>,
     /// Copies of the Lease that a tool may put back.
     pub(super) old_leases: Vec<LeaseView>,
     pub(super) down_until: Instant,
     pub(super) faults: NetworkFaults,
     pub(super) settings: Settings,
-    /// By a number that is never used again. What a process knew ends with it.
+    /// Keyed by a number that is never reused.
     pub(super) processes: BTreeMap<usize, Box<Process>>,
     started: usize,
     metrics: Arc<Metrics>,
-    pub(super) calm_since: Option<Instant>,
+    pub(super) stable_since: Option<Instant>,
     /// Replicas are of this release or of an old one.
     pub(super) is_upgrading: bool,
     pub(super) requests: usize,
-    pub(super) is_telling: bool,
+    pub(super) is_tracing: bool,
 }
 
 impl World {
     pub(super) fn new(seed: u64) -> Self {
         let mut world = Self::empty(seed);
-        world.set_the_scene();
+        world.set_up();
         world
     }
 
@@ -95,7 +95,7 @@ impl World {
         Self {
             faults: NetworkFaults::random(&mut random),
             page_size: random.random_range(2..20),
-            settings: super::story::settings(&mut random),
+            settings: super::disruptions::settings(&mut random),
             is_upgrading: random.random_bool(0.2),
             random,
             start: now,
@@ -103,7 +103,7 @@ impl World {
             events: BTreeMap::new(),
             scheduled: 0,
             store: Store::default(),
-            judge: Judge::default(),
+            checker: Checker::default(),
             servers: [(); 2].map(|()| ApiServer::new(now)),
             restores: Restores::default(),
             held_writes: Vec::new(),
@@ -113,9 +113,9 @@ impl World {
             processes: BTreeMap::new(),
             started: 0,
             metrics: Arc::new(Metrics::new()),
-            calm_since: None,
+            stable_since: None,
             requests: 0,
-            is_telling: false,
+            is_tracing: false,
         }
     }
 
@@ -128,13 +128,13 @@ impl World {
                 self.wake(process);
             } else if let Some(((at, _), event)) = self.events.pop_first() {
                 self.now = at;
-                let before = (self.store.data.revision, self.restores.count, self.store.frozen.len());
-                if let Some(verdict) = self.happen(*event) {
+                let before = (self.store.data.revision, self.restores.count, self.store.unwritable.len());
+                if let Some(verdict) = self.dispatch(*event) {
                     return verdict;
                 }
-                if before != (self.store.data.revision, self.restores.count, self.store.frozen.len()) {
-                    self.judge.note_taken(&self.store.data, self.now);
-                    self.restart_undetectable_survivors();
+                if before != (self.store.data.revision, self.restores.count, self.store.unwritable.len()) {
+                    self.checker.note_taken(&self.store.data, self.now);
+                    self.restart_undetectable_stale_servers();
                     self.land_harmful_write();
                 }
                 self.feed_watches();
@@ -143,7 +143,7 @@ impl World {
                 return Err(violation);
             }
         }
-        Err("the replicas never come to rest".into())
+        Err("the replicas never become idle".into())
     }
 
     pub(super) fn schedule(&mut self, at: Instant, event: Event) {
@@ -155,22 +155,22 @@ impl World {
         self.now + Duration::from_micros(self.random.random_range(1..=millis * 1000))
     }
 
-    pub(super) fn tell(&self, what: std::fmt::Arguments<'_>) {
-        if self.is_telling {
+    pub(super) fn trace(&self, what: std::fmt::Arguments<'_>) {
+        if self.is_tracing {
             println!("{:8.3} @{} {what}", (self.now - self.start).as_secs_f64(), self.store.data.revision);
         }
     }
 
-    fn happen(&mut self, event: Event) -> Option<Result<(), String>> {
+    fn dispatch(&mut self, event: Event) -> Option<Result<(), String>> {
         match event {
-            Event::Upset => self.upset(),
+            Event::Disrupt => self.disrupt(),
             Event::Churn => self.churn(),
-            Event::Calm => self.calm_down(),
+            Event::EndDisruptions => self.end_disruptions(),
             Event::Inspect => return self.inspect(),
             Event::Restore => self.restore(),
             Event::CatchUp => self.catch_up(),
             Event::Heartbeat => self.heartbeat(),
-            Event::RestartSurvivors => self.restart_survivors(),
+            Event::RestartStaleServers => self.restart_stale_servers(),
             Event::Start => self.start_process(),
             Event::Deliver { process, input } => {
                 let process = self.processes.get_mut(&process)?;
@@ -188,7 +188,7 @@ impl World {
         let is_any_late = self.events.values().any(|event| matches!(&**event, Event::Arrive(it) if !it.is_awaited));
         match self.store.unfinished_work() {
             None if !is_any_late => return Some(Ok(())),
-            Some(work) if self.calm_since? + TIME_TO_RECOVER < self.now => return Some(Err(work)),
+            Some(work) if self.stable_since? + TIME_TO_RECOVER < self.now => return Some(Err(work)),
             _ => self.schedule(self.now + Duration::from_secs(2), Event::Inspect),
         }
         None
@@ -199,7 +199,7 @@ impl World {
             return;
         }
         self.started += 1;
-        self.tell(format_args!("replica {} starts", self.started));
+        self.trace(format_args!("replica {} starts", self.started));
         let mut settings = self.settings.clone();
         settings.election.identity = self.started.to_string().into();
         let process = Process {
@@ -223,29 +223,29 @@ impl World {
         let under_test = DISABLED.get();
         if let Some(old) = &mut process.old_release {
             DISABLED.set(Some(Guard::RecordBeforeWriting));
-            process.inbox.iter_mut().for_each(|input| old.hear(input));
+            process.inbox.iter_mut().for_each(|input| old.filter_input(input));
         }
         // After a pause, its timer may fire before it has read its sockets.
         if process.paused_until == self.now && self.random.random() {
             process.replica.poll(&mut process.tick);
         }
         for input in process.inbox.drain(..) {
-            self.tell(format_args!("replica {id} hears {input:?}"));
+            self.trace(format_args!("replica {id} hears {input:?}"));
             if let Input::Answer { result: Ok(Answer::Lease(lease)), call, .. } = &input
                 && matches!(call, Call::PutLease { .. })
             {
-                process.since_restore.heard_lease = Some(lease.version);
+                process.since_restore.last_lease_write = Some(lease.version);
             }
             process.replica.handle(input, &mut process.tick);
         }
         process.replica.poll(&mut process.tick);
         DISABLED.set(under_test);
-        process.wake_at = process.tick.alarm;
+        process.wake_at = process.tick.wake_at;
         let (outputs, has_stopped) = (std::mem::take(&mut process.tick.outputs), process.replica.has_stopped());
         self.processes.insert(id, process);
         for mut output in outputs {
             let old_release = self.processes.get_mut(&id).and_then(|it| it.old_release.as_mut());
-            match (old_release.is_none_or(|old| old.says(&mut output)), output) {
+            match (old_release.is_none_or(|old| old.filter_output(&mut output)), output) {
                 (false, Output::Send { call, .. }) => {
                     let result = Err(status(StatusCode::TOO_MANY_REQUESTS));
                     self.deliver(self.now, id, Input::Answer { call, sent: self.now, result });
@@ -258,9 +258,9 @@ impl World {
         }
     }
 
-    /// As under a kubelet, another follows.
+    /// Ends a replica and schedules its restart, as a kubelet would.
     pub(super) fn end_process(&mut self, id: usize) {
-        self.tell(format_args!("replica {id} ends"));
+        self.trace(format_args!("replica {id} ends"));
         self.processes.remove(&id);
         let at = self.within(2000);
         self.schedule(at, Event::Start);

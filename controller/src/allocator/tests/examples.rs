@@ -4,11 +4,11 @@ use std::time::Instant;
 
 use rstest::rstest;
 
-use crate::allocator::plan::INITIALIZATION;
-use crate::allocator::writes::MOST_INTENTS;
+use crate::allocator::plan::CLOUD_LABELS_TIMEOUT;
+use crate::allocator::writes::MAX_INTENTS;
 use crate::allocator::{
-    Action, Allocator, Anomaly, Attempt, Edit, Exclusion, Failure, Hindrance, Intent, NodeView, Occupant, Outcome,
-    Phase, Pool, RIVAL_SILENCE, Refusal, Shortage, parse_cidr,
+    Action, Allocator, Anomaly, Attempt, Edit, Exclusion, Failure, Intent, NodeView, Occupant, Outcome, Phase, Pool,
+    RIVAL_TIMEOUT, Refusal, Shortage, WaitReason, parse_cidr,
 };
 
 fn spec(fields: &str) -> crate::crd::ClusterCidrSpec {
@@ -48,7 +48,7 @@ fn serve(allocator: &mut Allocator, name: &str) -> Result<(String, String), Shor
             Ok((pool.to_string(), blocks[0].to_string()))
         }
         _ => match allocator.waiting_nodes().find(|(node, _)| *node.name == *name) {
-            Some((_, Some(Hindrance::Shortage(shortage)))) => Err(shortage),
+            Some((_, Some(WaitReason::Shortage(shortage)))) => Err(shortage),
             other => panic!("unexpected {other:?}"),
         },
     }
@@ -103,7 +103,7 @@ fn the_better_pool_serves(#[case] worse: String, #[case] better: String) {
 #[case("perNodeHostBits: -1, ipv4: 10.0.0.0/24", "do not fit")]
 #[case(&pool("10.0.0.0/24", 8, "{matchExpressions: [{key: a, operator: In}]}"), "no valid requirement")]
 #[case(&pool("10.0.0.0/24", 8, "{matchFields: [{key: a, operator: In, values: [b]}]}"), "only metadata.name")]
-fn a_senseless_pool_is_explained(#[case] fields: &str, #[case] explanation: &str) {
+fn an_invalid_pool_is_explained(#[case] fields: &str, #[case] explanation: &str) {
     let problem = Pool::new("p", &spec(fields)).unwrap_err().to_string();
     assert!(problem.contains(explanation), "{problem}");
 }
@@ -142,9 +142,9 @@ fn a_node_that_refuses_both_fences_is_waited_for_unless_no_write_can_fit(#[case]
 #[test]
 fn no_more_is_planned_than_the_lease_can_record() {
     let (mut allocator, now) = (with_pools(&[pool("10.0.0.0/8", 8, "")]), Instant::now());
-    (0..=MOST_INTENTS).for_each(|number| _ = allocator.observe_node(&node(&number.to_string()), now));
+    (0..=MAX_INTENTS).for_each(|number| _ = allocator.observe_node(&node(&number.to_string()), now));
     let actions = std::iter::from_fn(|| allocator.next_action(now, true));
-    assert_eq!(actions.filter(|action| *action != Action::Yield).count(), MOST_INTENTS);
+    assert_eq!(actions.filter(|action| *action != Action::Yield).count(), MAX_INTENTS);
     hold(&mut allocator, "0", "10.0.0.0/24", None);
     assert!(matches!(allocator.next_action(now, true), Some(Action::Write(_))));
 }
@@ -163,7 +163,7 @@ fn terms_that_no_index_can_rule_out_are_tried_in_slices() {
 }
 
 #[test]
-fn a_block_is_too_wide_to_believe_until_a_pool_hands_out_its_size() {
+fn an_oversized_block_is_ignored_until_a_pool_has_that_size() {
     let mut allocator = with_pools(&[pool("10.0.0.0/22", 8, "")]);
     hold(&mut allocator, "giant", "10.0.0.0/12", None);
     assert!(serve(&mut allocator, "a").is_ok());
@@ -190,7 +190,7 @@ fn a_huge_pool_is_served_and_counted() {
     let mut allocator = with_pools(&[pool("fd00::/8", 64, "")]);
     allocator.exclude(&"s".into(), Exclusion::Services, vec![parse_cidr("fd00::/9").unwrap()]);
     assert_eq!(serve(&mut allocator, "b").unwrap().1, "fd80::/64");
-    assert_eq!((allocator.census()["0"].used, allocator.census()["0"].capacity), ((1 << 55) + 1, 1 << 56));
+    assert_eq!((allocator.pool_usage()["0"].used, allocator.pool_usage()["0"].capacity), ((1 << 55) + 1, 1 << 56));
 }
 
 #[test]
@@ -214,7 +214,7 @@ fn an_uninitialized_node_waits_a_while_if_a_label_could_change_the_choice(#[case
         (with_pools(&[pool("10.0.0.0/22", 8, ""), pool("10.1.0.0/16", 8, terms)]), Instant::now());
     allocator.observe_node(&NodeView { uninitialized: true, ..node("a") }, now);
     assert_eq!(allocator.next_action(now, true).is_none(), waits);
-    assert_eq!(allocator.next_action(now + INITIALIZATION, true).is_some(), waits);
+    assert_eq!(allocator.next_action(now + CLOUD_LABELS_TIMEOUT, true).is_some(), waits);
 }
 
 #[test]
@@ -227,7 +227,7 @@ fn a_rival_stops_only_its_own_range_until_it_leaves_a_node_alone() {
         ..node(name)
     };
     allocator.observe_node(&by_rival("old", "10.0.0.0/24"), now);
-    assert_eq!(allocator.rivalry(), None);
+    assert_eq!(allocator.paused_pool(), None);
 
     allocator.observe_node(&node("new"), now);
     allocator.observe_node(&by_rival("new", "10.0.1.0/24"), now);
@@ -236,21 +236,21 @@ fn a_rival_stops_only_its_own_range_until_it_leaves_a_node_alone() {
     allocator.observe_node(&NodeView { labels: [].into(), ..node("b") }, now);
     assert!(matches!(allocator.next_action(now, true), Some(Action::Write(it)) if &*it.node.name == "b"));
     assert!(
-        matches!(allocator.next_action(now + RIVAL_SILENCE, true), Some(Action::Write(it)) if &*it.node.name == "a")
+        matches!(allocator.next_action(now + RIVAL_TIMEOUT, true), Some(Action::Write(it)) if &*it.node.name == "a")
     );
-    assert_eq!(allocator.rivalry(), None);
+    assert_eq!(allocator.paused_pool(), None);
 }
 
 #[rstest]
 #[case::its_own_pool("10.0.0.0/24", Some("1"), [0, 1, 0])]
 #[case::those_that_fit("10.0.0.0/24", None, [1, 1, 0])]
 #[case::a_false_origin("10.0.0.0/24", Some("2"), [1, 1, 0])]
-#[case::all_round_it("10.0.0.0/26", None, [1, 1, 1])]
+#[case::all_that_contain_it("10.0.0.0/26", None, [1, 1, 1])]
 #[case::none("10.9.0.0/24", Some("0"), [0, 0, 0])]
-fn a_node_holds_back(#[case] block: &str, #[case] origin: Option<&str>, #[case] dependents: [usize; 3]) {
+fn a_node_blocks_the_deletion_of(#[case] block: &str, #[case] origin: Option<&str>, #[case] dependents: [usize; 3]) {
     let mut allocator = with_pools(&[8, 8, 9].map(|host_bits| pool("10.0.0.0/22", host_bits, "")));
     hold(&mut allocator, "a", block, origin);
-    assert_eq!(["0", "1", "2"].map(|uid| allocator.census()[uid].dependents), dependents);
+    assert_eq!(["0", "1", "2"].map(|uid| allocator.pool_usage()[uid].dependents), dependents);
 }
 
 #[test]

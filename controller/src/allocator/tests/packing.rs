@@ -7,7 +7,7 @@ use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use rstest::rstest;
 
-use crate::allocator::ledger::{Ledger, REST};
+use crate::allocator::ledger::{COOLDOWN, Ledger};
 use crate::allocator::pool::Range;
 
 fn range(cidr: &str, block_len: u8) -> Range {
@@ -22,7 +22,7 @@ fn take(ledger: &mut Ledger, range: Range, widest_len: u8, now: Instant) -> IpNe
 
 fn free(ledger: &mut Ledger, block: IpNet, now: Instant) {
     ledger.release(block);
-    ledger.rest(block, now);
+    ledger.start_cooldown(block, now);
 }
 
 /// 85 /24s fill a third of a /16, and at best leave 42 of its 64 /22s.
@@ -39,7 +39,7 @@ fn churn_of_narrow_blocks_leaves_wide_ones_free(#[values(1, 2, 3)] seed: u64, #[
 }
 
 #[rstest]
-fn a_freed_block_rests_while_another_will_do(#[values(24, 23)] widest_len: u8) {
+fn a_freed_block_is_avoided_while_another_is_free(#[values(24, 23)] widest_len: u8) {
     let (mut ledger, now) = (Ledger::default(), Instant::now());
     let pool = range("10.0.0.0/22", 24);
     let [first, second] = [(); 2].map(|()| take(&mut ledger, pool, widest_len, now));
@@ -50,10 +50,10 @@ fn a_freed_block_rests_while_another_will_do(#[values(24, 23)] widest_len: u8) {
 }
 
 #[test]
-fn after_its_rest_a_block_is_used_again_first() {
+fn after_its_cooldown_a_block_is_reused_first() {
     let (mut ledger, now) = (Ledger::default(), Instant::now());
     let pool = range("10.0.0.0/16", 24);
     let [first, _] = [(); 2].map(|()| take(&mut ledger, pool, 24, now));
     free(&mut ledger, first, now);
-    assert_eq!(take(&mut ledger, pool, 24, now + REST), first);
+    assert_eq!(take(&mut ledger, pool, 24, now + COOLDOWN), first);
 }

@@ -40,7 +40,7 @@ proptest! {
         }
         let touching = |cidr| list.iter().filter(|&&taken| overlap(taken, cidr)).count();
         for &taken in &list {
-            prop_assert_eq!(trie.is_contested(taken), touching(taken) > 1);
+            prop_assert_eq!(trie.has_overlap(taken), touching(taken) > 1);
         }
 
         let block_len = (range.prefix_len() + index_bits).min(range.max_prefix_len());

@@ -1,4 +1,4 @@
-//! How each pool is used.
+//! Counts the capacity and usage of each pool.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use super::{Allocator, ByUid, Pool, ServedNode, Uid};
 pub(crate) struct Usage {
     /// How many nodes it could serve if all its addresses were free.
     pub(crate) capacity: u128,
-    /// How much of that is gone, to any node or excluded range.
+    /// The capacity taken by nodes of any pool, or by excluded ranges.
     pub(crate) used: u128,
     /// A range that has no free block.
     pub(crate) exhausted: Option<IpNet>,
@@ -25,10 +25,10 @@ pub(crate) struct Usage {
 }
 
 impl Allocator {
-    /// The usage of every pool. Takes time in proportion to the number of nodes.
-    pub(crate) fn census(&self) -> ByUid<Usage> {
+    /// The usage of every pool. O(nodes).
+    pub(crate) fn pool_usage(&self) -> ByUid<Usage> {
         let mut taken = HashMap::new();
-        let mut census = ByUid::default();
+        let mut usages = ByUid::default();
         for (uid, entry) in &self.pools.entries {
             let mut usage = Usage { capacity: u128::MAX, ..Usage::default() };
             let mut least_free = u128::MAX;
@@ -40,11 +40,11 @@ impl Allocator {
                 least_free = least_free.min(free);
             }
             usage.used = usage.capacity - least_free;
-            census.insert(uid.clone(), usage);
+            usages.insert(uid.clone(), usage);
         }
 
         let mut count = |pool: &Uid, name: &Arc<str>| {
-            let Some(usage) = census.get_mut(pool) else { return };
+            let Some(usage) = usages.get_mut(pool) else { return };
             usage.dependents += 1;
             if usage.first_dependent.as_ref().is_none_or(|first| name < first) {
                 usage.first_dependent = Some(name.clone());
@@ -64,10 +64,10 @@ impl Allocator {
                 None => index.likely_origins(&reservation.blocks).for_each(|pool| count(pool, &node.name)),
             }
         }
-        census
+        usages
     }
 
-    /// Anyone can write an annotation, or restore one from another cluster, so it counts only if it could be true.
+    /// The pool named by the node's annotation, if its blocks fit that pool. Anyone can write or restore an annotation.
     pub(super) fn valid_origin<'a>(&'a self, node: &'a ServedNode) -> Option<(&'a Uid, &'a Arc<Pool>)> {
         let origin = node.origin.as_ref()?;
         let pool = &self.pools.entries.get(origin)?.pool;
@@ -75,7 +75,7 @@ impl Allocator {
     }
 }
 
-/// Finds the pools round a block without trying each.
+/// Finds the pools that contain a block, without a linear search.
 pub(super) struct RangeIndex<'a> {
     prefix_lens: BTreeSet<u8>,
     pools: BTreeMap<IpNet, Vec<(&'a Uid, &'a Pool)>>,

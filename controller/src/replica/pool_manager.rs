@@ -1,4 +1,4 @@
-//! Knows each ClusterCIDR, tells the allocator whether it may serve, and keeps its finalizer.
+//! Tracks ClusterCIDRs, reports their state to the allocator, and manages their finalizers.
 //!
 //! A pool gets its finalizer when the first node depends on it, or when it has reserved ranges to pass on.
 //! Every write names the version that it was planned for.
@@ -11,34 +11,34 @@ use ipnet::IpNet;
 use tracing::{debug, info, warn};
 
 use super::flag_pool::{is_from_flags, is_outdated};
-use super::inheritance::{Bequest, bequests};
+use super::inheritance::{RangeTransfer, range_transfers};
+use super::problem::Problem;
 use super::stalls::{Target, WriteHealth};
 use super::tick::{Tick, is_worth_logging};
-use super::trouble::Trouble;
-use crate::allocator::{Allocator, ByUid, Exclusion, InvalidPool, Phase, Pool, Uid, Usage, Version, Withdrawal};
+use crate::allocator::{Allocator, ByUid, DisabledReason, Exclusion, InvalidPool, Phase, Pool, Uid, Usage, Version};
 use crate::crd::{ClusterCidrSpec, FINALIZER};
 use crate::protocol::{ApiError, Call, Metadata, PoolPatch, PoolView, Resource, Subject};
 
 const CONCURRENT_WRITES: usize = 8;
-/// A node's pool is for good, so its first choice is passed over only after this many refusals, over this long.
-const REFUSALS_TO_PASS_OVER: u32 = 5;
-const PATIENCE: Duration = Duration::from_secs(10);
-/// How often to ask whether the CRD is being deleted, while nodes hold back a deleted pool.
+/// A node's pool is permanent, so the best pool is skipped only after this many rejections, over at least this long.
+const REFUSALS_BEFORE_SKIP: u32 = 5;
+const MIN_TIME_BEFORE_SKIP: Duration = Duration::from_secs(10);
+/// How often to check whether the CRD is being deleted, while nodes block a pool's deletion.
 const CRD_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(super) struct PoolRecord {
     pub(super) view: PoolView,
     pub(super) problem: Option<InvalidPool>,
-    /// As of the last census.
+    /// As of the last scan.
     pub(super) usage: Option<Usage>,
     pub(super) is_busy: bool,
     pub(super) next_status: Instant,
     failure: Option<FinalizerFailure>,
-    /// The CRD cannot go, nor any pool be created, until this one has gone.
-    holds_back_crd: bool,
-    /// As of the last review: the reserved ranges that it must take on, and whether another must take on its own.
+    /// The CRD is being deleted, and is waiting for this pool.
+    blocks_crd_deletion: bool,
+    /// As of the last review: the reserved ranges to copy to this pool, and whether its own still need copying.
     inherits: BTreeSet<IpNet>,
-    has_heirs_waiting: bool,
+    has_pending_transfers: bool,
 }
 
 struct FinalizerFailure {
@@ -47,22 +47,22 @@ struct FinalizerFailure {
     refusals: u32,
     since: Instant,
     retry_at: Instant,
-    is_passed_over: bool,
+    is_skipped: bool,
 }
 
-pub(super) struct PoolKeeper {
+pub(super) struct PoolManager {
     flag_pool: Option<ClusterCidrSpec>,
     pub(super) records: ByUid<PoolRecord>,
     with_finalizer: usize,
     /// Pools whose finalizer should be added or, if they are terminating, removed.
     due: BTreeSet<Uid>,
     in_flight: usize,
-    is_any_held_back: bool,
-    /// `None` while the question is under way.
+    is_any_deletion_blocked: bool,
+    /// `None` while the request is in flight.
     next_crd_check: Option<Instant>,
 }
 
-impl PoolKeeper {
+impl PoolManager {
     pub(super) fn new(flag_pool: Option<ClusterCidrSpec>, now: Instant) -> Self {
         Self {
             flag_pool,
@@ -70,7 +70,7 @@ impl PoolKeeper {
             with_finalizer: 0,
             due: BTreeSet::new(),
             in_flight: 0,
-            is_any_held_back: false,
+            is_any_deletion_blocked: false,
             next_crd_check: Some(now),
         }
     }
@@ -102,33 +102,33 @@ impl PoolKeeper {
                 is_busy: false,
                 next_status: now,
                 failure: None,
-                holds_back_crd: false,
+                blocks_crd_deletion: false,
                 inherits: BTreeSet::new(),
-                has_heirs_waiting: false,
+                has_pending_transfers: false,
             },
         };
         self.records.insert(uid.clone(), record);
-        self.tell(&uid, allocator);
+        self.sync_allocator(&uid, allocator);
     }
 
-    fn tell(&mut self, uid: &Uid, allocator: &mut Allocator) {
+    fn sync_allocator(&mut self, uid: &Uid, allocator: &mut Allocator) {
         let Some(record) = self.records.get_mut(uid) else { return };
         let view = &record.view;
         let phase = if view.terminating || is_outdated(view, self.flag_pool.as_ref()) {
-            Phase::OutOfService(Withdrawal::Terminating)
+            Phase::OutOfService(DisabledReason::Terminating)
         } else if view.is_closed() {
-            Phase::OutOfService(Withdrawal::Closed)
+            Phase::OutOfService(DisabledReason::Closed)
         } else if view.has_finalizer() {
             Phase::Protected
-        } else if record.failure.as_ref().is_some_and(|failure| failure.is_passed_over) {
-            Phase::OutOfService(Withdrawal::Unprotectable)
+        } else if record.failure.as_ref().is_some_and(|failure| failure.is_skipped) {
+            Phase::OutOfService(DisabledReason::FinalizerRejected)
         } else {
             Phase::Unprotected
         };
         allocator.exclude(uid, Exclusion::Reserved, view.reserved_ranges());
         let pool = view.spec.as_ref().map_err(Clone::clone).and_then(|spec| Pool::new(&view.name, spec));
-        let told = pool.map(|pool| allocator.observe_pool(uid.clone(), pool, phase));
-        record.problem = told.inspect_err(|_| allocator.forget_pool(uid)).err();
+        let synced = pool.map(|pool| allocator.observe_pool(uid.clone(), pool, phase));
+        record.problem = synced.inspect_err(|_| allocator.forget_pool(uid)).err();
     }
 
     pub(super) fn forget(&mut self, uid: &Uid, allocator: &mut Allocator) {
@@ -142,7 +142,7 @@ impl PoolKeeper {
         self.due.insert(uid);
     }
 
-    /// What was decided from an older view must be decided again.
+    /// Drops writes that were planned from an older view.
     pub(super) fn drop_plans(&mut self) {
         self.due.clear();
     }
@@ -150,20 +150,22 @@ impl PoolKeeper {
     /// Works out the writes that are due. The usage must be fresh, as it decides whether a pool may go.
     pub(super) fn review(&mut self) {
         let pools = Vec::from_iter(self.records.values().map(|record| &record.view));
-        let bequests = bequests(&pools, self.flag_pool.as_ref());
-        self.records.values_mut().for_each(|it| (it.inherits, it.has_heirs_waiting) = (BTreeSet::new(), false));
-        for Bequest { from, to, range } in bequests {
-            self.records.entry(from).and_modify(|record| record.has_heirs_waiting = true);
-            to.and_then(|to| self.records.get_mut(&to)).into_iter().for_each(|heir| _ = heir.inherits.insert(range));
+        let range_transfers = range_transfers(&pools, self.flag_pool.as_ref());
+        self.records.values_mut().for_each(|it| (it.inherits, it.has_pending_transfers) = (BTreeSet::new(), false));
+        for RangeTransfer { from, to, range } in range_transfers {
+            self.records.entry(from).and_modify(|record| record.has_pending_transfers = true);
+            to.and_then(|to| self.records.get_mut(&to))
+                .into_iter()
+                .for_each(|successor| _ = successor.inherits.insert(range));
         }
         let is_due = |record: &PoolRecord| match (record.view.terminating, record.view.has_finalizer()) {
             (false, _) if !record.inherits.is_empty() => true,
             (false, false) => record.needs_finalizer(),
-            (true, true) => !record.is_held_back(),
+            (true, true) => !record.is_deletion_blocked(),
             _ => false,
         };
         self.due = self.records.iter().filter(|(_, record)| is_due(record)).map(|(uid, _)| uid.clone()).collect();
-        self.is_any_held_back = self.records.values().any(PoolRecord::is_held_back);
+        self.is_any_deletion_blocked = self.records.values().any(PoolRecord::is_deletion_blocked);
     }
 
     pub(super) fn poll(&mut self, window: usize, tick: &mut Tick) {
@@ -183,13 +185,13 @@ impl PoolKeeper {
             let reserved = record.reserved_with_inheritance();
             record.start(PoolPatch::Finalizers(finalizers, reserved), tick);
         }
-        if self.is_any_held_back && self.next_crd_check.take_if(|due| tick.has_reached(*due)).is_some() {
+        if self.is_any_deletion_blocked && self.next_crd_check.take_if(|due| tick.has_reached(*due)).is_some() {
             tick.send(Call::GetCrd);
         }
     }
 
     /// A write that failed is planned anew by the next review.
-    pub(super) fn conclude(
+    pub(super) fn handle_reply(
         &mut self,
         (uid, name, version): (&Uid, &str, Version),
         inherits: bool,
@@ -215,11 +217,11 @@ impl PoolKeeper {
         }
         let Some(record) = self.records.get_mut(uid) else { return };
         record.is_busy = false;
-        // Only the watch changes the view, as only that is proven.
+        // Only the watch updates the view, since only that is verified.
         let Err(error) = result else { return };
         record.back_off(error, health, tick);
-        if record.failure.as_ref().is_some_and(|failure| failure.is_passed_over) {
-            self.tell(uid, allocator);
+        if record.failure.as_ref().is_some_and(|failure| failure.is_skipped) {
+            self.sync_allocator(uid, allocator);
         }
     }
 
@@ -228,26 +230,26 @@ impl PoolKeeper {
         match result {
             Ok(crd) => {
                 let records = self.records.values_mut();
-                records.for_each(|record| record.holds_back_crd = crd.terminating && record.view.terminating);
+                records.for_each(|record| record.blocks_crd_deletion = crd.terminating && record.view.terminating);
             }
             Err(error) => warn!(%error, "cannot tell whether the ClusterCIDR CRD is being deleted"),
         }
     }
 
-    pub(super) fn troubles(&self) -> impl Iterator<Item = (Subject, Trouble)> {
+    pub(super) fn problems(&self) -> impl Iterator<Item = (Subject, Problem)> {
         self.records.values().flat_map(|record| {
             let PoolView { uid, name, .. } = &record.view;
-            let invalid = record.problem.clone().map(Trouble::InvalidPool);
+            let invalid = record.problem.clone().map(Problem::InvalidPool);
             let failure = record.failure.as_ref().filter(|failure| failure.count > 1 && !failure.error.is_race());
-            let troubles = [
-                invalid.or_else(|| record.view.annotation_problem().map(Trouble::InvalidAnnotation)),
+            let problems = [
+                invalid.or_else(|| record.view.annotation_problem().map(Problem::InvalidAnnotation)),
                 // The pool of earlier flags has a successor already.
-                (record.is_held_back() && record.has_nodes() && !is_from_flags(&record.view))
-                    .then_some(Trouble::DeletedInUse),
-                failure.map(|failure| Trouble::FinalizerFails(failure.error.to_string())),
+                (record.is_deletion_blocked() && record.has_nodes() && !is_from_flags(&record.view))
+                    .then_some(Problem::DeletedInUse),
+                failure.map(|failure| Problem::FinalizerFails(failure.error.to_string())),
             ];
             let about = || Subject { resource: Resource::Pools, uid: uid.clone(), name: name.clone() };
-            troubles.into_iter().flatten().map(move |trouble| (about(), trouble))
+            problems.into_iter().flatten().map(move |problem| (about(), problem))
         })
     }
 }
@@ -267,15 +269,15 @@ impl PoolRecord {
     fn needs_finalizer(&self) -> bool {
         self.has_nodes()
             || (!self.view.reserved_ranges().is_empty() && !is_from_flags(&self.view))
-            || self.failure.as_ref().is_some_and(|failure| failure.is_passed_over)
+            || self.failure.as_ref().is_some_and(|failure| failure.is_skipped)
     }
 
-    fn is_held_back(&self) -> bool {
-        let is_needed = self.has_nodes() || self.has_heirs_waiting;
-        self.view.terminating && self.view.has_finalizer() && is_needed && !self.holds_back_crd
+    fn is_deletion_blocked(&self) -> bool {
+        let is_needed = self.has_nodes() || self.has_pending_transfers;
+        self.view.terminating && self.view.has_finalizer() && is_needed && !self.blocks_crd_deletion
     }
 
-    /// What was typed stays as it is.
+    /// Appends to the annotation, keeping the user's text unchanged.
     fn reserved_with_inheritance(&self) -> Option<String> {
         let own = Some(self.view.reserved.trim().to_owned()).filter(|own| !own.is_empty());
         let all = Vec::from_iter(own.into_iter().chain(self.inherits.iter().map(IpNet::to_string)));
@@ -292,7 +294,7 @@ impl PoolRecord {
             health.fail(Target::Finalizers, &error, since, tick.now);
         }
         // A webhook that cannot be reached gives a 500.
-        let is_about_pool = error.is_objection() || error.is(StatusCode::INTERNAL_SERVER_ERROR);
+        let is_about_pool = error.is_denial() || error.is(StatusCode::INTERNAL_SERVER_ERROR);
         refusals = refusals.saturating_add(is_about_pool.into());
         if is_worth_logging(count) && !error.is_race() {
             warn!(pool, %error, "cannot write the pool's finalizer; will keep trying");
@@ -302,7 +304,7 @@ impl PoolRecord {
             refusals,
             since,
             retry_at: tick.retry_time(&error, count),
-            is_passed_over: refusals >= REFUSALS_TO_PASS_OVER && since + PATIENCE <= tick.now,
+            is_skipped: refusals >= REFUSALS_BEFORE_SKIP && since + MIN_TIME_BEFORE_SKIP <= tick.now,
             error,
         });
     }
@@ -318,13 +320,13 @@ mod tests {
     #[test]
     fn a_release_counts_though_the_watch_has_shown_the_pool_gone_first() {
         let mut tick = Tick::new(Instant::now(), Timestamp::UNIX_EPOCH, SeedableRng::seed_from_u64(0));
-        let mut keeper = PoolKeeper { in_flight: 1, ..PoolKeeper::new(None, tick.now) };
+        let mut manager = PoolManager { in_flight: 1, ..PoolManager::new(None, tick.now) };
         let mut health = WriteHealth::default();
         health.fail(Target::Finalizers, &ApiError::Timeout, tick.now, tick.now);
         assert!(health.problem(&mut tick).is_some());
 
         let released = Metadata { terminating: true, ..Metadata::default() };
-        keeper.conclude(
+        manager.handle_reply(
             (&"uid".into(), "main", 1),
             false,
             Ok(released),

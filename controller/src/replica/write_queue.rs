@@ -1,5 +1,5 @@
-//! The way of a write from its plan to its sending. New blocks are recorded in the Lease, a batch at a time, and are
-//! cleared once every view is proven as of that record.
+//! Queues planned writes. New blocks are recorded in the Lease in batches, and a batch is ready to send once every view
+//! is verified as of its record.
 
 use std::collections::VecDeque;
 use std::time::Instant;
@@ -15,21 +15,21 @@ struct Batch {
 }
 
 #[derive(Default)]
-pub(super) struct Clearance {
+pub(super) struct WriteQueue {
     unrecorded: Vec<Attempt>,
     /// Oldest first.
     batches: VecDeque<Batch>,
-    pub(super) cleared: VecDeque<Attempt>,
+    pub(super) ready: VecDeque<Attempt>,
 }
 
-impl Clearance {
+impl WriteQueue {
     pub(super) fn len(&self) -> usize {
-        self.unrecorded.len() + self.batches.iter().map(|it| it.attempts.len()).sum::<usize>() + self.cleared.len()
+        self.unrecorded.len() + self.batches.iter().map(|it| it.attempts.len()).sum::<usize>() + self.ready.len()
     }
 
     pub(super) fn push(&mut self, attempt: Attempt, now: Instant) {
-        if !attempt.needs_clearance {
-            self.cleared.push_back(attempt);
+        if !attempt.needs_record {
+            self.ready.push_back(attempt);
         } else if Guard::RecordBeforeWriting.is_on() {
             self.unrecorded.push(attempt);
         } else {
@@ -41,7 +41,7 @@ impl Clearance {
         !self.unrecorded.is_empty()
     }
 
-    /// A write of the Lease has left with all that is planned.
+    /// A Lease update with all planned writes has been sent.
     pub(super) fn start_record(&mut self, sent: Instant) {
         if self.needs_record() {
             self.batches.push_back(Batch { sent, is_recorded: false, attempts: std::mem::take(&mut self.unrecorded) });
@@ -56,14 +56,14 @@ impl Clearance {
         }
     }
 
-    /// The time as of which a proof would clear every batch.
+    /// The time as of which the views must be verified to release every batch.
     pub(super) fn awaited_proof(&self) -> Option<Instant> {
         self.batches.back().map(|batch| batch.sent)
     }
 
-    pub(super) fn clear_proven(&mut self, is_proven_as_of: impl Fn(Instant) -> bool) {
+    pub(super) fn release_proven(&mut self, is_proven_as_of: impl Fn(Instant) -> bool) {
         while let Some(batch) = self.batches.pop_front_if(|batch| batch.is_recorded && is_proven_as_of(batch.sent)) {
-            self.cleared.extend(batch.attempts);
+            self.ready.extend(batch.attempts);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What people, tools and machines do to the cluster.
+//! Random disruptions to the cluster.
 
 use std::time::Duration;
 
@@ -22,18 +22,18 @@ const RANGE: &str = "10.0.0.0/21";
 const HEARTBEAT: Duration = Duration::from_secs(60);
 
 /// Its usual weight, its name, and what it does.
-type Upset = (u32, &'static str, fn(&mut World));
+type Disruption = (u32, &'static str, fn(&mut World));
 
-const UPSETS: [Upset; 12] = [
-    (20, "a node", World::upset_node),
-    (10, "a pool", World::upset_pool),
+const DISRUPTIONS: [Disruption; 12] = [
+    (20, "a node", World::disrupt_node),
+    (10, "a pool", World::disrupt_pool),
     (6, "a range is taken", World::take_range),
-    (15, "a process", World::upset_process),
-    (8, "the Lease", World::upset_lease),
+    (15, "a process", World::disrupt_process),
+    (8, "the Lease", World::disrupt_lease),
     (4, "a backup", World::back_up),
     (2, "a restore", World::restore),
     (1, "a restart", |world| world.restart_api_servers(Duration::from_secs(1))),
-    (5, "a cache", World::hold_up_cache),
+    (5, "a cache", World::delay_cache),
     (2, "an old API server", |world| world.servers[0].is_old_until = world.within(20_000)),
     (2, "other writes", |world| world.store.data.revision += 30),
     (2, "the network", |world| world.faults = NetworkFaults::random(&mut world.random)),
@@ -67,83 +67,83 @@ fn pool_spec(random: &mut SmallRng) -> ClusterCidrSpec {
 }
 
 impl World {
-    pub(super) fn set_the_scene(&mut self) {
+    pub(super) fn set_up(&mut self) {
         let (uid, addresses) = (self.store.new_uid(), [cidr(NODE_ADDRESS).addr()].into_iter().collect());
         self.store.put_node(
             NodeView { uid, name: "host".into(), addresses, blocks: Some(Vec::new()), ..NodeView::default() },
             false,
         );
         self.store.put_service_cidr("kubernetes".into(), cidr(SERVICE_RANGE), false);
-        self.judge.note_taken(&self.store.data, self.now - HEARTBEAT);
+        self.checker.note_taken(&self.store.data, self.now - HEARTBEAT);
         self.add_pool();
-        // Each history has its favourites, so that rare upsets meet.
-        self.weights = UPSETS.map(|(weight, ..)| weight * [0, 1, 1, 4].choose(&mut self.random).unwrap()).into();
+        // Each seed favours some disruptions, so that rare ones coincide.
+        self.weights = DISRUPTIONS.map(|(weight, ..)| weight * [0, 1, 1, 4].choose(&mut self.random).unwrap()).into();
         self.weights[0] += 5;
         self.store.strips_annotations = self.random.random_bool(0.1);
         for _ in 0..2 {
             let at = self.within(1000);
             self.schedule(at, Event::Start);
         }
-        (0..self.random.random_range(0..8)).for_each(|_| self.upset_node());
-        // Trouble comes in bursts, as races need several things at once.
+        (0..self.random.random_range(0..8)).for_each(|_| self.disrupt_node());
+        // Disruptions come in bursts, since races need several at once.
         let length = self.random.random_range(5_000..30_000);
         for _ in 0..self.random.random_range(2..12) {
             let burst = self.within(length) - self.now;
             for _ in 0..self.random.random_range(1..8) {
                 let at = self.within(1500) + burst;
-                self.schedule(at, Event::Upset);
+                self.schedule(at, Event::Disrupt);
             }
         }
         for _ in 0..self.random.random_range(0..40) {
             let at = self.within(length);
             self.schedule(at, Event::Churn);
         }
-        self.schedule(self.now + Duration::from_millis(length + 1500), Event::Calm);
+        self.schedule(self.now + Duration::from_millis(length + 1500), Event::EndDisruptions);
     }
 
-    /// A served node makes way for another.
+    /// Replaces a served node.
     pub(super) fn churn(&mut self) {
         let served = self.store.data.nodes.values().filter(|node| node.blocks.is_some() && node.name != "host");
         if let Some(node) = served.choose(&mut self.random).cloned() {
             self.store.put_node(node, true);
         }
-        self.upset_node();
+        self.disrupt_node();
     }
 
-    /// The worst moment for an upset is while a write of blocks is under way.
-    pub(super) fn upset_write(&mut self) {
+    /// Disruptions are most dangerous while a write of blocks is in flight.
+    pub(super) fn disrupt_during_write(&mut self) {
         if self.random.random_bool(0.25) {
             let at = self.within(200);
-            self.schedule(at, Event::Upset);
+            self.schedule(at, Event::Disrupt);
         }
     }
 
-    /// Policies stay. More nodes come than can fit, so that a block that has leaked is missed.
-    pub(super) fn calm_down(&mut self) {
-        self.tell(format_args!("the trouble is over"));
-        (self.faults, self.calm_since) = (NetworkFaults::NONE, Some(self.now));
+    /// Admission policies stay. Adds more nodes than fit, to expose leaked blocks.
+    pub(super) fn end_disruptions(&mut self) {
+        self.trace(format_args!("the disruptions end"));
+        (self.faults, self.stable_since) = (NetworkFaults::NONE, Some(self.now));
         (0..6).for_each(|index| self.add_node(format!("last-{index}"), true));
         self.schedule(self.now, Event::Inspect);
         self.schedule(self.now + HEARTBEAT, Event::Heartbeat);
     }
 
     pub(super) fn heartbeat(&mut self) {
-        let frozen = self.store.data.nodes.values().filter(|node| self.store.frozen.contains(&node.uid));
-        Vec::from_iter(frozen.cloned()).into_iter().for_each(|node| _ = self.store.put_node(node, false));
+        let unwritable = self.store.data.nodes.values().filter(|node| self.store.unwritable.contains(&node.uid));
+        Vec::from_iter(unwritable.cloned()).into_iter().for_each(|node| _ = self.store.put_node(node, false));
         self.schedule(self.now + HEARTBEAT, Event::Heartbeat);
     }
 
-    pub(super) fn upset(&mut self) {
-        if self.calm_since.is_some() {
+    pub(super) fn disrupt(&mut self) {
+        if self.stable_since.is_some() {
             return;
         }
-        let weighted = Vec::from_iter(UPSETS.into_iter().zip(self.weights.iter().copied()));
-        let ((_, name, upset), _) = *weighted.choose_weighted(&mut self.random, |it| it.1).unwrap();
-        upset(self);
-        self.tell(format_args!("upset: {name}"));
+        let weighted = Vec::from_iter(DISRUPTIONS.into_iter().zip(self.weights.iter().copied()));
+        let ((_, name, disrupt), _) = *weighted.choose_weighted(&mut self.random, |it| it.1).unwrap();
+        disrupt(self);
+        self.trace(format_args!("disruption: {name}"));
     }
 
-    fn upset_node(&mut self) {
+    fn disrupt_node(&mut self) {
         let name = format!("n{}", self.random.random_range(0..8));
         let has_zone = self.random.random();
         let Some(mut node) = self.store.data.nodes.get(&name).cloned() else { return self.add_node(name, has_zone) };
@@ -157,21 +157,21 @@ impl World {
                 (node.labels, node.uninitialized) = (zone(has_zone), false);
                 self.store.put_node(node, false);
             }
-            _ if self.store.frozen.remove(&node.uid) => {}
-            _ => _ = self.store.frozen.insert(node.uid),
+            _ if self.store.unwritable.remove(&node.uid) => {}
+            _ => _ = self.store.unwritable.insert(node.uid),
         }
     }
 
     fn add_node(&mut self, name: String, has_zone: bool) {
         let (uid, uninitialized) = (self.store.new_uid(), !has_zone && self.random.random_bool(0.1));
-        if self.calm_since.is_none() && self.random.random_bool(0.03) {
-            self.store.frozen.insert(uid.clone());
+        if self.stable_since.is_none() && self.random.random_bool(0.03) {
+            self.store.unwritable.insert(uid.clone());
         }
         self.store
             .put_node(NodeView { uid, name, labels: zone(has_zone), uninitialized, ..NodeView::default() }, false);
     }
 
-    fn upset_pool(&mut self) {
+    fn disrupt_pool(&mut self) {
         let pool = self.store.data.pools.values().choose(&mut self.random).cloned();
         match (self.random.random_range(0..10), pool) {
             (0..4, Some(pool)) => _ = self.store.put_pool(PoolView { terminating: true, ..pool }),
@@ -179,12 +179,12 @@ impl World {
                 let closed = if pool.closed.is_empty() { "true" } else { "" }.into();
                 self.store.put_pool(PoolView { closed, ..pool });
             }
-            (5, Some(pool)) => _ = self.store.unprotectable.insert(pool.uid),
+            (5, Some(pool)) => _ = self.store.strips_finalizer_from.insert(pool.uid),
             _ => self.add_pool(),
         }
     }
 
-    /// Each takes the place of the last one of its sort.
+    /// Adds a reserved range, a preset block or a ServiceCIDR, replacing any previous value.
     fn take_range(&mut self) {
         let free = cidr(RANGE).subnets(24).unwrap().filter(|&block| self.store.data.is_free(block));
         let Some(range) = free.choose(&mut self.random) else { return };
@@ -202,7 +202,7 @@ impl World {
         }
     }
 
-    fn hold_up_cache(&mut self) {
+    fn delay_cache(&mut self) {
         let (lag, lags_until) = (self.within(30_000) - self.now, self.within(60_000));
         let server = &mut self.servers[self.random.random_range(0..2)];
         (server.lag, server.lags_until) = (self.random.random_bool(0.5).then_some(lag), lags_until);
@@ -214,7 +214,7 @@ impl World {
         self.store.create_pool(&name, spec, &[]);
     }
 
-    fn upset_process(&mut self) {
+    fn disrupt_process(&mut self) {
         let until = self.within(12_000);
         let Some((&id, process)) = self.processes.iter_mut().choose(&mut self.random) else { return };
         match self.random.random_range(0..15) {
@@ -242,8 +242,8 @@ impl World {
         }
     }
 
-    /// What anyone but a controller writes is not genuine.
-    fn upset_lease(&mut self) {
+    /// Fields written by anyone but a controller are untrusted.
+    fn disrupt_lease(&mut self) {
         self.before_lease_is_edited();
         let present = self.store.data.lease.take();
         self.old_leases.extend(present.clone());
@@ -256,7 +256,7 @@ impl World {
             (_, present) => {
                 let Some(old) = self.old_leases.choose(&mut self.random).cloned() else { return };
                 let uid = present.map_or(new_uid, |lease| lease.uid);
-                LeaseView { uid, genuine_renewal: None, is_released: false, intents: None, ..old }
+                LeaseView { uid, trusted_renewal: None, is_released: false, intents: None, ..old }
             }
         };
         self.store.data.lease = Some(LeaseView { version, ..edited });

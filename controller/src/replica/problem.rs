@@ -1,17 +1,19 @@
-//! What can be wrong with a node or a pool, and what to tell its operator.
+//! Problems with nodes and pools, and their Event messages.
 
 use std::fmt;
 use std::sync::Arc;
 
-use crate::allocator::{Anomaly, Exclusion, Hindrance, InvalidPool, MOST_ADDRESSES, Occupant, Shortage, Withdrawal};
+use crate::allocator::{
+    Anomaly, DisabledReason, Exclusion, InvalidPool, MAX_ADDRESSES, Occupant, Shortage, WaitReason,
+};
 use crate::crd::FINALIZER;
 use crate::protocol::CLOSED_ANNOTATION;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Trouble {
-    Waiting(Hindrance),
-    /// Its pools are full, and this node claims more than its share.
-    CrowdedOut(Arc<str>),
+pub(super) enum Problem {
+    Waiting(WaitReason),
+    /// The node's pools are full, and the named node claims too many addresses.
+    PoolsFullBecauseOf(Arc<str>),
     Stalled(Arc<str>),
     Served(Anomaly),
     InvalidPool(InvalidPool),
@@ -20,12 +22,12 @@ pub(super) enum Trouble {
     FinalizerFails(String),
 }
 
-impl Trouble {
-    /// That of its Event.
+impl Problem {
+    /// The Event's `reason`.
     pub(super) fn reason(&self) -> &'static str {
         match self {
-            Self::Waiting(Hindrance::Shortage(_)) | Self::CrowdedOut(_) => "CIDRNotAvailable",
-            Self::Waiting(Hindrance::WriteFails(_)) => "CIDRAssignmentFailed",
+            Self::Waiting(WaitReason::Shortage(_)) | Self::PoolsFullBecauseOf(_) => "CIDRNotAvailable",
+            Self::Waiting(WaitReason::WriteFails(_)) => "CIDRAssignmentFailed",
             Self::Stalled(_) => "AllocationStalled",
             Self::Served(Anomaly::Overlap { .. } | Anomaly::OversizedBlock { .. }) => "CIDRConflict",
             Self::Served(Anomaly::CoversPool { .. } | Anomaly::TooManyAddresses) => "NodeClaimsTooMuch",
@@ -37,31 +39,31 @@ impl Trouble {
         }
     }
 
-    /// The same for all objects that have it for one cause.
+    /// The key that groups objects with the same cause.
     pub(super) fn cause(&self) -> Arc<str> {
         match self {
             Self::Served(Anomaly::Overlap { other, .. }) => other.to_string().into(),
             Self::Served(Anomaly::WrongPool { origin, better }) => better.as_ref().unwrap_or(origin).clone(),
             Self::Served(Anomaly::CoversPool { pool, .. }) => pool.clone(),
-            Self::Waiting(Hindrance::Shortage(Shortage::OutOfService { pool, .. })) => pool.clone(),
-            Self::Waiting(Hindrance::Shortage(Shortage::PoolsFull)) => "full".into(),
+            Self::Waiting(WaitReason::Shortage(Shortage::OutOfService { pool, .. })) => pool.clone(),
+            Self::Waiting(WaitReason::Shortage(Shortage::PoolsFull)) => "full".into(),
             Self::InvalidPool(_) | Self::InvalidAnnotation(_) => self.to_string().into(),
             _ => Arc::default(),
         }
     }
 
-    /// Whether somebody is looking at this very object to learn why it waits.
-    pub(super) fn is_of_waiting_node(&self) -> bool {
-        matches!(self, Self::Waiting(_) | Self::CrowdedOut(_) | Self::Stalled(_))
+    /// Whether it explains why a node waits. Such nodes always get their own Event.
+    pub(super) fn is_about_waiting_node(&self) -> bool {
+        matches!(self, Self::Waiting(_) | Self::PoolsFullBecauseOf(_) | Self::Stalled(_))
     }
 }
 
-impl fmt::Display for Trouble {
+impl fmt::Display for Problem {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Waiting(Hindrance::Shortage(shortage)) => describe_shortage(shortage, out),
-            Self::Waiting(Hindrance::WriteFails(cause)) => write!(out, "Cannot write to this node: {cause}"),
-            Self::CrowdedOut(node) => write!(
+            Self::Waiting(WaitReason::Shortage(shortage)) => describe_shortage(shortage, out),
+            Self::Waiting(WaitReason::WriteFails(cause)) => write!(out, "Cannot write to this node: {cause}"),
+            Self::PoolsFullBecauseOf(node) => write!(
                 out,
                 "Every open ClusterCIDR that selects this node is full, and the node {node} claims more addresses than \
                  a node should; see its Events, or create another"
@@ -93,9 +95,11 @@ fn describe_shortage(shortage: &Shortage, out: &mut fmt::Formatter<'_>) -> fmt::
     };
     write!(out, "The ClusterCIDR {pool} selects this node, but ")?;
     match why {
-        Withdrawal::Terminating => write!(out, "it was deleted; create one under another name, with any range"),
-        Withdrawal::Closed => write!(out, "it is closed; remove its annotation {CLOSED_ANNOTATION}, or create another"),
-        Withdrawal::Unprotectable => write!(out, "its finalizer cannot be written; its own Events say why"),
+        DisabledReason::Terminating => write!(out, "it was deleted; create one under another name, with any range"),
+        DisabledReason::Closed => {
+            write!(out, "it is closed; remove its annotation {CLOSED_ANNOTATION}, or create another")
+        }
+        DisabledReason::FinalizerRejected => write!(out, "its finalizer cannot be written; its own Events say why"),
     }
 }
 
@@ -126,7 +130,7 @@ fn describe_anomaly(anomaly: &Anomaly, out: &mut fmt::Formatter<'_>) -> fmt::Res
         }
         Anomaly::TooManyAddresses => write!(
             out,
-            "This node has more than {MOST_ADDRESSES} addresses, and only the first {MOST_ADDRESSES} are kept out of \
+            "This node has more than {MAX_ADDRESSES} addresses, and only the first {MAX_ADDRESSES} are kept out of \
              pod CIDRs; check its kubelet, and reserve any others that lie in a pool"
         ),
         Anomaly::WrongPool { origin, better } => {

@@ -1,7 +1,7 @@
-//! Keeps up with one resource: a list, and then one watch after another.
+//! Lists and watches one resource, like client-go's reflector.
 //!
-//! A watch goes on from its predecessor only if that ran its full length. After any other end, nothing tells whether
-//! the store still has the history that it belongs to.
+//! A watch is resumed only if the previous one ran to its timeout. Any other ending may mean an etcd restore, and
+//! causes a relist.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use http::StatusCode;
 use tracing::warn;
 
-use super::freshness::{Demand, Freshness, SAMPLE_PERIOD};
+use super::freshness::{Checks, Freshness, SAMPLE_PERIOD};
 use super::tick::{Tick, is_worth_logging};
 use crate::allocator::{ByUid, Uid, Version};
 use crate::guard::Guard;
@@ -20,7 +20,7 @@ use crate::protocol::{
 const WATCH_LENGTH: Duration = Duration::from_secs(300);
 /// For each read that an overloaded API server fails, the pause and the time-out double, up to eight times.
 const OVERLOAD_PAUSE: Duration = Duration::from_secs(2);
-const MOST_DOUBLINGS: u32 = 3;
+const MAX_DOUBLINGS: u32 = 3;
 
 pub(super) enum Update {
     Seen(Object),
@@ -44,11 +44,11 @@ enum State {
         at: Position,
         ends: Instant,
     },
-    /// The cluster has no such kind, as yet.
+    /// The cluster does not serve this kind.
     Absent,
 }
 
-pub(super) struct Follower {
+pub(super) struct Reflector {
     stream: StreamId,
     state: State,
     known: ByUid<Version>,
@@ -60,7 +60,7 @@ pub(super) struct Follower {
     problem: Option<ApiError>,
 }
 
-impl Follower {
+impl Reflector {
     pub(super) fn new(resource: Resource, now: Instant) -> Self {
         Self {
             stream: StreamId { resource, number: 0 },
@@ -74,8 +74,8 @@ impl Follower {
         }
     }
 
-    /// Whether the updates so far make a whole picture, however old.
-    pub(super) fn is_whole(&self) -> bool {
+    /// Whether a full list has been received, however old.
+    pub(super) fn has_synced(&self) -> bool {
         matches!(self.state, State::Watching { .. } | State::Absent)
     }
 
@@ -84,7 +84,7 @@ impl Follower {
     }
 
     pub(super) fn is_proven_as_of(&self, time: Instant) -> bool {
-        self.is_whole() && (self.freshness.is_proven_as_of(time, self.known.len()) || !Guard::ProveViews.is_on())
+        self.has_synced() && (self.freshness.is_proven_as_of(time, self.known.len()) || !Guard::ProveViews.is_on())
     }
 
     pub(super) fn listed_version(&self) -> Version {
@@ -95,7 +95,7 @@ impl Follower {
         self.problem.as_ref()
     }
 
-    /// Nothing is whole until a list that is asked for after this call has come.
+    /// Marks the view as unsynced until a new list has arrived.
     pub(super) fn list_again(&mut self, now: Instant) {
         if !matches!(self.state, State::ListDue(_)) {
             self.stream.number += 1;
@@ -103,9 +103,9 @@ impl Follower {
         }
     }
 
-    pub(super) fn poll(&mut self, demand: Demand, tick: &mut Tick) {
+    pub(super) fn poll(&mut self, checks: Checks, tick: &mut Tick) {
         let view = (self.stream.resource, self.version(), self.known.len());
-        if self.is_whole() && self.freshness.poll(demand, view, self.timeout(), tick) {
+        if self.has_synced() && self.freshness.poll(checks, view, self.timeout(), tick) {
             self.fail(ApiError::WatchBehind, tick);
         }
         if let State::ListDue(due) = self.state
@@ -160,21 +160,21 @@ impl Follower {
         None
     }
 
-    /// Takes in the answer to [`Call::ListVersions`](crate::protocol::Call::ListVersions).
+    /// Handles the reply to [`Call::ListVersions`](crate::protocol::Call::ListVersions).
     pub(super) fn compare(
         &mut self,
         sent: Instant,
-        is_whole: bool,
+        all_pages: bool,
         result: Result<Versions, ApiError>,
         tick: &mut Tick,
     ) {
-        if !self.is_whole() || !self.freshness.awaits(sent) {
+        if !self.has_synced() || !self.freshness.awaits(sent) {
             return;
         }
         let (is_absent, reached) = (matches!(self.state, State::Absent), self.version());
         match result {
             Ok(_) if is_absent => self.list_again(tick.now),
-            Ok(listed) => match self.freshness.compare((listed, is_whole), (&self.known, reached), tick.now) {
+            Ok(listed) => match self.freshness.compare((listed, all_pages), (&self.known, reached), tick.now) {
                 Ok(()) => self.recover(tick.now),
                 Err(error) => self.fail(error, tick),
             },
@@ -235,7 +235,7 @@ impl Follower {
         REPLY_TIMEOUT * (1 << self.overloads)
     }
 
-    /// A watch that breaks right after each list is one trouble, and not a new one each time.
+    /// Backoff resets only some time after a list, so a watch that breaks after every list keeps backing off.
     fn recover(&mut self, now: Instant) {
         self.problem = None;
         if self.listed.is_none_or(|(at, _)| at + SAMPLE_PERIOD / 2 <= now) {
@@ -258,7 +258,7 @@ impl Follower {
         let mut retry_at = tick.retry_time(&error, self.failures);
         if error.is_overload() {
             retry_at += OVERLOAD_PAUSE * ((1 << self.overloads) - 1);
-            self.overloads = MOST_DOUBLINGS.min(self.overloads + 1);
+            self.overloads = MAX_DOUBLINGS.min(self.overloads + 1);
         }
         self.failures = self.failures.saturating_add(1);
         self.problem = Some(error);
