@@ -23,7 +23,7 @@ impl Cluster {
         // Without this, the client would fall back on the user's own cluster.
         std::env::var_os("KUBECONFIG").filter(|path| !path.is_empty()).ok_or("KUBECONFIG is not set")?;
         let mut config = kube::Config::from_kubeconfig(&KubeConfigOptions::default()).await?;
-        // What follows a refusal is for the allocator to get right or wrong.
+        // Retries are up to the allocator, so that faults can change them.
         config.default_retry = false;
         Ok(Self(config.try_into()?))
     }
@@ -45,10 +45,10 @@ fn resource(group: &str, kind: &str) -> ApiResource {
     ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind))
 }
 
-/// Lists in one piece, and insists on an answer.
+/// Lists without paging, retrying until it succeeds.
 pub async fn list_all(objects: &Objects) -> Vec<DynamicObject> {
     let everything = ListParams::default();
-    insist(|| objects.list(&everything)).await.into_iter().flatten().collect()
+    retry(|| objects.list(&everything)).await.into_iter().flatten().collect()
 }
 
 pub async fn create(objects: &Objects, object: Value) -> kube::Result<DynamicObject> {
@@ -66,7 +66,7 @@ pub fn status(error: &kube::Error) -> Option<u16> {
 }
 
 /// Repeats a request until it succeeds. What is not found is `None`.
-pub async fn insist<T, F: Future<Output = kube::Result<T>>>(request: impl Fn() -> F) -> Option<T> {
+pub async fn retry<T, F: Future<Output = kube::Result<T>>>(request: impl Fn() -> F) -> Option<T> {
     loop {
         match request().await {
             Ok(answer) => return Some(answer),

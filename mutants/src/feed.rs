@@ -15,7 +15,7 @@ const SLOW_POLLING_PERIOD: Duration = Duration::from_secs(3);
 const POLLING_PERIOD: Duration = Duration::from_millis(200);
 const PAGE: u32 = 500;
 
-/// To be held for a request, by an allocator that makes one at a time.
+/// A lock that serializes requests, under `Habit::PollsInTurn`.
 pub async fn turn() -> Option<MutexGuard<'static, ()>> {
     static TURN: Mutex<()> = Mutex::const_new(());
     if Habit::PollsInTurn.is_on() { Some(TURN.lock().await) } else { None }
@@ -31,8 +31,8 @@ pub enum Subject {
 pub enum Change {
     /// These are all that exist.
     Listed(Vec<DynamicObject>),
-    /// These existed a moment ago, and nothing will tell of those that go before the next list.
-    Glimpsed(Vec<DynamicObject>),
+    /// A list with no watch after it, so deletions before the next list are missed.
+    ListedWithoutWatch(Vec<DynamicObject>),
     Added(DynamicObject),
     Modified(DynamicObject),
     Deleted(DynamicObject),
@@ -46,12 +46,12 @@ pub struct Feed {
 
 impl Feed {
     pub async fn run(self) {
-        if self.is_of_nodes_with(Fault::CountsBeforeItWatches) {
-            self.send(Change::Glimpsed(api::insist(|| self.read_pages()).await.unwrap_or_default().0));
+        if self.has_node_fault(Fault::CountsBeforeItWatches) {
+            self.send(Change::ListedWithoutWatch(api::retry(|| self.read_pages()).await.unwrap_or_default().0));
         }
         let mut version = tokio::select! {
             version = self.list() => version,
-            version = self.jump_the_list(), if self.is_of_nodes_with(Fault::ServesBeforeFirstList) => version,
+            version = self.watch_before_list(), if self.has_node_fault(Fault::ServesBeforeFirstList) => version,
         };
         while let Some(from) = version {
             if Habit::Polls.is_on() || Habit::PollsInTurn.is_on() {
@@ -65,7 +65,7 @@ impl Feed {
         }
     }
 
-    fn is_of_nodes_with(&self, fault: Fault) -> bool {
+    fn has_node_fault(&self, fault: Fault) -> bool {
         self.subject == Subject::Nodes && fault.is_on()
     }
 
@@ -74,10 +74,10 @@ impl Feed {
         let _ = self.changes.send((self.subject, change));
     }
 
-    /// Tells the list's version, or `None` if the cluster has no such kind.
+    /// Returns the list's version, or `None` if the cluster has no such kind.
     async fn list(&self) -> Option<String> {
-        let (items, version) = api::insist(|| self.read_pages()).await.unwrap_or_default();
-        if self.is_of_nodes_with(Fault::ServesWhileListing) {
+        let (items, version) = api::retry(|| self.read_pages()).await.unwrap_or_default();
+        if self.has_node_fault(Fault::ServesWhileListing) {
             self.send(Change::Listed(Vec::new()));
             items.into_iter().for_each(|item| self.send(Change::Added(item)));
         } else {
@@ -88,12 +88,12 @@ impl Feed {
 
     async fn read_pages(&self) -> kube::Result<(Vec<DynamicObject>, Option<String>)> {
         let (mut items, mut next, _turn) = (Vec::new(), ListParams::default().limit(PAGE), turn().await);
-        if self.is_of_nodes_with(Fault::ListsAnyVersion) {
+        if self.has_node_fault(Fault::ListsAnyVersion) {
             next = ListParams::default().at("0").matching(VersionMatch::NotOlderThan);
         }
         loop {
             let page = match self.objects.list(&next).await {
-                Err(_) if self.is_of_nodes_with(Fault::TakesFailedListForEmpty) => {
+                Err(_) if self.has_node_fault(Fault::TakesFailedListForEmpty) => {
                     return Ok((Vec::new(), Some("0".into())));
                 }
                 page => page?,
@@ -140,8 +140,8 @@ impl Feed {
         }
     }
 
-    /// Passes on the nodes that need a block, as if there were no others. It never returns.
-    async fn jump_the_list(&self) -> Option<String> {
+    /// Sends waiting nodes before the first list has arrived. It never returns.
+    async fn watch_before_list(&self) -> Option<String> {
         // With bookmarks the API server may take this for a streaming list.
         if let Ok(events) = self.objects.watch(&WatchParams::default().disable_bookmarks(), "0").await {
             let mut events = events.boxed();

@@ -34,7 +34,7 @@ impl Term {
     }
 }
 
-/// How a replica came by the lease.
+/// How a replica acquired the Lease.
 enum Win {
     Expired,
     /// There was none, so this is the first term, or somebody deleted it.
@@ -47,10 +47,10 @@ enum Win {
 pub async fn win(cluster: &Cluster) -> Term {
     let leases = cluster.namespaced("coordination.k8s.io", "Lease");
     let identity = format!("{:x}", rand::random::<u64>());
-    let (lease, win) = campaign(&leases, &identity).await;
+    let (lease, win) = acquire(&leases, &identity).await;
     eprintln!("leading as {identity}");
     let (renewals, valid_until) = channel(Instant::now());
-    tokio::spawn(keep(leases, lease, identity.clone(), renewals));
+    tokio::spawn(renew(leases, lease, identity.clone(), renewals));
     let has_predecessor = match win {
         Win::Expired => true,
         Win::Missing { .. } if Fault::TrustsMissingLease.is_on() => false,
@@ -78,10 +78,10 @@ pub async fn win(cluster: &Cluster) -> Term {
     Term { has_predecessor, unfenced, valid_until }
 }
 
-async fn campaign(leases: &Objects, identity: &str) -> (DynamicObject, Win) {
+async fn acquire(leases: &Objects, identity: &str) -> (DynamicObject, Win) {
     let (mut version, mut since) = (None, Instant::now());
     loop {
-        match api::insist(|| leases.get(NAME)).await {
+        match api::retry(|| leases.get(NAME)).await {
             None => {
                 let lease = json!({"metadata": {"name": NAME}, "spec": {"holderIdentity": identity}});
                 if let Ok(won) = api::create(leases, lease).await {
@@ -107,7 +107,7 @@ async fn claim(leases: &Objects, lease: &DynamicObject, identity: &str) -> kube:
     api::merge(leases, NAME, json!({"metadata": {"resourceVersion": lease.resource_version()}, "spec": spec})).await
 }
 
-async fn keep(leases: Objects, mut lease: DynamicObject, identity: String, valid_until: Sender<Instant>) {
+async fn renew(leases: Objects, mut lease: DynamicObject, identity: String, valid_until: Sender<Instant>) {
     loop {
         let sent = Instant::now();
         match claim(&leases, &lease, &identity).await {
@@ -138,6 +138,6 @@ fn is_waiting(node: &DynamicObject) -> bool {
 async fn fence(nodes: Objects, names: Vec<String>, identity: String) {
     let patch = json!({"metadata": {"annotations": {format!("{GROUP}/leader"): identity}}});
     for name in names {
-        api::insist(|| api::merge(&nodes, &name, patch.clone())).await;
+        api::retry(|| api::merge(&nodes, &name, patch.clone())).await;
     }
 }

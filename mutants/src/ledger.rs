@@ -12,7 +12,7 @@ use crate::memory;
 use crate::pool::Pool;
 use crate::switches::{Fault, Habit};
 
-const REST: Duration = Duration::from_secs(3);
+const COOLDOWN: Duration = Duration::from_secs(3);
 
 /// The blocks that one node has, or is about to get.
 #[derive(Clone)]
@@ -29,8 +29,8 @@ pub struct Ledger {
     /// Blocks that a fault has lost for good.
     leaked: Vec<IpNet>,
     /// Blocks that were freed, and when.
-    resting: Vec<(IpNet, Instant)>,
-    /// Where the next search of a range starts. Going round hides mistakes for longest, as in real allocators.
+    cooling: Vec<(IpNet, Instant)>,
+    /// Where the next search of a range starts. Round-robin, as in real allocators, hides bugs the longest.
     cursors: HashMap<Range, u128>,
     /// A folder with a file for each claim.
     checkpoint: Option<PathBuf>,
@@ -51,7 +51,7 @@ impl Ledger {
         self.claims.insert(uid.into(), claim);
     }
 
-    /// Tells the blocks that the node had claimed.
+    /// Returns the blocks that the node had claimed.
     pub fn free(&mut self, uid: &str) -> Vec<IpNet> {
         if let Some(folder) = &self.checkpoint {
             let _ = fs::remove_file(folder.join(uid));
@@ -61,7 +61,7 @@ impl Ledger {
             || Fault::FreesTerminatingNodesLate.is_on()
             || Fault::FreesWholeWideBlockLate.is_on()
         {
-            self.resting.extend(blocks.iter().map(|&block| (block, Instant::now())));
+            self.cooling.extend(blocks.iter().map(|&block| (block, Instant::now())));
         }
         blocks
     }
@@ -78,7 +78,7 @@ impl Ledger {
     }
 
     /// Whether another node has some of the addresses that this one has claimed.
-    pub fn is_contested(&self, uid: &str, blocks: &[IpNet]) -> bool {
+    pub fn has_overlap(&self, uid: &str, blocks: &[IpNet]) -> bool {
         let mut others = self.claims.iter().filter(|(holder, _)| *holder != uid).flat_map(|(_, claim)| &claim.blocks);
         others.any(|&other| blocks.iter().any(|&block| overlap(block, other)))
     }
@@ -90,11 +90,11 @@ impl Ledger {
     }
 
     /// A free block in each family of the pool, or none at all.
-    pub fn choose(&mut self, pool: &Pool, off_limits: &[IpNet]) -> Option<Vec<IpNet>> {
-        self.resting.retain(|(_, freed)| freed.elapsed() < REST);
-        let off_limits = off_limits.iter().chain(self.resting.iter().map(|(block, _)| block));
+    pub fn choose(&mut self, pool: &Pool, excluded: &[IpNet]) -> Option<Vec<IpNet>> {
+        self.cooling.retain(|(_, freed)| freed.elapsed() < COOLDOWN);
+        let excluded = excluded.iter().chain(self.cooling.iter().map(|(block, _)| block));
         let counted = self.claims.values().filter(|claim| claim.counts_against(pool));
-        let taken: Vec<_> = counted.flat_map(|claim| &claim.blocks).chain(&self.leaked).chain(off_limits).collect();
+        let taken: Vec<_> = counted.flat_map(|claim| &claim.blocks).chain(&self.leaked).chain(excluded).collect();
         let first_free = |&range: &Range| {
             let is_free = |&index: &u128| !taken.iter().any(|&&block| overlap(block, range.block(index)));
             self.search_order(range).find(is_free).map(|index| (range, index))
@@ -133,8 +133,8 @@ impl Claim {
     fn counts_against(&self, pool: &Pool) -> bool {
         let is_from_another = self.pool.as_ref().is_some_and(|name| *name != pool.name);
         let has_fewer_families = self.blocks.len() < pool.ranges.len();
-        let is_overlooked = (Fault::KeepsLedgerPerPool.is_on() && is_from_another)
+        let is_ignored = (Fault::KeepsLedgerPerPool.is_on() && is_from_another)
             || (Fault::OverlooksSingleStackNodes.is_on() && has_fewer_families);
-        !is_overlooked
+        !is_ignored
     }
 }

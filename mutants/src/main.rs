@@ -1,6 +1,6 @@
 //! A small node CIDR allocator with faults that can be switched on, to prove that the suite can fail.
 //!
-//! It is for tests alone. docs/mutants.md tells how it is used.
+//! For tests only; see docs/mutants.md.
 
 mod allocator;
 mod api;
@@ -36,7 +36,7 @@ struct Options {
     /// The one thing to get wrong.
     #[arg(long)]
     fault: Option<Fault>,
-    /// A lawful habit to take up.
+    /// An unusual but correct behaviour.
     #[arg(long)]
     habit: Option<Habit>,
 

@@ -1,4 +1,4 @@
-//! Files in which some faults note each node's blocks, by its name, to believe them after a restart.
+//! Files in which some faults save each node's blocks by name, and which they trust after a restart.
 
 use std::collections::HashMap;
 use std::fs;
@@ -12,14 +12,14 @@ use crate::switches::Fault;
 pub struct Memory {
     folder: Option<PathBuf>,
     /// What an earlier process noted.
-    pub recalled: HashMap<String, Vec<IpNet>>,
+    pub saved: HashMap<String, Vec<IpNet>>,
 }
 
 impl Memory {
     pub fn open(state_dir: Option<PathBuf>) -> Self {
         let folder =
             state_dir.filter(|_| Fault::CountsOnlyRememberedNodes.is_on() || Fault::GivesRememberedBlocks.is_on());
-        Self { recalled: folder.as_deref().map(read_folder).unwrap_or_default(), folder }
+        Self { saved: folder.as_deref().map(read_folder).unwrap_or_default(), folder }
     }
 
     pub fn note(&self, node: &str, blocks: &[IpNet]) {

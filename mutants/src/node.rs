@@ -27,7 +27,7 @@ pub struct Node {
 }
 
 impl Node {
-    /// What the ledger knows it by.
+    /// The node's key in the ledger.
     pub fn key(&self) -> String {
         match self.addresses.first() {
             Some(address) if Fault::KeysByAddress.is_on() => address.to_string(),

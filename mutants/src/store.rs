@@ -57,13 +57,13 @@ impl Store {
     /// Removes what a deleted node left behind.
     pub async fn discard(self, cluster: &Cluster, name: &str) {
         if self == Self::Object {
-            let (allotments, plainly) = (allotments(cluster), DeleteParams::default());
-            api::insist(|| allotments.delete(name, &plainly)).await;
+            let (allotments, params) = (allotments(cluster), DeleteParams::default());
+            api::retry(|| allotments.delete(name, &params)).await;
         }
     }
 
     pub async fn write(self, cluster: &Cluster, node: &Node, blocks: &[IpNet]) -> kube::Result<DynamicObject> {
-        let cidrs = spell(blocks);
+        let cidrs = format_blocks(blocks);
         let mut patch = match self {
             Self::Spec => json!({"spec": {"podCIDR": cidrs.first(), "podCIDRs": cidrs}}),
             Self::Annotation => json!({"metadata": {"annotations": {ANNOTATION: cidrs.join(",")}}}),
@@ -99,15 +99,15 @@ fn allotments(cluster: &Cluster) -> Objects {
     cluster.all(GROUP, "Allotment")
 }
 
-fn spell(blocks: &[IpNet]) -> Vec<String> {
-    let spell_one = |block: &IpNet| match block {
+fn format_blocks(blocks: &[IpNet]) -> Vec<String> {
+    let format_block = |block: &IpNet| match block {
         IpNet::V4(block) if Fault::MisalignsBlocks.is_on() => {
             format!("{}/{}", block.addr().saturating_add(1), block.prefix_len())
         }
         _ if Fault::HalvesBlocks.is_on() => format!("{}/{}", block.addr(), block.prefix_len() + 1),
         _ => block.to_string(),
     };
-    let mut cidrs: Vec<String> = blocks.iter().map(spell_one).collect();
+    let mut cidrs: Vec<String> = blocks.iter().map(format_block).collect();
     if Habit::Ipv6First.is_on() {
         cidrs.reverse();
     }

@@ -4,10 +4,10 @@ use std::sync::OnceLock;
 
 use clap::ValueEnum;
 
-/// A way to be wrong.
+/// A bug that can be switched on.
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Fault {
-    /// Keeps nodes by a finalizer, and passes a block on one request before it lets the old holder go.
+    /// Holds nodes with a finalizer, and reassigns a block just before it releases the old holder.
     OverlapsForAMoment,
     /// Writes a block with a host bit set.
     MisalignsBlocks,
@@ -63,15 +63,15 @@ pub enum Fault {
 
     /// Lists 500 nodes, and does not ask for the next page.
     ReadsOnePage,
-    /// Does its sums in the lower 64 bits of an address.
+    /// Computes addresses in the lower 64 bits only.
     CutsIpv6InHalf,
     /// After a restart, counts only the nodes that its own files name.
     CountsOnlyRememberedNodes,
     /// Gives a node the blocks that its own files hold for that name.
     GivesRememberedBlocks,
-    /// Frees a block when its node is terminating, and hides that by resting freed blocks.
+    /// Frees a block when its node is terminating; a cooldown hides the bug.
     FreesTerminatingNodesLate,
-    /// Frees the whole of a wide block when one narrow block in it goes, and hides that by resting freed blocks.
+    /// Frees a whole wide block when one narrow block in it goes; a cooldown hides the bug.
     FreesWholeWideBlockLate,
     /// Gives up a write after 5 s, and frees its block.
     FreesOnSlowWrite,
@@ -92,15 +92,15 @@ pub enum Fault {
     WipesTaints,
     /// Uncordons a node that it serves.
     Uncordons,
-    /// Keeps its ledger by the name up to the first dot.
+    /// Keys its ledger by the name up to the first dot.
     KeysByShortName,
-    /// Keeps its ledger by the first 63 letters of the name.
+    /// Keys its ledger by the first 63 characters of the name.
     KeysByCutName,
-    /// Keeps its ledger by the node's address.
+    /// Keys its ledger by the node's address.
     KeysByAddress,
-    /// Takes a list that got an error for an empty one.
+    /// Treats a failed list as empty.
     TakesFailedListForEmpty,
-    /// Takes a page that is shorter than it asked for to be the last.
+    /// Treats a short page as the last one.
     StopsAtShortPage,
     /// Does not watch again after a watch has ended.
     StopsWhenWatchEnds,
@@ -108,17 +108,17 @@ pub enum Fault {
     CrashesOnBookmark,
     /// Answers 410 by watching from the same version.
     IgnoresExpiry,
-    /// Takes 504 as proof that its write did not land.
+    /// Assumes that a write with a 504 did not land.
     FreesOnTimeout,
-    /// Takes 500 as proof that its write did not land.
+    /// Assumes that a write with a 500 did not land.
     FreesOnServerError,
-    /// Takes 409 as proof that no earlier write will land either.
+    /// Assumes after a 409 that no earlier write will land either.
     FreesOnConflict,
     /// Counts the blocks of one list, and follows the nodes from a second.
     CountsBeforeItWatches,
-    /// Goes on serving while its renewals are refused, and has no fence to make up for that.
+    /// Keeps serving while its renewals are rejected, and does not fence.
     IgnoresFailedRenewals,
-    /// Takes a missing Lease to mean that nobody leads.
+    /// Assumes that a missing Lease means no leader.
     TrustsMissingLease,
     /// Does so only if it has never seen the Lease.
     TrustsUnseenLease,
@@ -128,7 +128,7 @@ pub enum Fault {
     RetriesTakenBlocks,
     /// The same, though its pool has been deleted since.
     RetriesFromDeletedPools,
-    /// The same, though a ServiceCIDR has come over its block since.
+    /// The same, though a ServiceCIDR now covers its block.
     RetriesIntoServiceCidrs,
     /// Serves nobody once a node's write has failed three times.
     JamsOnFailingNode,
@@ -164,7 +164,7 @@ pub enum Fault {
 
     /// Frees the whole of a wide block when one narrow block in it goes (kubernetes#90922).
     FreesWholeWideBlock,
-    /// Takes blocks to overlap only if they start at the same address.
+    /// Detects an overlap only if two blocks start at the same address.
     ComparesFirstAddresses,
     /// Forgets a pool's blocks as soon as it is terminating.
     ForgetsReplacedPools,
@@ -183,13 +183,13 @@ pub enum Fault {
     FreesOnLostReply,
     /// Loses the block of a node that is deleted during its write.
     LeaksOnDeletionMidWrite,
-    /// Writes with no precondition, and so to a node's namesake too.
+    /// Writes with no precondition, so a write can land on a recreated node.
     WritesByName,
     /// Loses the block that it chose when someone else sets another.
     LeaksSpareBlock,
     /// Does not free the blocks of nodes that a relist lacks.
     RelistMissesDeletions,
-    /// Takes a node in a relist for its deleted namesake.
+    /// Mistakes a recreated node in a relist for its deleted predecessor.
     RelistMatchesNames,
     /// Frees the blocks of nodes that a relist lacks after it has counted the new ones, whoever has them now.
     RelistFreesLast,
@@ -245,13 +245,13 @@ pub enum Fault {
     IgnoresSelectors,
     /// Requires every term of a selector.
     NeedsEveryTerm,
-    /// Is content with one requirement of a term.
+    /// Requires only one requirement of a term.
     NeedsOneRequirement,
     /// Looks for the keys of `matchFields` among the labels.
     TreatsFieldsAsLabels,
     /// Compares as text for `Gt` and `Lt`.
     ComparesNumbersAsText,
-    /// Goes by the labels that a node had first.
+    /// Keeps using a node's original labels.
     IgnoresRelabelling,
     /// Does not count the blocks of a node that no pool matches.
     IgnoresUnmatchedHolders,
@@ -301,7 +301,7 @@ pub enum Fault {
     ServesBeforeServiceCidrs,
 }
 
-/// A way to be unusual, for which no allocator may be failed.
+/// An unusual but correct behaviour, which the suite must accept.
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Habit {
     /// Lets each node wait, and is slow to retry.
@@ -324,9 +324,9 @@ pub enum Habit {
     Ipv6First,
     /// Gives each node a label, an annotation and a taint, in a write of their own.
     MarksNodes,
-    /// Lets a freed block rest for 3 s before it hands it out again.
+    /// Waits 3 s before reusing a freed block.
     RestsBlocks,
-    /// Tells of a node without room in an Event on another object.
+    /// Reports a node without room in an Event on another object.
     WarnsElsewhere,
     /// Takes the taint `out-of-service` off a node that is Ready, as a cloud's controller does.
     LiftsFences,
@@ -343,9 +343,9 @@ impl Fault {
         SWITCHES.get().is_some_and(|(fault, _)| *fault == Some(self))
     }
 
-    /// Ends the process if this fault is on and has met its occasion.
-    pub fn crash_if(self, occasion: bool) {
-        if self.is_on() && occasion {
+    /// Exits if this fault is on and `condition` holds.
+    pub fn crash_if(self, condition: bool) {
+        if self.is_on() && condition {
             eprintln!("crashing: {self:?}");
             std::process::exit(2);
         }

@@ -1,4 +1,4 @@
-//! The loop: learn of one change, then do whatever is due, one request at a time.
+//! The main loop: handle one change, then do whatever is due, one request at a time.
 
 mod nodes;
 mod pools;
@@ -24,8 +24,8 @@ use crate::{Options, cidr};
 
 /// How often it looks for retries that have come due.
 const TICK: Duration = Duration::from_millis(50);
-/// After this many ticks with no news and nothing to do, it logs that it is at rest.
-const TICKS_TO_REST: u32 = 20;
+/// After this many idle ticks, it logs "at rest".
+const TICKS_UNTIL_IDLE: u32 = 20;
 
 pub struct Allocator {
     cluster: Cluster,
@@ -61,7 +61,7 @@ impl Allocator {
         let (sender, mut changes) = unbounded_channel();
         let follow = |subject, objects| tokio::spawn(Feed { subject, objects, changes: sender.clone() }.run());
 
-        // The rules come first, so that no node is ever looked at without them.
+        // Pools and Service ranges are listed before any node is handled.
         let mut rules = Vec::new();
         follow(Subject::ServiceCidrs, self.cluster.all("networking.k8s.io", "ServiceCIDR"));
         if !Fault::ServesBeforeServiceCidrs.is_on() {
@@ -76,7 +76,7 @@ impl Allocator {
         while !rules.iter().all(|subject| self.listed.contains(subject))
             && let Some((subject, change)) = changes.recv().await
         {
-            self.learn(subject, change).await;
+            self.handle(subject, change).await;
         }
         if Fault::ReleasesPoolsAtStart.is_on() || Fault::ReleasesSelectivePoolsAtStart.is_on() {
             self.release_pools().await;
@@ -86,10 +86,10 @@ impl Allocator {
         let mut idle_ticks = 0;
         loop {
             let next = timeout(TICK, changes.recv()).await.ok().flatten();
-            idle_ticks = self.note_rest(idle_ticks, next.is_some());
+            idle_ticks = self.log_idle(idle_ticks, next.is_some());
             let is_about_pools = matches!(next, Some((Subject::Pools, _)));
             if let Some((subject, change)) = next {
-                self.learn(subject, change).await;
+                self.handle(subject, change).await;
             }
             self.serve_nodes().await;
             if self.listed.contains(&Subject::Nodes) && (is_about_pools || !Fault::ReleasesOnlyOnPoolEvents.is_on()) {
@@ -98,31 +98,31 @@ impl Allocator {
         }
     }
 
-    /// Tells the new count of idle ticks. By these lines of the log, the tests tell a stall from a slow machine.
-    fn note_rest(&self, idle_ticks: u32, has_news: bool) -> u32 {
-        let is_idle = !has_news && self.nodes.values().all(|it| it.due.is_none() || it.plan.is_none());
+    /// Returns the new count of idle ticks. Tests use these log lines to distinguish a stall from a slow machine.
+    fn log_idle(&self, idle_ticks: u32, has_event: bool) -> u32 {
+        let is_idle = !has_event && self.nodes.values().all(|it| it.due.is_none() || it.plan.is_none());
         match (is_idle, idle_ticks) {
-            (true, TICKS_TO_REST) => eprintln!("at rest"),
-            (false, TICKS_TO_REST..) => eprintln!("at work"),
+            (true, TICKS_UNTIL_IDLE) => eprintln!("at rest"),
+            (false, TICKS_UNTIL_IDLE..) => eprintln!("at work"),
             _ => {}
         }
         if is_idle { idle_ticks + 1 } else { 0 }
     }
 
-    async fn learn(&mut self, subject: Subject, change: Change) {
+    async fn handle(&mut self, subject: Subject, change: Change) {
         let is_first_list = matches!(change, Change::Listed(_)) && !self.listed.contains(&subject);
         match subject {
-            Subject::Nodes => self.learn_of_nodes(change, is_first_list).await,
-            Subject::Pools => self.learn_of_pools(change),
-            Subject::ServiceCidrs => self.learn_of_service_cidrs(change),
+            Subject::Nodes => self.handle_nodes(change, is_first_list).await,
+            Subject::Pools => self.handle_pools(change),
+            Subject::ServiceCidrs => self.handle_service_cidrs(change),
         }
         self.listed.extend(is_first_list.then_some(subject));
     }
 
-    fn learn_of_service_cidrs(&mut self, change: Change) {
+    fn handle_service_cidrs(&mut self, change: Change) {
         let entry = |object: DynamicObject| (object.name_any(), cidr::parse_list(&object.data["spec"]["cidrs"]));
         match change {
-            Change::Listed(objects) | Change::Glimpsed(objects) => {
+            Change::Listed(objects) | Change::ListedWithoutWatch(objects) => {
                 self.service_cidrs = objects.into_iter().map(entry).collect()
             }
             _ if Fault::IgnoresNewServiceCidrs.is_on() => {}

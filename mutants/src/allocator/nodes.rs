@@ -1,4 +1,4 @@
-//! Keeps the ledger in step with the nodes.
+//! Updates the ledger from node events.
 
 use std::time::{Duration, Instant};
 
@@ -29,7 +29,7 @@ pub struct Tracked {
     pub first_seen: Instant,
 }
 
-/// How a node came to be known.
+/// Which kind of event showed a node.
 #[derive(Clone, Copy, PartialEq)]
 enum Via {
     FirstList,
@@ -39,13 +39,13 @@ enum Via {
 }
 
 impl Allocator {
-    pub(super) async fn learn_of_nodes(&mut self, change: Change, is_first_list: bool) {
+    pub(super) async fn handle_nodes(&mut self, change: Change, is_first_list: bool) {
         let store = self.options.store;
         let read = |object| Node::read(object, store);
         match change {
             Change::Listed(objects) if is_first_list => self.start_from(objects.into_iter().map(read).collect()).await,
             Change::Listed(objects) => self.relist(objects.into_iter().map(read).collect()).await,
-            Change::Glimpsed(objects) => {
+            Change::ListedWithoutWatch(objects) => {
                 for node in objects.into_iter().map(read) {
                     self.ledger.claim(&node.key(), Claim { blocks: node.blocks, pool: None });
                 }
@@ -70,8 +70,8 @@ impl Allocator {
         let stale: Vec<IpNet> = missing.iter().flat_map(|gone| gone.blocks.clone()).collect();
         for gone in missing {
             Fault::CrashesOnMissedDeletion.crash_if(true);
-            let has_namesake = nodes.iter().any(|node| node.name == gone.name);
-            let goes_unnoticed = if has_namesake { Fault::RelistMatchesNames } else { Fault::RelistMissesDeletions };
+            let was_recreated = nodes.iter().any(|node| node.name == gone.name);
+            let goes_unnoticed = if was_recreated { Fault::RelistMatchesNames } else { Fault::RelistMissesDeletions };
             if Fault::RelistLeaksIpv6.is_on() {
                 self.ledger.leak(gone.blocks.iter().copied().filter(|&block| !is_ipv4(block)));
             }
@@ -85,7 +85,7 @@ impl Allocator {
         }
     }
 
-    fn lift_fence(&self, node: &Node) {
+    fn remove_out_of_service_taint(&self, node: &Node) {
         let others = node.taints.iter().filter(|taint| taint["key"] != "node.kubernetes.io/out-of-service");
         let others = Vec::from_iter(others);
         if node.is_ready && others.len() < node.taints.len() {
@@ -96,7 +96,7 @@ impl Allocator {
 
     fn see(&mut self, mut node: Node, via: Via) {
         if Habit::LiftsFences.is_on() {
-            self.lift_fence(&node);
+            self.remove_out_of_service_taint(&node);
         }
         let mut tracked = match self.nodes.remove(&node.name) {
             Some(known) => {
@@ -130,13 +130,13 @@ impl Allocator {
 
     fn first_attempt(&self, node: &Node, via: Via) -> Option<Instant> {
         let provider = self.options.provider.as_ref();
-        let is_passed_over = provider.is_some_and(|prefix| node.provider_id != Some(format!("{prefix}{}", node.name)))
+        let is_skipped = provider.is_some_and(|prefix| node.provider_id != Some(format!("{prefix}{}", node.name)))
             || (Fault::SkipsCordonedNodes.is_on() && node.is_cordoned)
             || (Fault::WaitsForAnUpdate.is_on() && via == Via::Addition)
             || (Fault::SkipsListedNodes.is_on() && via == Via::FirstList)
             || (via == Via::FirstList && self.term.as_ref().is_some_and(|term| term.unfenced.contains(&node.name)))
             || (Fault::RemembersNames.is_on() && self.deleted_names.contains(&node.name));
-        (!is_passed_over).then(|| Instant::now() + if Habit::Slow.is_on() { SLOW_START } else { Duration::ZERO })
+        (!is_skipped).then(|| Instant::now() + if Habit::Slow.is_on() { SLOW_START } else { Duration::ZERO })
     }
 
     fn update_waiting(&mut self, mut tracked: Tracked, node: Node, via: Via) -> Tracked {
@@ -167,7 +167,7 @@ impl Allocator {
         tracked
     }
 
-    /// Enters the blocks that a node is first seen with, in place of any that were planned.
+    /// Records the first blocks seen on a node, replacing any planned ones.
     fn count_blocks(&mut self, Tracked { node, plan, .. }: &Tracked, via: Via) {
         if node.blocks.is_empty() {
             return;
@@ -179,21 +179,22 @@ impl Allocator {
         }
 
         let live = || self.pools.values().filter(|pool| !pool.terminating);
-        let is_home = |pool: &Pool| node.blocks.iter().any(|&block| pool.contains(block));
-        let is_stray = !live().any(is_home);
-        Fault::CrashesOnStrayBlock.crash_if(is_stray);
-        Fault::CrashesOnExtraFamily.crash_if(live().any(|it| is_home(it) && it.ranges.len() < node.blocks.len()));
+        let contains_block = |pool: &Pool| node.blocks.iter().any(|&block| pool.contains(block));
+        let is_outside_pools = !live().any(contains_block);
+        Fault::CrashesOnStrayBlock.crash_if(is_outside_pools);
+        Fault::CrashesOnExtraFamily
+            .crash_if(live().any(|it| contains_block(it) && it.ranges.len() < node.blocks.len()));
 
         let took_over = self.term.as_ref().is_some_and(|term| term.has_predecessor);
-        let is_forgotten = !self.memory.recalled.is_empty() && !self.memory.recalled.contains_key(&node.name);
-        let is_overlooked = (Fault::StartsEmpty.is_on() && via == Via::FirstList)
+        let is_forgotten = !self.memory.saved.is_empty() && !self.memory.saved.contains_key(&node.name);
+        let is_ignored = (Fault::StartsEmpty.is_on() && via == Via::FirstList)
             || (Fault::CountsOnlyRememberedNodes.is_on() && via == Via::FirstList && is_forgotten)
             || (Fault::TakesOverWithOldView.is_on() && via == Via::FirstList && took_over)
             || (Fault::IgnoresForeignBlocks.is_on() && via != Via::FirstList && own.is_empty())
             || (Fault::FreesButKeepsWriting.is_on() && !own.is_empty())
-            || (Fault::IgnoresBlocksBeforePool.is_on() && is_stray)
+            || (Fault::IgnoresBlocksBeforePool.is_on() && is_outside_pools)
             || (Fault::IgnoresUnmatchedHolders.is_on() && self.has_no_pool(node));
-        if is_overlooked {
+        if is_ignored {
             return;
         }
         let mut blocks = node.blocks.clone();

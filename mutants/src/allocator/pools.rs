@@ -1,4 +1,4 @@
-//! Follows pool objects, and keeps them while their blocks are in use.
+//! Tracks pool objects, and manages their finalizers.
 
 use kube::ResourceExt;
 use serde_json::json;
@@ -10,10 +10,10 @@ use crate::pool::{FINALIZER, Pool};
 use crate::switches::Fault;
 
 impl Allocator {
-    pub(super) fn learn_of_pools(&mut self, change: Change) {
+    pub(super) fn handle_pools(&mut self, change: Change) {
         let kind = self.options.pool_kind;
         match change {
-            Change::Listed(objects) | Change::Glimpsed(objects) => {
+            Change::Listed(objects) | Change::ListedWithoutWatch(objects) => {
                 self.pools.clear();
                 objects.into_iter().for_each(|object| self.see_pool(kind.read(object)));
             }
@@ -50,7 +50,7 @@ impl Allocator {
         self.pools.insert(pool.name.clone(), pool);
     }
 
-    /// To be done before a node is served from this pool.
+    /// Adds the finalizer. Call this before serving a node from the pool.
     pub(super) async fn protect(&mut self, name: &str) -> kube::Result<()> {
         let needs_it = |pool: &&Pool| !pool.is_protected() && !pool.terminating && self.options.pool_file.is_none();
         match self.pools.get(name).filter(needs_it).cloned() {
@@ -62,12 +62,12 @@ impl Allocator {
         }
     }
 
-    /// Lets go of the terminating pools whose blocks are all free.
+    /// Removes the finalizer from terminating pools whose blocks are all free.
     pub(super) async fn release_pools(&mut self) {
-        let is_spared = |pool: &Pool| {
+        let is_kept = |pool: &Pool| {
             Fault::ReleasesSelectivePoolsAtStart.is_on() && self.nodes.is_empty() && pool.selector.is_none()
         };
-        let is_done = |it: &&Pool| it.terminating && it.is_protected() && !self.ledger.is_in_use(it) && !is_spared(it);
+        let is_done = |it: &&Pool| it.terminating && it.is_protected() && !self.ledger.is_in_use(it) && !is_kept(it);
         for mut pool in self.pools.values().filter(is_done).cloned().collect::<Vec<_>>() {
             pool.finalizers.retain(|finalizer| finalizer != FINALIZER && !Fault::WipesPoolFinalizers.is_on());
             if self.may_write()

@@ -35,7 +35,7 @@ impl Allocator {
             }
         }
         if Fault::OverlapsForAMoment.is_on() || Habit::HoldsNodes.is_on() {
-            self.let_nodes_go().await;
+            self.remove_node_finalizers().await;
         }
     }
 
@@ -44,18 +44,17 @@ impl Allocator {
             && tracked.plan.as_ref().is_some_and(|plan| self.is_outdated(&tracked.node, plan))
             && let Err(error) = self.drop_plan(tracked).await
         {
-            return self.put_off(tracked, &error);
+            return self.schedule_retry(tracked, &error);
         }
         if tracked.plan.is_none() {
-            let recalled =
-                self.memory.recalled.get(&tracked.node.name).filter(|_| Fault::GivesRememberedBlocks.is_on());
-            let recalled = recalled.map(|blocks| Claim { blocks: blocks.clone(), pool: None });
-            tracked.plan = recalled.or_else(|| self.choose(&tracked.node));
+            let saved = self.memory.saved.get(&tracked.node.name).filter(|_| Fault::GivesRememberedBlocks.is_on());
+            let saved = saved.map(|blocks| Claim { blocks: blocks.clone(), pool: None });
+            tracked.plan = saved.or_else(|| self.choose(&tracked.node));
             if let Some(plan) = tracked.plan.clone().filter(|_| !Fault::ReservesNothing.is_on()) {
                 self.ledger.claim(&tracked.node.key(), plan);
             }
         }
-        let Some(plan) = tracked.plan.clone() else { return self.turn_away(tracked).await };
+        let Some(plan) = tracked.plan.clone() else { return self.report_no_room(tracked).await };
         self.memory.note(&tracked.node.name, &plan.blocks);
         let longest = if Fault::FreesOnSlowWrite.is_on() { Duration::from_secs(5) } else { Duration::MAX };
         let Ok(mut written) = timeout(longest, self.write(&mut tracked.node, &plan)).await else {
@@ -78,17 +77,18 @@ impl Allocator {
             }
             Err(error) => {
                 eprintln!("cannot give {} {:?}: {error}", tracked.node.name, plan.blocks);
-                self.put_off(tracked, &error);
+                self.schedule_retry(tracked, &error);
             }
         }
     }
 
     fn is_outdated(&self, node: &Node, Claim { blocks, pool }: &Claim) -> bool {
-        // A former leader would otherwise race the news of its successor's blocks, and be caught only at times.
-        let minds_others = !Fault::RetriesTakenBlocks.is_on() && !Fault::OutstaysItsLease.is_on();
+        // Without this, `OutstaysItsLease` would race the watch event for the new leader's blocks, and its test would
+        // be flaky.
+        let checks_overlap = !Fault::RetriesTakenBlocks.is_on() && !Fault::OutstaysItsLease.is_on();
         let has_pool = pool::ranked(self.pools.values(), node).iter().any(|it| Some(&it.name) == pool.as_ref());
         let covers_services = self.service_ranges().iter().any(|&range| blocks.iter().any(|&it| overlap(it, range)));
-        (minds_others && self.ledger.is_contested(&node.key(), blocks))
+        (checks_overlap && self.ledger.has_overlap(&node.key(), blocks))
             || (!has_pool && !Fault::RetriesFromDeletedPools.is_on())
             || (covers_services && !Fault::RetriesIntoServiceCidrs.is_on())
     }
@@ -110,11 +110,11 @@ impl Allocator {
         if Fault::StopsAtFullPool.is_on() {
             pools.truncate(1);
         }
-        let mut off_limits = self.service_ranges();
+        let mut excluded = self.service_ranges();
         if !Fault::CoversNodeAddresses.is_on() {
-            off_limits.extend(self.nodes.values().map(|it| &it.node).chain([node]).flat_map(|it| &it.addresses));
+            excluded.extend(self.nodes.values().map(|it| &it.node).chain([node]).flat_map(|it| &it.addresses));
         }
-        let mut offers = pools.iter().filter_map(|pool| Some((pool, self.ledger.choose(pool, &off_limits)?)));
+        let mut offers = pools.iter().filter_map(|pool| Some((pool, self.ledger.choose(pool, &excluded)?)));
         let (pool, mut blocks) = offers.next()?;
         if Fault::MixesPools.is_on()
             && let [only] = blocks[..]
@@ -154,7 +154,7 @@ impl Allocator {
         Ok(())
     }
 
-    fn put_off(&mut self, tracked: &mut Tracked, error: &kube::Error) {
+    fn schedule_retry(&mut self, tracked: &mut Tracked, error: &kube::Error) {
         tracked.failures += 1;
         let pause = if Habit::Slow.is_on() { SLOW_RETRY_PAUSE } else { RETRY_PAUSE };
         tracked.due = Some(Instant::now() + pause).filter(|_| !Fault::NeverRetries.is_on());
@@ -175,7 +175,7 @@ impl Allocator {
         }
     }
 
-    async fn turn_away(&self, tracked: &mut Tracked) {
+    async fn report_no_room(&self, tracked: &mut Tracked) {
         let Node { name, uid, .. } = &tracked.node;
         Fault::CrashesWhenFull.crash_if(true);
         tracked.due.take_if(|_| Fault::ForgetsWaitingNodes.is_on());
@@ -201,7 +201,7 @@ impl Allocator {
         }
     }
 
-    async fn let_nodes_go(&self) {
+    async fn remove_node_finalizers(&self) {
         let nodes = self.nodes.values().map(|tracked| &tracked.node);
         for node in nodes.filter(|node| node.terminating && node.finalizers == [NODE_FINALIZER]) {
             let _ = api::merge(&self.cluster.nodes(), &node.name, json!({"metadata": {"finalizers": null}})).await;

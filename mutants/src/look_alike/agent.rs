@@ -29,7 +29,7 @@ pub async fn run(cluster: &Cluster, options: &Options, mut picker: Picker) -> Re
     }
 }
 
-/// Takes one more block, or waits for a change. Tells whether the node has all that it wants.
+/// Takes one more block, or waits for a change. Returns whether the node has enough blocks.
 async fn round(cluster: &Cluster, options: &Options, picker: &mut Picker) -> Result<bool> {
     let (name, nodes, affinities) = (&options.node, cluster.nodes().await?, cluster.own("Affinity").await?);
     let uid = nodes.items.iter().find(|node| node.name_any() == *name).and_then(ResourceExt::uid).ok_or("no node")?;

@@ -64,10 +64,10 @@ impl Listed {
     /// Patches one of the items, unless it has changed since.
     pub async fn patch(&self, item: &DynamicObject, mut patch: Value) -> Result {
         patch["metadata"]["resourceVersion"] = json!(item.metadata.resource_version);
-        let (name, plainly) = (item.metadata.name.as_deref().unwrap_or_default(), PatchParams::default());
+        let (name, params) = (item.metadata.name.as_deref().unwrap_or_default(), PatchParams::default());
         match patch.get("status") {
-            Some(_) => self.objects.patch_status(name, &plainly, &Patch::Merge(patch)).await?,
-            None => self.objects.patch(name, &plainly, &Patch::Merge(patch)).await?,
+            Some(_) => self.objects.patch_status(name, &params, &Patch::Merge(patch)).await?,
+            None => self.objects.patch(name, &params, &Patch::Merge(patch)).await?,
         };
         Ok(())
     }

@@ -72,7 +72,7 @@ async fn fill_tables(cluster: &Cluster, picker: &mut Picker) -> Result<Vec<Liste
     Ok(vec![nodes, tables])
 }
 
-/// A sound one never looks at Nodes.
+/// Only the faulty variant reads Nodes.
 async fn begin_with_cilium_nodes(cluster: &Cluster, picker: &mut Picker) -> Result<Listed> {
     let agents = cluster.cilium("CiliumNode").await?;
     let nodes = if picker.fault == Some(Fault::Overlaps) { Some(cluster.nodes().await?) } else { None };

@@ -1,6 +1,6 @@
 //! An allocator that keeps its blocks as vendors' allocators do, with a few faults that can be switched on.
 //!
-//! It is for tests alone. docs/mutants.md tells how it is used.
+//! For tests only; see docs/mutants.md.
 
 mod agent;
 mod api;

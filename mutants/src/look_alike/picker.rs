@@ -1,4 +1,4 @@
-//! Chooses free blocks, or with a fault others.
+//! Chooses free blocks, or wrong ones if a fault is on.
 
 use std::collections::HashSet;
 
@@ -14,11 +14,11 @@ pub type Range = (IpNet, u8);
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Fault {
-    /// Takes the blocks of a terminating node for free.
+    /// Treats the blocks of a terminating node as free.
     Overlaps,
     /// Never frees a block.
     Leaks,
-    /// Frees the block of a node that is gone, but leaves the claim for a namesake to find.
+    /// Frees a deleted node's block but keeps its claim, which a recreated node then inherits.
     LeavesClaims,
     /// Writes JSON that is cut short.
     Garbles,
@@ -31,25 +31,26 @@ pub struct Picker {
     keeps_ends: bool,
     taken: HashSet<IpNet>,
     /// The nodes whose blocks do not count.
-    overlooked: HashSet<String>,
+    ignored_nodes: HashSet<String>,
 }
 
 impl Picker {
     pub fn new(fault: Option<Fault>, keeps_ends: bool) -> Self {
-        Self { fault, keeps_ends, taken: HashSet::new(), overlooked: HashSet::new() }
+        Self { fault, keeps_ends, taken: HashSet::new(), ignored_nodes: HashSet::new() }
     }
 
-    /// Forgets what is held, to be told afresh.
+    /// Clears the held blocks, before `note` records them again.
     pub fn begin(&mut self, nodes: Option<&Listed>) {
         if self.fault != Some(Fault::Leaks) {
             self.taken.clear();
         }
         let nodes = nodes.iter().flat_map(|nodes| &nodes.items).filter(|_| self.fault == Some(Fault::Overlaps));
-        self.overlooked = nodes.filter(|it| it.metadata.deletion_timestamp.is_some()).map(|it| it.name_any()).collect();
+        self.ignored_nodes =
+            nodes.filter(|it| it.metadata.deletion_timestamp.is_some()).map(|it| it.name_any()).collect();
     }
 
     pub fn note<'a>(&mut self, node: &str, blocks: impl IntoIterator<Item = &'a Value>) {
-        if !self.overlooked.contains(node) {
+        if !self.ignored_nodes.contains(node) {
             self.taken.extend(blocks.into_iter().filter_map(parse));
         }
     }
