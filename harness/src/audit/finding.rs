@@ -55,7 +55,7 @@ pub(super) struct Finding {
     pub objects: Vec<String>,
     #[serde(skip)]
     pub is_violation: bool,
-    /// Where it lies on the map.
+    /// The ranges to highlight on the map.
     #[serde(skip)]
     pub places: Vec<Cidr>,
 }
@@ -89,23 +89,20 @@ impl Finding {
         self
     }
 
-    /// Puts it here on the map, and nowhere else.
+    /// Replaces the ranges to highlight.
     pub fn at(self, places: impl IntoIterator<Item = Cidr>) -> Self {
         Self { places: distinct(places), ..self }
     }
 
-    /// What it is about, by which it is known again when more nodes share it.
+    /// The keys that identify this finding when it spreads to more nodes.
     pub fn subjects(&self) -> Vec<(FindingKind, String)> {
         let names = [&self.objects, &self.nodes].into_iter().find(|names| !names.is_empty());
-        names
-            .map_or(std::slice::from_ref(&self.message), Vec::as_slice)
-            .iter()
-            .map(|it| (self.kind, it.clone()))
-            .collect()
+        let names = names.map_or(std::slice::from_ref(&self.message), Vec::as_slice);
+        names.iter().map(|it| (self.kind, it.clone())).collect()
     }
 }
 
-/// In their order.
+/// Removes duplicates, keeping the order.
 pub(super) fn distinct<T: Clone + Eq + Hash>(all: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut seen = HashSet::new();
     all.into_iter().filter(|it| seen.insert(it.clone())).collect()

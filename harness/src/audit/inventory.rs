@@ -1,4 +1,4 @@
-//! The little that an audit keeps of each object: names, addresses, and what it says about the cluster.
+//! The few facts that an audit keeps about each object.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +7,7 @@ use crate::model::selector::{Labels, Term};
 
 /// A kind of object that an audit reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Sort {
+pub(super) enum KindId {
     Node,
     Pod,
     Service,
@@ -26,11 +26,11 @@ pub(super) enum Sort {
 #[derive(Clone, Default)]
 pub(crate) struct Inventory {
     /// By name, which is `namespace/name` where there is a namespace.
-    pub(super) records: BTreeMap<Sort, BTreeMap<String, Record>>,
-    /// The sorts of which the input has a list, if only an empty one.
-    pub(super) listed: BTreeSet<Sort>,
-    /// The sorts that the cluster would not list, each with the name of its resource.
-    pub(super) forbidden: BTreeMap<Sort, String>,
+    pub(super) records: BTreeMap<KindId, BTreeMap<String, Record>>,
+    /// The kinds for which the input has a list, even an empty one.
+    pub(super) listed: BTreeSet<KindId>,
+    /// The kinds that the user may not list, each with its resource name.
+    pub(super) forbidden: BTreeMap<KindId, String>,
     /// Why files in a folder could not be read.
     pub(super) bad_files: Vec<String>,
     pub(super) past_overlaps: Vec<PastOverlap>,
@@ -74,9 +74,9 @@ pub(super) struct Node {
     pub internal: Vec<Cidr>,
     pub external: Vec<Cidr>,
     pub max_pods: Option<u32>,
-    /// Only if it has no block. Those of other nodes decide nothing, and would take most of the memory.
+    /// Kept only for nodes without a block, to save memory.
     pub labels: Labels,
-    /// It is being deleted, or is no machine.
+    /// It is terminating or virtual, or its block is invalid.
     pub needs_no_block: bool,
 }
 
@@ -115,7 +115,7 @@ pub(super) struct Claim {
     /// The node's name, or the object's if it names none.
     pub holder: String,
     pub has_node: bool,
-    /// Or else words for what stands in its place.
+    /// The error describes a value that is not a CIDR.
     pub block: Result<Cidr, String>,
 }
 
@@ -130,11 +130,11 @@ pub(super) enum Statement {
     Manager(Manager),
     ServiceRanges(Authority, Ranges),
     Reserved(Ranges),
-    /// A program takes it that all pods have addresses in these ranges.
+    /// A component assumes that all pod addresses are in these ranges.
     Expects(Consumer, Ranges),
     Plugin(Plugin),
-    /// Words for a value that should hold addresses, and cannot be made out.
-    Illegible(String),
+    /// Names a value that should hold addresses, but is redacted or malformed.
+    Unreadable(String),
 }
 
 #[derive(Clone, PartialEq)]
@@ -143,13 +143,13 @@ pub(super) struct Ranges {
     pub cidrs: Vec<Cidr>,
 }
 
-/// How far a statement can be trusted, the most first.
+/// How far a statement can be trusted, most trusted first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Authority {
-    /// It is what the program that decides is running with.
+    /// From the running component that owns the setting.
     Running,
-    /// It is what another program was told, or what an installer noted.
-    Noted,
+    /// From another component's flags, or an installer's config.
+    Secondhand,
     /// It is a distribution's default, which counts unless the cluster contradicts it.
     Default,
 }
@@ -159,7 +159,7 @@ pub(super) enum Consumer {
     Flannel,
     Kindnet,
     KubeProxy,
-    /// It has the first of the ranges, and does not mind the others.
+    /// Is given only the first range, which is harmless.
     GkeProxy,
     Kubeadm,
 }
@@ -234,24 +234,24 @@ pub(super) enum MaskSource {
 }
 
 impl Inventory {
-    pub(super) fn get(&self, sort: Sort, name: &str) -> Option<&Record> {
-        self.records.get(&sort)?.get(name)
+    pub(super) fn get(&self, kind_id: KindId, name: &str) -> Option<&Record> {
+        self.records.get(&kind_id)?.get(name)
     }
 
-    pub(super) fn of(&self, sort: Sort) -> impl Iterator<Item = (&str, &Record)> {
-        self.records.get(&sort).into_iter().flatten().map(|(name, record)| (name.as_str(), record))
+    pub(super) fn of(&self, kind_id: KindId) -> impl Iterator<Item = (&str, &Record)> {
+        self.records.get(&kind_id).into_iter().flatten().map(|(name, record)| (name.as_str(), record))
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = &Record> {
         self.records.values().flat_map(BTreeMap::values)
     }
 
-    pub(super) fn put(&mut self, sort: Sort, name: String, record: Record) {
-        self.records.entry(sort).or_default().insert(name, record);
+    pub(super) fn put(&mut self, kind_id: KindId, name: String, record: Record) {
+        self.records.entry(kind_id).or_default().insert(name, record);
     }
 
-    pub(super) fn remove(&mut self, sort: Sort, name: &str) {
-        self.records.entry(sort).or_default().remove(name);
+    pub(super) fn remove(&mut self, kind_id: KindId, name: &str) {
+        self.records.entry(kind_id).or_default().remove(name);
     }
 }
 

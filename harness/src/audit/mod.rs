@@ -1,7 +1,7 @@
 //! Explains what is wrong with a cluster's addresses, and what a change of range or mask would do.
 //!
-//! Objects from files (`input`) or a cluster (`live`) are cut down to facts (`objects`), and kept in an inventory. A
-//! `plan` weighs those facts, `checks` judge it, and `text` and `page` show the result.
+//! Objects from files (`input`) or a cluster (`live`) are reduced to facts (`objects`) in an `inventory`. `plan`
+//! resolves conflicting facts, `checks` find problems, and `text` and `page` show them.
 
 mod checks;
 mod finding;
@@ -54,7 +54,7 @@ pub(crate) struct Audit {
     warnings: Vec<Finding>,
     /// The checks that could not be made, and why.
     not_checked: Vec<String>,
-    /// Whether so much was left out that no finding would mean nothing.
+    /// Whether too much was skipped for a clean result to mean anything.
     inconclusive: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     proposal: Option<proposal::Forecast>,

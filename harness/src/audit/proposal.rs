@@ -27,7 +27,7 @@ pub(super) struct Forecast {
     pub controller_manager_starts: Option<bool>,
 }
 
-/// Nothing if nothing is proposed.
+/// `None` if nothing is proposed.
 pub(super) fn forecast(plan: &Plan<'_>, proposed: &Layout) -> Result<Option<Forecast>> {
     if *proposed == Layout::default() {
         return Ok(None);
@@ -38,15 +38,15 @@ pub(super) fn forecast(plan: &Plan<'_>, proposed: &Layout) -> Result<Option<Fore
     let all_services = [&*plan.services, &new_services].concat();
     let node_addresses: Vec<_> = plan.node_addresses().collect();
 
-    let refusals = pools.first().filter(|_| startup::is_the_allocator(plan));
-    let refusals = refusals.map(|pool| startup::refusals(&pool.ranges, &pool.name, &plan.nodes));
-    let starts = refusals.as_ref().map(Vec::is_empty);
-    let refusals = refusals.unwrap_or_default();
+    let startup_errors = pools.first().filter(|_| startup::is_the_allocator(plan));
+    let startup_errors = startup_errors.map(|pool| startup::startup_errors(&pool.ranges, &pool.name, &plan.nodes));
+    let starts = startup_errors.as_ref().map(Vec::is_empty);
+    let startup_errors = startup_errors.unwrap_or_default();
     let mut risks = blocks::in_service_ranges(holdings, &new_services);
     risks.extend(addresses::nodes_in_service_ranges(&node_addresses, &new_services));
-    risks.extend(ranges::of_pools(&pools, &all_services, &refusals));
+    risks.extend(ranges::of_pools(&pools, &all_services, &startup_errors));
     if !proposed.ranges.is_empty() {
-        risks.extend(blocks::outside(holdings, &pools, &refusals));
+        risks.extend(blocks::outside(holdings, &pools, &startup_errors));
         risks.extend(proposed.ranges.iter().filter_map(|&cidr| over_nodes(plan, cidr, &node_addresses)));
     }
     for (&family, &mask) in &masks {
@@ -57,11 +57,11 @@ pub(super) fn forecast(plan: &Plan<'_>, proposed: &Layout) -> Result<Option<Fore
         (all_services.iter().map(|it| it.cidr).collect(), plan.reserved.iter().map(|it| it.cidr).collect());
     let set_aside = [&*services, &reserved].concat();
     risks.extend([Family::Ipv4, Family::Ipv6].into_iter().filter_map(|it| too_small(&pools, holdings, &set_aside, it)));
-    risks.extend(refusals);
+    risks.extend(startup_errors);
     risks.sort_by_key(|risk| risk.kind);
     risks.iter_mut().for_each(|risk| risk.is_violation = true);
 
-    // Without the controller manager, no node is looked after.
+    // If kube-controller-manager does not start, every node is at risk.
     let everyone = plan.nodes.keys().filter(|_| starts == Some(false)).map(|&name| name.to_owned());
     let taken = Taken::new(holdings.iter().map(|it| it.block), &services, &reserved);
     Ok(Some(Forecast {

@@ -11,7 +11,7 @@ use crate::model::pool::Pool;
 use crate::spec::target::Target;
 
 pub(crate) struct Settings {
-    /// What its objects do not tell.
+    /// Settings that its objects do not show.
     pub current: Layout,
     pub proposed: Layout,
     pub reader: Arc<Reader>,
@@ -43,7 +43,7 @@ impl Settings {
     }
 
     pub(super) fn has_own_store(&self) -> bool {
-        !self.reader.own_sorts().is_empty()
+        !self.reader.own_kinds().is_empty()
     }
 }
 
@@ -55,7 +55,7 @@ impl Layout {
         let given =
             self.mask.map(|mask| (first, mask)).into_iter().chain(self.mask_ipv6.map(|mask| (Family::Ipv6, mask)));
         let checked = given.map(|(family, mask)| match mask {
-            _ if mask > family.bits() => Err(Error::usage(format!("/{mask} is no mask for {family}"))
+            _ if mask > family.bits() => Err(Error::usage(format!("/{mask} is not a valid mask for {family}"))
                 .help("give an IPv6 mask with the flag that ends in -ipv6")),
             _ if !families.contains(&family) && !families.is_empty() => {
                 Err(Error::usage(format!("there is no {family} range for the mask /{mask}")).help("give the range too"))

@@ -1,4 +1,4 @@
-//! An audit in words.
+//! The text output of an audit.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -11,7 +11,7 @@ use super::usage::Usage;
 use super::words::counted;
 use crate::report::{self, printable};
 
-pub(super) const MOST_OF_A_KIND: usize = 50;
+pub(super) const MAX_PER_KIND: usize = 50;
 
 impl fmt::Display for Audit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -105,9 +105,9 @@ fn missing_from<'a, T: Eq + std::hash::Hash>(these: &'a [T], all: &'a [T]) -> im
 
 fn list(f: &mut fmt::Formatter<'_>, word: &dyn fmt::Display, findings: &[Finding]) -> fmt::Result {
     for group in findings.chunk_by(|a, b| a.kind == b.kind && a.cure == b.cure) {
-        group.iter().take(MOST_OF_A_KIND).try_for_each(|finding| writeln!(f, "{word} {}", line(&finding.message)))?;
-        if group.len() > MOST_OF_A_KIND {
-            writeln!(f, "  and {} more like these; --output json lists all", group.len() - MOST_OF_A_KIND)?;
+        group.iter().take(MAX_PER_KIND).try_for_each(|finding| writeln!(f, "{word} {}", line(&finding.message)))?;
+        if group.len() > MAX_PER_KIND {
+            writeln!(f, "  and {} more like these; --output json lists all", group.len() - MAX_PER_KIND)?;
         }
         writeln!(f, "  {} {}", style("cure:").green(), line(&group[0].cure))?;
     }
@@ -126,7 +126,7 @@ fn table(f: &mut fmt::Formatter<'_>, pools: &[Usage]) -> fmt::Result {
     writeln!(f, "{}", report::table([head].into_iter().chain(pools.iter().map(row))))
 }
 
-/// A name from a file must not pass for a line of the audit.
+/// Keeps a name from a file from forging a line of output.
 fn line(text: &str) -> String {
     printable(text).replace('\n', " ")
 }

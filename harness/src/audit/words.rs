@@ -1,4 +1,4 @@
-//! Phrases that name one thing or thousands.
+//! Phrases for findings, in singular and plural.
 
 use std::fmt::Display;
 
@@ -6,18 +6,7 @@ use super::finding::distinct;
 use super::inventory::Store;
 use super::plan::Holding;
 use crate::model::cidr::Cidr;
-
-const MOST_NAMED: usize = 5;
-
-/// `a, b, c, d, e and 12 more`
-pub(super) fn listed<T: Display>(all: impl IntoIterator<Item = T>) -> String {
-    let mut all = all.into_iter();
-    let named: Vec<_> = all.by_ref().take(MOST_NAMED).map(|it| it.to_string()).collect();
-    match all.count() {
-        0 => named.join(", "),
-        more => format!("{} and {more} more", named.join(", ")),
-    }
-}
+pub(super) use crate::report::{bare, listed};
 
 /// `node a has`, or `nodes a, b have`.
 pub(super) fn subject<T: Display>(noun: &str, names: impl IntoIterator<Item = T>, [one, many]: [&str; 2]) -> String {
@@ -33,11 +22,6 @@ pub(super) fn named<T: Display>(noun: &str, names: impl IntoIterator<Item = T>) 
 
 pub(super) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// A range of one address, without its prefix length.
-pub(super) fn bare(address: Cidr) -> String {
-    address.to_string().split('/').take(1).collect()
 }
 
 /// `pod a (10.0.0.1) has`, or `pods a (10.0.0.1), b (10.0.0.2) have`.
@@ -80,8 +64,8 @@ impl Store {
         }
     }
 
-    /// How a node gets other blocks.
-    pub fn renewal(self) -> &'static str {
+    /// How to give a node new blocks.
+    pub fn reassign_hint(self) -> &'static str {
         match self {
             Self::Spec => "drain it, delete its Node and restart its kubelet, so that it registers again",
             Self::CiliumNode => "drain it, delete its CiliumNode and restart its Cilium agent",

@@ -16,7 +16,7 @@ use crate::spec::yaml::API_VERSION;
 /// How many nodes exist at once. Each further one replaces the oldest.
 const LIVE_NODES: usize = 50_000;
 const BLOCKS: usize = 1 << 16;
-/// The quickest of these counts, as all noise is delay.
+/// The fastest round counts, since noise only adds time.
 const ROUNDS: usize = 3;
 
 #[derive(Serialize)]
@@ -45,7 +45,7 @@ impl CheckerSpeed {
             parse_seconds = parse_seconds.min((parsed - began).as_secs_f64());
             events = history.records.len();
             if judgement.verdict != Verdict::Passed {
-                return Err(Error::environment(format!("the checker did not pass a lawful history: {judgement:?}")));
+                return Err(Error::environment(format!("the checker did not pass a valid history: {judgement:?}")));
             }
         }
         Ok(Self { api_version: API_VERSION, kind: "CheckerBenchmark", events, parse_seconds, judge_seconds })
@@ -59,7 +59,7 @@ impl fmt::Display for CheckerSpeed {
     }
 }
 
-/// A lawful history of rolling replacement.
+/// A valid history of rolling node replacement.
 fn churn(least_events: usize) -> History {
     let pool = Pool {
         name: "all".into(),
@@ -89,7 +89,7 @@ fn churn(least_events: usize) -> History {
 fn arrival(number: usize) -> [Event; 5] {
     let (node, id) = (node(number), number as u64);
     let (name, labels) = (node.name.clone(), node.labels.clone());
-    // An odd stride visits every block, and in no order that a cache would like.
+    // An odd stride visits every block, in a cache-unfriendly order.
     let block = Cidr::around(Family::Ipv4, (10 << 24) + ((number * 40_503 % BLOCKS) << 8) as u128, 24);
     [
         Event::CreatingNode { name: name.clone(), labels, finalizers: Vec::new(), blocks: Vec::new() },

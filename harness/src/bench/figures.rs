@@ -24,7 +24,7 @@ pub(crate) struct Benchmark {
     pub(super) trials: Vec<Trial>,
 }
 
-/// One contender's turn.
+/// The result for one target.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Trial {
@@ -33,7 +33,7 @@ pub(crate) struct Trial {
     verdict: Verdict,
     violations: Vec<Violation>,
     reason: Option<String>,
-    /// Only if it passed, so that a fast wrong allocator has nothing to show.
+    /// Only if it passed, so that a fast but wrong allocator gets no figures.
     pub(super) figures: Option<Figures>,
     #[serde(skip)]
     pub(super) outcome: Outcome,

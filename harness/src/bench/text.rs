@@ -1,4 +1,4 @@
-//! A benchmark as a table, with a column for each contender.
+//! A benchmark as a table, with a column for each target.
 
 use std::fmt;
 
@@ -71,7 +71,11 @@ impl fmt::Display for Benchmark {
             };
             for (what, latency) in [("new nodes", figures.new_node), ("freed blocks", figures.freed_block)] {
                 if let Some(Latency { samples, .. }) = latency.filter(|it| it.samples < workload.samples) {
-                    write!(f, "\n\n{}: its patience sufficed for only {samples} {what}", printable(&trial.name))?;
+                    write!(
+                        f,
+                        "\n\n{}: only {samples} {what} were timed before its patience ran out",
+                        printable(&trial.name)
+                    )?;
                 }
             }
         }

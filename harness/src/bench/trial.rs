@@ -1,4 +1,4 @@
-//! One contender's turn, on a cluster of its own.
+//! Measures one target, on a cluster of its own.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -30,7 +30,7 @@ pub(crate) struct Contender {
     pub baseline: bool,
 }
 
-/// `number` keeps the logs of namesakes apart.
+/// `number` separates the logs of targets with the same name.
 pub(crate) async fn run_trial(
     Contender { name, mut config, baseline }: Contender,
     number: usize,
@@ -163,9 +163,9 @@ impl Run<'_> {
 
     /// From the request that deletes a node of a full pool to the event that shows a waiting node served.
     async fn freed_blocks(&mut self) -> Played<Vec<Duration>> {
-        let (capacity, ballast) = (self.layout.capacity(), self.added()..self.layout.capacity());
-        self.add(ballast.clone()).await?;
-        self.await_served(ballast).await?;
+        let (capacity, filler) = (self.layout.capacity(), self.added()..self.layout.capacity());
+        self.add(filler.clone()).await?;
+        self.await_served(filler).await?;
         let waiting = capacity..capacity + self.workload.samples;
         self.add(waiting.clone()).await?;
         let waiting: Vec<String> = waiting.map(|number| self.layout.name_of(number)).collect();

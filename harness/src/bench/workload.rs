@@ -1,4 +1,4 @@
-//! What every contender of a run is given to do.
+//! The workload that every target in a run gets.
 
 use std::ops::Range;
 
@@ -14,9 +14,9 @@ use crate::spec::target::{Feature, TargetFile};
 const POOL_LABEL: &str = "ipamcheck/pool";
 /// The host bits of the range that pools are cut from: 10.128.0.0/9, or fd00:60::/105.
 const SPACE_BITS: u32 = 23;
-const USUAL_HOST_BITS: u32 = 8;
+const DEFAULT_HOST_BITS: u32 = 8;
 /// An allocator may refuse smaller blocks.
-const FEWEST_HOST_BITS: u32 = 4;
+const MIN_HOST_BITS: u32 = 4;
 
 #[derive(Clone, Copy, Debug, Serialize)]
 pub(crate) struct Workload {
@@ -29,7 +29,7 @@ pub(crate) struct Workload {
     pub restarted: bool,
     /// How often each latency is measured.
     pub samples: usize,
-    /// Whether to time a freed block's way to a waiting node.
+    /// Whether to time how long a freed block takes to reach a waiting node.
     pub freed: bool,
 }
 
@@ -60,10 +60,10 @@ impl Layout {
         let blocks_per_pool = (workload.nodes + workload.samples).div_ceil(workload.pools).next_power_of_two();
         let index_bits = blocks_per_pool.ilog2();
         let room = SPACE_BITS.saturating_sub(index_bits + workload.pools.next_power_of_two().ilog2());
-        if room < FEWEST_HOST_BITS {
+        if room < MIN_HOST_BITS {
             return Err(Error::usage("that many nodes and pools do not fit in a /9").help("lower --nodes or --pools"));
         }
-        let host_bits = room.min(USUAL_HOST_BITS);
+        let host_bits = room.min(DEFAULT_HOST_BITS);
         let space: u128 = if family == Family::Ipv4 { 0x0a80_0000 } else { 0xfd00_0060 << 96 };
         let pool = |number: usize| {
             let bits = index_bits + host_bits;
@@ -113,7 +113,7 @@ impl Layout {
         label(node % self.pools.len())
     }
 
-    /// A lawful block for this node, which no other is given.
+    /// A valid block for this node, unique among all nodes.
     pub fn block_of(&self, node: usize) -> Option<Cidr> {
         let (pool, index) = (&self.pools[node % self.pools.len()], node / self.pools.len());
         let range = pool.ranges().next()?;

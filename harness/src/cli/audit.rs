@@ -18,7 +18,7 @@ use crate::model::error::{Context, ErrorKind, Result};
 use crate::report::{Status, defused};
 use crate::spec::target::Target;
 
-const CURRENT: &str = "What the cluster's objects do not tell (as kube-controller-manager takes it)";
+const CURRENT: &str = "Settings that the cluster does not show (as in kube-controller-manager)";
 const PROPOSED: &str = "A change to try";
 
 #[derive(Args)]
@@ -27,7 +27,7 @@ pub(super) struct Audit {
     /// Saved objects of any kinds, from `kubectl get`, `cluster-info dump` or a support bundle; - for stdin
     #[arg(value_name = "FILE|DIR", group = "files")]
     paths: Vec<PathBuf>,
-    /// The same, as a flag
+    /// The same as FILE|DIR
     #[arg(long, value_name = "FILE|DIR", num_args = 1.., group = "files")]
     nodes: Vec<PathBuf>,
     /// A live cluster, which is only read [default: $KUBECONFIG, or ~/.kube/config]

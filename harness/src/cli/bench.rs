@@ -23,7 +23,7 @@ pub(super) struct Bench {
     /// Nodes that wait when the target starts
     #[arg(long, value_name = "N", default_value_t = 5000, value_parser = value_parser!(u32).range(1..=200_000))]
     nodes: u32,
-    /// Deal the nodes to this many pools, by a label where the target has selectors
+    /// Spread the nodes over this many pools, by label if the target supports selectors
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=10_000))]
     pools: u16,
     /// Give each node the labels and the 10 KB of status that a kubelet would
@@ -32,19 +32,19 @@ pub(super) struct Bench {
     /// Let the target serve one node and stop before the nodes come, so that its start is not its first
     #[arg(long)]
     restarted: bool,
-    /// Then fill the pools, and time a freed block's way to a waiting node
+    /// Also fill the pools, and time how long a freed block takes to reach a waiting node
     #[arg(long)]
     freed: bool,
     /// How many new nodes, and freed blocks, to time one by one
     #[arg(long, value_name = "N", default_value_t = 200, value_parser = value_parser!(u16).range(..=10_000))]
     samples: u16,
     /// Another target to measure in the same run, with its variables; repeatable
-    #[arg(long, value_name = "NAME|FILE[,KEY=VALUE]...", value_parser = rival)]
-    versus: Vec<Rival>,
-    /// Leave out the same writes sent straight to the API server
+    #[arg(long, value_name = "NAME|FILE[,KEY=VALUE]...", value_parser = other_target)]
+    versus: Vec<OtherTarget>,
+    /// Skip the baseline, in which the harness writes the blocks itself
     #[arg(long)]
     no_baseline: bool,
-    /// Measure no target, but the checker, on a history of this many events [default: 1000000]
+    /// Measure the checker instead of a target, on a history of this many events [default: 1000000]
     #[arg(long, value_name = "EVENTS", num_args = 0..=1, default_missing_value = "1000000")]
     #[arg(value_parser = value_parser!(u32).range(1..=20_000_000))]
     #[arg(conflicts_with_all = ["target", "nodes", "pools", "realistic", "restarted", "freed", "samples", "versus"])]
@@ -60,15 +60,15 @@ pub(super) struct Bench {
 }
 
 #[derive(Clone)]
-struct Rival {
+struct OtherTarget {
     target: String,
     settings: Vec<(String, String)>,
 }
 
-fn rival(text: &str) -> Result<Rival, &'static str> {
+fn other_target(text: &str) -> Result<OtherTarget, &'static str> {
     let mut parts = text.split(',');
     let target = parts.next().unwrap_or_default().to_owned();
-    Ok(Rival { target, settings: parts.map(key_and_value).collect::<Result<_, _>>()? })
+    Ok(OtherTarget { target, settings: parts.map(key_and_value).collect::<Result<_, _>>()? })
 }
 
 impl Bench {
@@ -95,7 +95,7 @@ impl Bench {
         let interrupt = contenders[0].config.interrupt.clone();
         let command = command_line(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()));
         let mut benchmark = Benchmark::begin(command, contenders[0].config.spec.backend, workload);
-        // An older file must not pass for this run's, and a folder that cannot be written should show now.
+        // Replace any older file now, and fail early if the directory is not writable.
         self.save(&benchmark)?;
         for (contender, number) in contenders.into_iter().zip(1..).take_while(|_| !interrupt.is_cancelled()) {
             let name = contender.name.clone();
@@ -116,8 +116,9 @@ impl Bench {
     /// The baseline, `--target`, and then each `--versus`. All are checked before any is run.
     fn contenders(&self, workload: &Workload, progress: &Progress) -> Result<Vec<Contender>> {
         let baseline = (!self.no_baseline).then(|| (self.options.clone(), true));
-        let rivals = (self.versus.iter().cloned())
-            .map(|Rival { target, settings }| (TargetOptions { target, settings, ..self.options.clone() }, false));
+        let others = (self.versus.iter().cloned()).map(|OtherTarget { target, settings }| {
+            (TargetOptions { target, settings, ..self.options.clone() }, false)
+        });
         let contender = |(options, baseline): (TargetOptions, bool)| {
             let target = options.load_target()?;
             workload.check(&target.file)?;
@@ -127,7 +128,7 @@ impl Bench {
             let config = options.config(target, self.out.clone(), progress.notify())?;
             Ok(Contender { name: if baseline { "direct writes".into() } else { name }, config, baseline })
         };
-        baseline.into_iter().chain([(self.options.clone(), false)]).chain(rivals).map(contender).collect()
+        baseline.into_iter().chain([(self.options.clone(), false)]).chain(others).map(contender).collect()
     }
 
     fn save(&self, benchmark: &Benchmark) -> Result<()> {

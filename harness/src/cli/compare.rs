@@ -12,7 +12,7 @@ use crate::report::{Changes, Status, Stored};
 pub(super) struct Compare {
     /// The --out folder of the earlier run, or its report.json
     before: PathBuf,
-    /// That of the later run
+    /// The same for the later run
     after: PathBuf,
     /// Print Markdown, as for a job summary
     #[arg(long)]

@@ -10,7 +10,7 @@ use crate::runner::launcher::Manual;
 use crate::runner::{Pauses, RunConfig};
 use crate::spec::scenario::Scenario;
 
-/// In place of a deadline.
+/// Effectively no timeout.
 const A_YEAR: Duration = Duration::from_hours(365 * 24);
 
 #[derive(Args)]
@@ -40,7 +40,7 @@ impl Debugging {
         {
             let known = scenarios.iter().take(1).flat_map(|it| it.steps.iter().zip(1..));
             let known: String = known.map(|(step, number)| format!("\n    {number}  {}", step.text)).collect();
-            return Err(Error::usage(format!("--pause-at {unknown} is no step"))
+            return Err(Error::usage(format!("--pause-at {unknown} is not a step"))
                 .help(format!("give a step's number or name:{known}")));
         }
         config.pauses = self.pauses();
@@ -55,7 +55,7 @@ impl Debugging {
             || config.target.file.image.is_some()
             || scenarios.iter().any(|it| it.has_real_nodes())
         {
-            return Err(Error::usage("--debug is for a program of this machine, outside the cluster")
+            return Err(Error::usage("--debug is for a local program, outside the cluster")
                 .help("give the target a `command` and no `image`, or use --pause-on-failure"));
         }
         config.launcher = Arc::new(Manual::default());

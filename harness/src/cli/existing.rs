@@ -16,7 +16,7 @@ pub(super) struct ExistingOptions {
     /// The cluster's kubeconfig; $KUBECONFIG and ~/.kube/config are never read
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// The context, if the file has several; its current one is never taken
+    /// The context to use; required if the file has several
     #[arg(long, value_name = "NAME", requires = "kubeconfig")]
     context: Option<String>,
     /// Do not ask before changing the cluster
@@ -29,7 +29,7 @@ impl ExistingOptions {
         self.kubeconfig.as_ref().map(|path| Existing::named(path, self.context.as_deref(), disposable)).transpose()
     }
 
-    /// The words that name the cluster again. Consent is not among them.
+    /// The arguments that select this cluster again, without `--yes`.
     pub fn words(&self) -> Vec<String> {
         let kubeconfig = self.kubeconfig.iter().flat_map(|path| ["--kubeconfig".into(), path.display().to_string()]);
         kubeconfig.chain(self.context.iter().flat_map(|name| ["--context".into(), name.clone()])).collect()
@@ -77,7 +77,7 @@ impl ExistingOptions {
         if self.yes {
             return Ok(());
         }
-        tell("Go on? [y/N]");
+        tell("Continue? [y/N]");
         match prompt::line().await.unwrap_or_default().trim().to_lowercase().as_str() {
             "y" | "yes" => Ok(()),
             _ => Err(Error::usage("the cluster was left as it is").help("answer y, or pass --yes")),

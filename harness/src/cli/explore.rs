@@ -21,19 +21,19 @@ const RUNS_PER_LINE: u64 = 25;
 
 #[derive(Args)]
 pub(super) struct Explore {
-    /// Decides the scenarios [default: a random one]
+    /// The seed for generating scenarios [default: random]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
     /// How many scenarios to generate [default: 100, or no limit with --for]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     runs: Option<u64>,
-    /// Generate no more after this long; failures are still shrunk and confirmed
+    /// Stop generating after this long; failures are still shrunk and confirmed
     #[arg(long = "for", value_name = "DURATION")]
     during: Option<Period>,
-    /// Keep to these kinds of step [default: all that the target supports]
+    /// Use only these kinds of step [default: all that the target supports]
     #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
     steps: Vec<StepGroup>,
-    /// Hold the target to SHOULD requirements too
+    /// Check SHOULD requirements too
     #[arg(long)]
     strict: bool,
     /// Scenarios to run at a time, each on a control plane of its own [default: six for each core, up to 12]
@@ -111,7 +111,7 @@ fn headline(Finding { file, steps, doubt, .. }: &Finding) -> String {
 fn summary(tally: &Tally) -> String {
     let found = tally.findings.iter().filter(|finding| finding.doubt.is_none()).count();
     let others = [
-        (tally.repeats, "failed as a finding does"),
+        (tally.repeats, "repeated a finding"),
         (tally.findings.len() - found, "unconfirmed"),
         (tally.passed, "passed"),
     ];

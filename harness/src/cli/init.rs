@@ -17,7 +17,7 @@ pub(super) struct Init {
     /// The file to write, which must not exist
     #[arg(default_value = "target.yaml")]
     file: PathBuf,
-    /// Describe a cluster that runs already, in place of a program
+    /// Describe an existing cluster instead of a program
     #[arg(long, conflicts_with = "from")]
     existing: bool,
     /// Start from a built-in target; see `ipamcheck list targets`

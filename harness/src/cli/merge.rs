@@ -38,11 +38,11 @@ impl Merge {
 
     fn side_by_side(&self, runs: &[Stored]) -> Result<Status> {
         for (index, run) in runs.iter().enumerate() {
-            let is_twin =
+            let is_duplicate =
                 |it: &&Stored| it.report.started == run.report.started && it.report.target == run.report.target;
-            if let Some(twin) = runs[..index].iter().find(is_twin) {
-                let (twin, run) = (twin.folder.display(), run.folder.display());
-                return Err(Error::usage(format!("one run is given twice: {twin} and {run}")).help("give it once"));
+            if let Some(duplicate) = runs[..index].iter().find(is_duplicate) {
+                let (duplicate, run) = (duplicate.folder.display(), run.folder.display());
+                return Err(Error::usage(format!("one run is given twice: {duplicate} and {run}")).help("give it once"));
             }
         }
         say(compare(runs, &self.out)?);

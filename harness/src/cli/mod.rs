@@ -59,23 +59,23 @@ enum Command {
     Explore(explore::Explore),
     /// List the built-in scenarios, profiles, requirements or targets
     List(list::List),
-    /// Check scenario, target and known-failures files, and start nothing
+    /// Check scenario, target and known-failures files without running them
     Validate(validate::Validate),
     /// Measure allocators: throughput, latency, CPU time, memory and requests
     Bench(bench::Bench),
     /// Explain what is wrong with the addresses of a live or saved cluster; it changes nothing
     Audit(audit::Audit),
-    /// Judge stored histories again, with no cluster
+    /// Check saved histories again, without a cluster
     Replay(replay::Replay),
-    /// Say what broke and what was mended between two runs; exit code 1 on a regression
+    /// Show what broke and what was fixed between two runs; exit code 1 on a regression
     Compare(compare::Compare),
     /// Print one failure of a run as Markdown, for the allocator's maintainers
     ReportBug(report_bug::ReportBug),
-    /// Join the shards of a run, or set several runs side by side
+    /// Merge the shards of a run, or compare several runs side by side
     Merge(merge::Merge),
     /// Check that this machine can run clusters, and fetch what they need
     Doctor(doctor::Doctor),
-    /// Remove kept clusters, and what killed runs left
+    /// Remove kept clusters, and leftovers of killed runs
     Clean(existing::ExistingOptions),
     /// Find or fetch Kubernetes programs, and print where they are
     Fetch(fetch::Fetch),
@@ -91,8 +91,8 @@ enum Command {
 pub fn main() -> ExitCode {
     let result = match Cli::try_parse_from(audit::as_plugin(std::env::args_os().collect())) {
         Ok(cli) => cli.command.execute(),
-        Err(mistake) if mistake.use_stderr() => {
-            tell(mistake.render().to_string().trim_end());
+        Err(error) if error.use_stderr() => {
+            tell(error.render().to_string().trim_end());
             Ok(Status::Usage)
         }
         Err(help) => {
@@ -101,12 +101,12 @@ pub fn main() -> ExitCode {
         }
     };
     stop_idle_clusters();
-    let status = result.unwrap_or_else(complain);
-    let lost = output::finish().err().map(complain);
+    let status = result.unwrap_or_else(print_error);
+    let lost = output::finish().err().map(print_error);
     ExitCode::from(lost.filter(|_| status == Status::Success).unwrap_or(status) as u8)
 }
 
-fn complain(error: Error) -> Status {
+fn print_error(error: Error) -> Status {
     tell(format_args!("error: {error}"));
     match error.kind() {
         ErrorKind::Usage => Status::Usage,

@@ -24,7 +24,7 @@ pub(super) struct TargetOptions {
     /// Set a variable of the target file
     #[arg(long = "set", value_name = "KEY=VALUE", value_parser = key_and_value)]
     pub settings: Vec<(String, String)>,
-    /// How long an expectation waits, in place of the target's own patience
+    /// The timeout of each expectation; overrides the target's `patience`
     #[arg(long, value_name = "DURATION")]
     pub patience: Option<Period>,
     #[command(flatten)]
@@ -33,7 +33,7 @@ pub(super) struct TargetOptions {
 
 #[derive(Args, Clone)]
 pub(super) struct ClusterOptions {
-    /// What clusters are made of: local, kind or existing
+    /// The type of cluster: local, kind or existing
     #[arg(long, default_value_t, env = "IPAMCHECK_BACKEND", help_heading = "Cluster")]
     pub backend: Backend,
     /// The Kubernetes version [default: 1.34]
@@ -48,7 +48,7 @@ pub(super) struct ClusterOptions {
     /// A folder with kube-apiserver, etcd and other programs, to look in first
     #[arg(long, value_name = "DIR", help_heading = "Cluster")]
     pub bin_dir: Option<PathBuf>,
-    /// Fetch nothing
+    /// Do not download anything
     #[arg(long, help_heading = "Cluster")]
     pub offline: bool,
 }
@@ -74,14 +74,14 @@ impl TargetOptions {
         interrupt_on_signal(config.interrupt.clone()).map(|()| config)
     }
 
-    /// The same, before anything has been looked for or listened to.
+    /// Like `config`, without checking the program or installing signal handlers.
     pub fn config_on(&self, spec: ClusterSpec, target: Target, out: PathBuf, notify: Notify) -> Result<RunConfig> {
         let mut config = RunConfig::new(target, spec, out, notify)?;
         config.patience = self.patience.map_or(config.patience, |period| period.0);
         Ok(config)
     }
 
-    /// With no credential in it.
+    /// The flags that shards must agree on, without credentials.
     pub fn shared_by_shards(&self, known_failures: Option<&Path>) -> BTreeMap<String, String> {
         let set =
             self.settings.iter().map(|(key, it)| (format!("--set {key}"), if is_secret(key) { "" } else { it }.into()));
@@ -94,7 +94,7 @@ impl TargetOptions {
         set.chain(others.into_iter().filter_map(|(flag, value)| Some((flag.into(), value?)))).collect()
     }
 
-    /// The words that give these options again.
+    /// These options as command-line arguments.
     pub fn words(&self) -> Vec<String> {
         let mut flags = vec![("--target", self.target.clone())];
         flags.extend(self.settings.iter().map(|(key, value)| ("--set", format!("{key}={value}"))));
@@ -117,7 +117,7 @@ impl ClusterOptions {
         }
     }
 
-    /// Adds to the words of a command those options that came from the environment.
+    /// Adds the options that came from the environment to a command line.
     pub fn complete(&self, mut words: Vec<String>) -> Vec<String> {
         for (flag, value) in self.flags() {
             if !words.iter().any(|word| word.split('=').next() == Some(flag)) {

@@ -19,7 +19,7 @@ pub(super) fn tell(text: impl Display) {
     let _ = writeln!(io::stderr(), "{}", defused(&printable(&text.to_string())));
 }
 
-/// Takes the result of a write to standard output. A reader that has seen enough, such as `head`, is no failure.
+/// Records a failed write to standard output. A closed pipe, as with `head`, is not a failure.
 pub(super) fn note(written: io::Result<()>) {
     if let Err(error) = written
         && error.kind() != io::ErrorKind::BrokenPipe

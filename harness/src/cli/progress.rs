@@ -36,12 +36,12 @@ impl Progress {
         Self { bars, total, running: Mutex::default() }
     }
 
-    /// Leaves the terminal to questions and answers.
+    /// Hides the bars, so that prompts are readable.
     pub fn hide(&self) {
         self.bars.set_draw_target(indicatif::ProgressDrawTarget::hidden());
     }
 
-    /// Takes notices, such as what is being fetched.
+    /// A callback for notices, such as what is being downloaded.
     pub fn notify(&self) -> Notify {
         let bars = self.bars.clone();
         Arc::new(move |line| bars.suspend(|| tell(line)))

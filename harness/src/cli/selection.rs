@@ -1,4 +1,4 @@
-//! Which scenarios a command is about.
+//! Selects the scenarios for a command.
 
 use std::path::{Path, PathBuf};
 
@@ -65,7 +65,7 @@ impl Filters {
     }
 }
 
-/// The flag that was left out, if this is no path but the name of something built in.
+/// The flag that the user probably forgot, if this is not a path but a built-in name.
 fn flag_for(path: &Path) -> Option<&'static str> {
     let word = path.to_str().filter(|_| !path.exists())?;
     let matcher = glob(word).ok()?;

@@ -1,4 +1,4 @@
-//! Being told to stop.
+//! Signal handling.
 
 use std::process::Command;
 
@@ -10,8 +10,8 @@ use tokio_util::sync::CancellationToken;
 use crate::model::error::{Context, Result};
 use crate::report::Status;
 
-/// The first signal winds the run up. A second Ctrl-C or SIGTERM ends it at once, and leaves the cleaning to the
-/// janitors. A second SIGHUP does not, as a terminal that closes sends two.
+/// The first signal stops the run gracefully. A second Ctrl-C or SIGTERM exits at once, leaving cleanup to the
+/// janitors. A second SIGHUP does not, since a closing terminal sends two.
 pub(super) fn interrupt_on_signal(interrupt: CancellationToken) -> Result<()> {
     let hangup = (!ignores_hangups()).then(SignalKind::hangup);
     let listen = |kind| signal(kind).map(|mut it| poll_fn(move |context| it.poll_recv(context)).map(move |()| kind));

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{HISTORY_FILE, Stored, printable, render};
+use super::{HISTORY_FILE, Stored, listed, printable, render};
 use crate::checker::{Outcome, Verdict};
 use crate::model::catalogue::CATALOGUE;
 use crate::model::error::{Error, Result};
@@ -10,14 +10,14 @@ use crate::model::history::{Event, History, Record, ReplicaChange};
 use crate::model::settings::spell_settings;
 use crate::spec::yaml::did_you_mean;
 
-/// Past this many names or violations, more say nothing new.
-const MOST_SHOWN: usize = 5;
+/// The maximum number of violations shown.
+const MAX_SHOWN: usize = 5;
 
 /// `version` is the allocator's, which a run does not know.
 pub(crate) fn bug_report(run: &Stored, scenario: &str, version: Option<&str>) -> Result<String> {
     let outcome = failure(run, scenario)?;
     let history = History::read(&run.folder.join(outcome.folder.as_deref().unwrap_or_default()).join(HISTORY_FILE))?;
-    let violations = &outcome.violations[..outcome.violations.len().min(MOST_SHOWN)];
+    let violations = &outcome.violations[..outcome.violations.len().min(MAX_SHOWN)];
     let mut ids: Vec<&String> = outcome.verifies.iter().chain(violations.iter().map(|it| &it.requirement)).collect();
     ids.sort();
     ids.dedup();
@@ -52,7 +52,7 @@ fn failure<'a>(run: &'a Stored, scenario: &str) -> Result<&'a Outcome> {
     }
 }
 
-/// An indented block, which nothing in it can end.
+/// An indented code block, which its content cannot break out of.
 fn code(text: &str) -> String {
     text.lines().map(|line| format!("    {}", printable(line))).collect::<Vec<_>>().join("\n")
 }
@@ -64,15 +64,15 @@ fn steps(records: &[Record]) -> Vec<String> {
 }
 
 fn in_words(step: &[Record]) -> String {
-    let mut deeds: Vec<(&str, Vec<String>)> = Vec::new();
-    for (verb, object) in step.iter().filter_map(|record| deed(&record.event)) {
-        match deeds.iter_mut().find(|(earlier, _)| *earlier == verb) {
+    let mut actions: Vec<(&str, Vec<String>)> = Vec::new();
+    for (verb, object) in step.iter().filter_map(|record| action(&record.event)) {
+        match actions.iter_mut().find(|(earlier, _)| *earlier == verb) {
             Some((_, objects)) => objects.push(object),
-            None => deeds.push((verb, vec![object])),
+            None => actions.push((verb, vec![object])),
         }
     }
     let mut sentences: Vec<String> =
-        deeds.iter().map(|(verb, objects)| format!("{verb} {}.", few_of(objects))).collect();
+        actions.iter().map(|(verb, objects)| format!("{verb} {}.", listed(objects))).collect();
     if let Some(Event::Step { text, .. }) = step.first().map(|record| &record.event) {
         if text.starts_with("fill") {
             sentences = vec![format!("Add nodes until one stays unserved ({text}).")];
@@ -83,7 +83,7 @@ fn in_words(step: &[Record]) -> String {
     sentences.join(" ")
 }
 
-fn deed(event: &Event) -> Option<(&'static str, String)> {
+fn action(event: &Event) -> Option<(&'static str, String)> {
     let with = |name: &String, labels: Vec<String>, finalizers: &[String], blocks: &[String]| {
         let parts = [("labels", &labels[..]), ("finalizers", finalizers), ("blocks", blocks)];
         let parts = parts.iter().filter(|(_, it)| !it.is_empty()).map(|(what, it)| format!("{what} {}", it.join(", ")));
@@ -128,9 +128,4 @@ fn deed(event: &Event) -> Option<(&'static str, String)> {
         }
         _ => return None,
     })
-}
-
-fn few_of(names: &[String]) -> String {
-    let shown = names[..names.len().min(MOST_SHOWN)].join(", ");
-    if names.len() > MOST_SHOWN { format!("{shown} and {} more", names.len() - MOST_SHOWN) } else { shown }
 }

@@ -1,4 +1,4 @@
-//! What broke and what was mended between two runs.
+//! What broke and what was fixed between two runs.
 
 use serde::Serialize;
 use serde_json::json;
@@ -23,7 +23,7 @@ enum Change {
     NewFailure,
     /// It passed before, and now neither passes nor fails.
     Unproven,
-    Mended,
+    Fixed,
     StillFails,
     StillPasses,
     NotCompared,
@@ -33,7 +33,7 @@ enum Change {
 struct Row {
     #[serde(skip)]
     change: Change,
-    /// Whether it bears on the exit code.
+    /// Whether it affects the exit code.
     #[serde(skip)]
     counts: bool,
     label: &'static str,
@@ -52,7 +52,7 @@ impl Change {
             (Failed, Failed) if broken(after).iter().all(|it| broken(before).contains(it)) => Self::StillFails,
             (Failed, Failed) => Self::Worse,
             (_, Failed) => Self::NewFailure,
-            (Failed, Passed) => Self::Mended,
+            (Failed, Passed) => Self::Fixed,
             (Passed, Passed) => Self::StillPasses,
             (Passed, Inconclusive | Unsupported) => Self::Unproven,
             _ => Self::NotCompared,
@@ -65,7 +65,7 @@ impl Change {
             Self::Worse => "got worse",
             Self::NewFailure => "newly failing",
             Self::Unproven => "no longer proven",
-            Self::Mended => "mended",
+            Self::Fixed => "mended",
             Self::StillFails => "still failing",
             Self::StillPasses => "still passing",
             Self::NotCompared => "not compared",
@@ -80,13 +80,13 @@ impl<'a> Changes<'a> {
         let row = |outcome: &'a Outcome| {
             let (old, new) = (find(before, &outcome.name), find(after, &outcome.name));
             let change = Change::between(old, new);
-            // A family that is no longer claimed is a loss all the same.
+            // Dropping a claimed family still counts as a regression.
             let counts = if change == Change::Unproven {
                 after.strict || !outcome.extended
             } else {
                 after.bears_on_status(outcome)
             };
-            let told = if change == Change::Mended { old } else { new };
+            let told = if change == Change::Fixed { old } else { new };
             let violation =
                 told.and_then(|it| it.violations.first()).map(|it| format!("{}: {}", it.requirement, it.message));
             let notes = [

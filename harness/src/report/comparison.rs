@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::standing::Standing;
+use super::requirement_result::RequirementResult;
 use super::{Report, Stored, render};
 use crate::checker::Verdict;
 use crate::host::files::write_atomically;
@@ -29,9 +29,9 @@ pub(crate) fn compare(runs: &[Stored], out: &Path) -> Result<String> {
 fn context(reports: &[&Report]) -> Value {
     let was_run = |profile: &&Profile| reports.iter().any(|report| report.outcomes_in(&profile.name).next().is_some());
     let profiles: Vec<&Profile> = CATALOGUE.profiles.iter().filter(was_run).collect();
-    let invariants = CATALOGUE.invariants.iter().map(|it| row(reports, it, Standing::of_invariant));
+    let invariants = CATALOGUE.invariants.iter().map(|it| row(reports, it, RequirementResult::of_invariant));
     let requirements = profiles.iter().flat_map(|profile| &profile.requirements);
-    let requirements = requirements.map(|it| row(reports, it, Standing::of_requirement));
+    let requirements = requirements.map(|it| row(reports, it, RequirementResult::of_requirement));
     json!({
         "runs": (0..reports.len()).map(|index| column(reports, index)).collect::<Vec<_>>(),
         "profiles": profiles.iter().map(|profile| json!({
@@ -74,8 +74,8 @@ fn cell(report: &Report, profile: &Profile) -> Option<Value> {
 fn row<'a>(
     reports: &[&'a Report],
     of: &'a Requirement,
-    standing: fn(&'a Report, &'a Requirement) -> Standing<'a>,
+    requirement_result: fn(&'a Report, &'a Requirement) -> RequirementResult<'a>,
 ) -> Value {
-    let cells: Vec<_> = reports.iter().map(|report| standing(report, of)).collect();
+    let cells: Vec<_> = reports.iter().map(|report| requirement_result(report, of)).collect();
     json!({"failed": cells.iter().any(|cell| cell.result == Verdict::Failed.to_string()), "cells": cells})
 }

@@ -7,8 +7,8 @@ mod html;
 mod junit;
 mod out_folder;
 mod render;
+mod requirement_result;
 mod shards;
-mod standing;
 mod stored;
 #[cfg(test)]
 mod tests;
@@ -27,7 +27,7 @@ pub(crate) use render::template;
 use serde::{Deserialize, Serialize};
 pub(crate) use shards::{AFTER_A_FAILURE, IN_ANOTHER_SHARD, join};
 pub(crate) use stored::Stored;
-pub(crate) use text::{defused, printable, table};
+pub(crate) use text::{bare, defused, listed, printable, table};
 
 use crate::checker::Verdict;
 pub(crate) use crate::checker::{ClusterFacts, HISTORY_FILE, Outcome, Tries};

@@ -18,10 +18,10 @@ use crate::spec::yaml::API_VERSION;
 const UNFINISHED: &str = "unfinished";
 const TO_RERUN: &str = "to-rerun.json";
 
-/// The sole right to write to a folder.
+/// An exclusive lock on an output folder.
 pub(crate) struct OutFolder {
     path: PathBuf,
-    /// Whether the folder is new, and so goes again if nothing is written to it.
+    /// Whether the folder was just created, and so is removed if it stays empty.
     is_new: bool,
     _lock: File,
 }
@@ -109,7 +109,7 @@ impl Drop for OutFolder {
 }
 
 fn unwritable(path: &Path, error: &io::Error) -> Error {
-    Error::usage(format!("cannot write to {}: {error}; no report there is this run's", path.display()))
+    Error::usage(format!("cannot write to {}: {error}; any report there is from an earlier run", path.display()))
         .help("give --out a folder that you can write to")
 }
 
@@ -119,8 +119,8 @@ fn clear(run: &Path) -> io::Result<()> {
     clear_evidence(&run.join("scenarios")).map(drop)
 }
 
-/// Only what lies beside a history is ours: with `--out .`, scenarios/ may hold the user's scenario files. Tells
-/// whether there was any.
+/// Removes only files next to a history: with `--out .`, scenarios/ may hold the user's own. Returns whether there were
+/// any.
 fn clear_evidence(folder: &Path) -> io::Result<bool> {
     let has_history = folder.join(HISTORY_FILE).is_file();
     let mut had_evidence = has_history;

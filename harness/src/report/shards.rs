@@ -50,9 +50,9 @@ fn in_order(parts: &[Stored]) -> Result<Vec<&Stored>> {
         if of != expected {
             return Err(mismatch(first, part, "the number of shards"));
         }
-        if let Some(twin) = by_index.insert(index, part) {
-            let (twin, part) = (twin.folder.display(), part.folder.display());
-            return Err(Error::usage(format!("shard {index}/{of} is given twice: {twin} and {part}"))
+        if let Some(duplicate) = by_index.insert(index, part) {
+            let (duplicate, part) = (duplicate.folder.display(), part.folder.display());
+            return Err(Error::usage(format!("shard {index}/{of} is given twice: {duplicate} and {part}"))
                 .help("give each shard of one run once"));
         }
     }
@@ -76,7 +76,7 @@ fn check_alike(first: &Stored, other: &Stored) -> Result<()> {
     }
     let scenarios = |report: &Report| report.scenarios.iter().map(|it| (it.name.clone(), it.digest.clone())).collect();
     let (ours, theirs): (Vec<_>, Vec<_>) = (scenarios(a), scenarios(b));
-    // All that a report without `settings` tells of them.
+    // A report without `settings` has only its command to compare.
     let options =
         |report: &Report| BTreeSet::from_iter(without(&report.command, &["--shard", "--out", "--jobs", "-j"]));
     let differences = [
@@ -92,7 +92,7 @@ fn check_alike(first: &Stored, other: &Stored) -> Result<()> {
     difference.map_or(Ok(()), |(_, what)| Err(mismatch(first, other, what)))
 }
 
-/// What came of a scenario in the one shard that it was dealt to.
+/// A scenario's outcome, from the one shard that was to run it.
 fn outcome_at(parts: &[&Stored], index: usize) -> Result<Outcome> {
     let outcomes = parts.iter().map(|part| &part.report.scenarios[index]);
     let owned: Vec<_> = outcomes.filter(|outcome| outcome.reason.as_deref() != Some(IN_ANOTHER_SHARD)).collect();

@@ -28,7 +28,7 @@ impl Stored {
         let bytes = fs::read(&file).map_err(|error| bad(format!("cannot read it: {error}")))?;
         let source = Source::decode(file.display().to_string(), &bytes)?;
         let not_a_report = |error: serde_json::Error| {
-            bad(format!("{}: {error}", if error.is_eof() { "the report is truncated" } else { "this is no report" }))
+            bad(format!("{}: {error}", if error.is_eof() { "the report is truncated" } else { "this is not a report" }))
         };
         let header: serde_json::Value = serde_json::from_str(source.text()).map_err(not_a_report)?;
         if header["apiVersion"] != API_VERSION || header["kind"] != "Report" {
@@ -49,8 +49,8 @@ impl Stored {
 
     /// Copies the histories and logs into another report's folder.
     pub fn copy_evidence(&self, out: &Path) -> Result<()> {
-        let folders = self.report.scenarios.iter().filter_map(|outcome| outcome.folder.as_ref());
-        folders.into_iter().try_for_each(|folder| copy_folder(&self.folder.join(folder), &out.join(folder)))
+        let mut folders = self.report.scenarios.iter().filter_map(|outcome| outcome.folder.as_ref());
+        folders.try_for_each(|folder| copy_folder(&self.folder.join(folder), &out.join(folder)))
     }
 
     /// Refuses to write over the run at `input`, which claiming `out` would remove.
@@ -66,7 +66,7 @@ impl Stored {
     }
 }
 
-/// Links are left out, as what they point to is not the run's to publish.
+/// Skips symlinks, which could expose files outside the run.
 fn copy_folder(from: &Path, to: &Path) -> Result<()> {
     let entries = fs::read_dir(from).and_then(Iterator::collect::<io::Result<Vec<_>>>).map_err(|error| {
         Error::usage(format!("{}: cannot read it: {error}", from.display()))

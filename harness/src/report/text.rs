@@ -1,4 +1,4 @@
-//! Results in words, for a terminal or a failed test.
+//! Results as text, for a terminal or a failed test.
 
 use std::fmt::{self, Write};
 
@@ -7,8 +7,9 @@ use console::{Style, StyledObject};
 use super::{Outcome, ProfileResult, Report};
 use crate::checker::{Verdict, Violation};
 use crate::model::catalogue::CATALOGUE;
+use crate::model::cidr::Cidr;
 
-const MOST_VIOLATIONS_SHOWN: usize = 3;
+const MAX_VIOLATIONS_SHOWN: usize = 3;
 
 /// Text from a cluster or a log, without the control characters that could drive a terminal.
 pub(crate) fn printable(text: &str) -> String {
@@ -31,6 +32,21 @@ pub(crate) fn table(rows: impl IntoIterator<Item: Into<comfy_table::Row>>) -> St
     table.load_style(comfy_table::presets::NOTHING).add_rows(rows).discover_columns();
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     table.trim_fmt()
+}
+
+/// At most five items: `a, b, c, d, e and 12 more`.
+pub(crate) fn listed<T: fmt::Display>(all: impl IntoIterator<Item = T>) -> String {
+    let mut all = all.into_iter();
+    let named: Vec<_> = all.by_ref().take(5).map(|it| it.to_string()).collect();
+    match all.count() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}
+
+/// The first address of a range, without the prefix length.
+pub(crate) fn bare(address: Cidr) -> String {
+    address.to_string().split('/').take(1).collect()
 }
 
 impl Verdict {
@@ -72,7 +88,7 @@ impl fmt::Display for Outcome {
         if let Some(reason) = &self.reason {
             writeln!(text, "  {reason}")?;
         }
-        for (index, violation) in self.violations.iter().take(MOST_VIOLATIONS_SHOWN).enumerate() {
+        for (index, violation) in self.violations.iter().take(MAX_VIOLATIONS_SHOWN).enumerate() {
             match index {
                 0 => write!(text, "{violation}")?,
                 _ => writeln!(text, "  {}: {}", violation.requirement, violation.message)?,
@@ -115,11 +131,8 @@ impl Outcome {
     /// What to tell the user if it passed though it is listed as a known failure.
     pub(crate) fn unexpected_pass(&self) -> Option<String> {
         let reason = self.known_failure.as_ref().filter(|_| self.verdict == Verdict::Passed)?;
-        Some(defused(&printable(&format!(
-            "unexpected pass: {} is listed as a known failure ({})",
-            self.name,
-            reason.trim()
-        ))))
+        let note = format!("unexpected pass: {} is listed as a known failure ({})", self.name, reason.trim());
+        Some(defused(&printable(&note)))
     }
 }
 
@@ -162,13 +175,13 @@ impl Report {
     pub(super) fn tally<'a>(&self, outcomes: impl Iterator<Item = &'a Outcome>) -> String {
         let mut counts = std::collections::BTreeMap::new();
         for outcome in outcomes {
-            let is_excused =
+            let is_uncounted =
                 matches!(outcome.verdict, Verdict::Failed | Verdict::Inconclusive) && !self.counts(outcome);
-            let excuse = if is_excused { "extended " } else { "" };
-            let excuse = if outcome.is_known_failure() { "known " } else { excuse };
-            *counts.entry((outcome.verdict, excuse)).or_insert(0) += 1;
+            let prefix = if is_uncounted { "extended " } else { "" };
+            let prefix = if outcome.is_known_failure() { "known " } else { prefix };
+            *counts.entry((outcome.verdict, prefix)).or_insert(0) += 1;
         }
-        let part = |((verdict, excuse), count)| format!("{count} {excuse}{verdict}");
+        let part = |((verdict, prefix), count)| format!("{count} {prefix}{verdict}");
         counts.into_iter().map(part).collect::<Vec<_>>().join(", ")
     }
 }

@@ -27,19 +27,15 @@ impl Tries {
             failed: count(Verdict::Failed),
             inconclusive: count(Verdict::Inconclusive),
         };
-        let mildness = |outcome: &Outcome| match outcome.verdict {
+        let rank = |outcome: &Outcome| match outcome.verdict {
             Verdict::Failed if !outcome.is_known_failure() => 0,
             Verdict::Inconclusive => 1,
             Verdict::Failed => 2,
             Verdict::Passed => 3,
             Verdict::Unsupported | Verdict::Skipped => 4,
         };
-        let worst = outcomes.into_iter().min_by_key(|it| (mildness(it), it.folder.is_none()))?;
+        let worst = outcomes.into_iter().min_by_key(|it| (rank(it), it.folder.is_none()))?;
         Some(Outcome { tries: Some(tries).filter(|it| *it != Self::default()), ..worst })
-    }
-
-    pub fn is_flaky(self) -> bool {
-        self.passed > 0 && self.failed + self.inconclusive > 0
     }
 }
 
@@ -50,6 +46,6 @@ impl fmt::Display for Tries {
         if inconclusive > 0 {
             write!(f, ", and {inconclusive} were inconclusive")?;
         }
-        f.write_str(if self.is_flaky() { " (flaky)" } else { "" })
+        f.write_str(if passed > 0 && failed + inconclusive > 0 { " (flaky)" } else { "" })
     }
 }

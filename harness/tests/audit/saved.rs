@@ -24,7 +24,7 @@ kind: List
 #[case("--nodes nodes.yaml --service-cluster-ip-range 10.60.0.0/25", 1, &["node a holds", "Service range"])]
 #[case("--nodes nodes.yaml --propose-mask 23", 1, &["nodes a, b share the new block 10.60.0.0/23", "2 nodes at risk"])]
 #[case("--nodes nodes.yaml --propose-range 10.60.0.0/24 --propose-mask 8", 2, &["a /8 block is larger than the range"])]
-#[case("--nodes nodes.yaml --propose-mask 64", 2, &["/64 is no mask for IPv4"])]
+#[case("--nodes nodes.yaml --propose-mask 64", 2, &["/64 is not a valid mask for IPv4"])]
 #[case("--nodes nodes.yaml --cluster-cidr 10.60.1.0/22", 2, &["has host bits set; did you mean 10.60.0.0/22?"])]
 #[case("--nodes nodes.yaml --watch", 2, &["cannot be used with"])]
 #[case("--nodes absent.yaml", 2, &["absent.yaml: cannot read it"])]

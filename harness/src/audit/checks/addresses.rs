@@ -1,4 +1,4 @@
-//! The addresses of nodes and Services, against ranges and against each other.
+//! Checks node and Service addresses against ranges and each other.
 
 use super::{Lookup, grouped, ranges};
 use crate::audit::finding::{Finding, FindingKind};
@@ -7,28 +7,28 @@ use crate::audit::plan::{Holding, Named, Plan};
 use crate::audit::words::{addressed, bare, holder, in_stores, listed, named, subject};
 use crate::model::cidr::{Cidr, Family};
 
-/// An address, and whose it is.
+/// An address, and its owner's name.
 type Owned<'a> = (Cidr, &'a str);
 
 pub(super) fn all(plan: &Plan<'_>) -> Vec<Finding> {
     let blocks = Lookup::new(&plan.blocks.holdings, |it| it.block);
     let services = Lookup::new(&plan.services, |it| it.cidr);
     // GKE gives a node the first IPv6 address of its own block.
-    let leads_own_block = |&(address, node): &Owned<'_>| {
+    let is_first_of_own_block = |&(address, node): &Owned<'_>| {
         let mut own = plan.blocks.by_node.get(node).into_iter().flatten();
         address.family() == Family::Ipv6
             && own.any(|it| it.block.contains(address) && it.block.first() == address.first())
     };
-    let of_nodes: Vec<_> = plan.node_addresses().filter(|it| !leads_own_block(it)).collect();
+    let of_nodes: Vec<_> = plan.node_addresses().filter(|it| !is_first_of_own_block(it)).collect();
     let (in_blocks, others): (Vec<_>, Vec<_>) = of_nodes.iter().partition(|it| blocks.around(it.0).is_some());
     [
         nodes_in_blocks(&in_blocks, &blocks),
         nodes_in_service_ranges(&of_nodes, &plan.services),
         nodes_in_pools(plan, &others, &in_blocks),
-        nodes_that_share(plan),
+        duplicate_node_ips(plan),
         cluster_ips_in_blocks(plan, &blocks, &services),
         cluster_ips_outside(plan, &services),
-        services_that_share(plan, &of_nodes, &services),
+        duplicate_cluster_ips(plan, &of_nodes, &services),
     ]
     .concat()
 }
@@ -51,7 +51,7 @@ fn nodes_in_blocks(addresses: &[Owned<'_>], blocks: &Lookup<'_, Holding<'_>>) ->
         );
         let cure = format!(
             "use a pod range that the nodes' network does not touch; then for each node: {}",
-            holding.store.renewal()
+            holding.store.reassign_hint()
         );
         about_nodes(Finding::violation(FindingKind::NodeAddressInBlock, message, cure).holdings(&[*holding]), &group)
     };
@@ -69,7 +69,7 @@ pub(in crate::audit) fn nodes_in_service_ranges(addresses: &[Owned<'_>], service
     grouped(addresses.iter().filter_map(|&it| Some((services.around(it.0)?, it)))).map(finding).collect()
 }
 
-/// A range of which a block has been found at fault needs no more words.
+/// Skips ranges in which a block was already reported.
 fn nodes_in_pools(plan: &Plan<'_>, addresses: &[Owned<'_>], in_blocks: &[Owned<'_>]) -> Vec<Finding> {
     let pools: Vec<_> =
         plan.pools.iter().flat_map(|pool| pool.ranges.iter().map(move |&range| (range, pool))).collect();
@@ -90,13 +90,13 @@ fn nodes_in_pools(plan: &Plan<'_>, addresses: &[Owned<'_>], in_blocks: &[Owned<'
 
 pub(in crate::audit) fn nodes_in_range(Named { cidr, source }: Named<'_>, group: &[Owned<'_>]) -> Finding {
     let nodes = addressed("node", group, ["has its own address", "have their own addresses"]);
-    let message = format!("{nodes} in the pod range {cidr} ({source}), where a block can come to cover it");
+    let message = format!("{nodes} in the pod range {cidr} ({source}), where a future block can cover it");
     let cure = "use a pod range that the nodes' network does not touch";
     about_nodes(Finding::warning(FindingKind::NodeAddressInPool, message, cure), group)
 }
 
 /// Nodes behind one gateway share its external address, which does no harm.
-fn nodes_that_share(plan: &Plan<'_>) -> Vec<Finding> {
+fn duplicate_node_ips(plan: &Plan<'_>) -> Vec<Finding> {
     let all = plan.nodes.iter().flat_map(|(&name, node)| node.internal.iter().map(move |&address| (address, name)));
     let finding = |(address, nodes): (Cidr, Vec<&str>)| {
         let message = format!("{} have the same InternalIP {}", named("node", &nodes), bare(address));
@@ -106,7 +106,7 @@ fn nodes_that_share(plan: &Plan<'_>) -> Vec<Finding> {
     grouped(all).filter(|(_, nodes)| nodes.len() > 1).map(finding).collect()
 }
 
-/// Within a known Service range, the range's own finding tells.
+/// Addresses in a known Service range are covered by that range's finding.
 fn cluster_ips_in_blocks(
     plan: &Plan<'_>,
     blocks: &Lookup<'_, Holding<'_>>,
@@ -116,8 +116,10 @@ fn cluster_ips_in_blocks(
     let finding = |(holding, group): (&Holding<'_>, Vec<Owned<'_>>)| {
         let services = addressed("Service", &group, ["has its ClusterIP", "have their ClusterIPs"]);
         let message = format!("{services} in the block {} of {}", holding.block, holder(holding));
-        let cure =
-            format!("keep the pod ranges and the Service range apart; then for that node: {}", holding.store.renewal());
+        let cure = format!(
+            "keep the pod ranges and the Service range apart; then for that node: {}",
+            holding.store.reassign_hint()
+        );
         about_services(Finding::violation(FindingKind::ClusterIpInBlock, message, cure).holdings(&[*holding]), &group)
     };
     grouped(unexplained.filter_map(|&it| Some((blocks.around(it.0)?, it)))).map(finding).collect()
@@ -125,18 +127,18 @@ fn cluster_ips_in_blocks(
 
 fn cluster_ips_outside(plan: &Plan<'_>, services: &Lookup<'_, Named<'_>>) -> Vec<Finding> {
     let has_range = |family| plan.services.iter().any(|it| it.cidr.family() == family);
-    let strays = plan.cluster_ips.iter().filter(|it| services.around(it.0).is_none() && has_range(it.0.family()));
-    let strays: Vec<_> = strays.copied().collect();
-    if strays.is_empty() {
+    let outliers = plan.cluster_ips.iter().filter(|it| services.around(it.0).is_none() && has_range(it.0.family()));
+    let outliers: Vec<_> = outliers.copied().collect();
+    if outliers.is_empty() {
         return Vec::new();
     }
     let ranges = listed(plan.services.iter().map(|it| it.cidr));
-    let message = format!("{} in no Service range ({ranges})", addressed("Service", &strays, ["lies", "lie"]));
-    let cure = "the range was changed under them: create them anew, or add a ServiceCIDR for the old range";
-    vec![about_services(Finding::violation(FindingKind::ClusterIpOutsideRanges, message, cure), &strays)]
+    let message = format!("{} in no Service range ({ranges})", addressed("Service", &outliers, ["lies", "lie"]));
+    let cure = "the range has changed: recreate them, or add a ServiceCIDR for the old range";
+    vec![about_services(Finding::violation(FindingKind::ClusterIpOutsideRanges, message, cure), &outliers)]
 }
 
-fn services_that_share(plan: &Plan<'_>, of_nodes: &[Owned<'_>], services: &Lookup<'_, Named<'_>>) -> Vec<Finding> {
+fn duplicate_cluster_ips(plan: &Plan<'_>, of_nodes: &[Owned<'_>], services: &Lookup<'_, Named<'_>>) -> Vec<Finding> {
     let (of_nodes, mut findings) = (Lookup::new(of_nodes, |it| it.0), Vec::new());
     for group in plan.cluster_ips.chunk_by(|a, b| a.0 == b.0) {
         let (address, names) = (group[0].0, || group.iter().map(|it| it.1));
@@ -150,11 +152,8 @@ fn services_that_share(plan: &Plan<'_>, of_nodes: &[Owned<'_>], services: &Looku
             }
             None => continue,
         };
-        let finding = Finding::violation(
-            FindingKind::DuplicateAddress,
-            message,
-            "create the Service anew, with another ClusterIP",
-        );
+        let cure = "recreate the Service with another ClusterIP";
+        let finding = Finding::violation(FindingKind::DuplicateAddress, message, cure);
         findings.push(about_services(finding.nodes(node), group));
     }
     findings

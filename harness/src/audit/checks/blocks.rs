@@ -1,4 +1,4 @@
-//! Blocks against each other, and against ranges.
+//! Checks blocks against each other and against ranges.
 
 use std::collections::HashSet;
 
@@ -9,12 +9,12 @@ use crate::audit::plan::{Holding, Named, Plan};
 use crate::audit::words::{hold, holder, in_stores, listed, named, subject};
 use crate::model::cidr::{Cidr, Family};
 
-pub(super) fn all(plan: &Plan<'_>, refusals: &[Finding]) -> Vec<Finding> {
+pub(super) fn all(plan: &Plan<'_>, startup_errors: &[Finding]) -> Vec<Finding> {
     let holdings = &plan.blocks.holdings;
     [
         overlaps(holdings),
         in_service_ranges(holdings, &plan.services),
-        outside(holdings, &plan.pools, refusals),
+        outside(holdings, &plan.pools, startup_errors),
         invalid(plan),
         outside_configured_ranges(plan),
         copies_that_differ(plan),
@@ -50,7 +50,7 @@ fn overlap(outer: &Holding<'_>, inner: &[Holding<'_>]) -> Finding {
     };
     let store = group.iter().map(|it| it.store).max().unwrap_or(outer.store);
     let which = if store == Store::CiliumAnnotation { "each node" } else { "each node but one" };
-    let cure = format!("their pods can get the same addresses, so for {which}: {}", store.renewal());
+    let cure = format!("their pods can get the same addresses, so for {which}: {}", store.reassign_hint());
     Finding::violation(FindingKind::Overlap, message, cure).holdings(&group).at(inner.iter().map(|it| it.block))
 }
 
@@ -61,71 +61,74 @@ pub(in crate::audit) fn in_service_ranges(holdings: &[Holding<'_>], services: &[
             format!("{} the Service range {} ({})", hold(&group, ["touches", "touch"]), range.cidr, range.source);
         let cure = format!(
             "keep the pod ranges and the Service range apart; then for each node: {}",
-            group[0].store.renewal()
+            group[0].store.reassign_hint()
         );
         Finding::violation(FindingKind::InServiceRange, message, cure).holdings(&group)
     };
     grouped(holdings.iter().filter_map(|&it| Some((services.touching(it.block)?, it)))).map(finding).collect()
 }
 
-/// Selectors and sizes are not held against a block: labels and masks change, and blocks stay.
-pub(in crate::audit) fn outside(holdings: &[Holding<'_>], pools: &[Pool], refusals: &[Finding]) -> Vec<Finding> {
-    let told = refusals.iter().filter(|it| matches!(it.kind, FindingKind::OutsidePools | FindingKind::FamilyOrder));
-    let told: HashSet<_> = told.flat_map(|it| &it.blocks).collect();
+/// Ignores selectors and sizes, since blocks outlive label and mask changes.
+pub(in crate::audit) fn outside(holdings: &[Holding<'_>], pools: &[Pool], startup_errors: &[Finding]) -> Vec<Finding> {
+    let reported =
+        startup_errors.iter().filter(|it| matches!(it.kind, FindingKind::OutsidePools | FindingKind::FamilyOrder));
+    let reported: HashSet<_> = reported.flat_map(|it| &it.blocks).collect();
     let mut findings = Vec::new();
     for (allocator, pools) in grouped(pools.iter().map(|pool| (pool.allocator, pool))) {
         let ranges: Vec<_> = pools.iter().flat_map(|pool| &pool.ranges).map(|range| range.cidr).collect();
         let lookup = Lookup::new(&ranges, |&it| it);
-        let is_stray = |it: &&Holding<'_>| {
-            it.allocator == allocator && lookup.around(it.block).is_none() && !told.contains(&it.block.to_string())
+        let is_outlier = |it: &&Holding<'_>| {
+            it.allocator == allocator && lookup.around(it.block).is_none() && !reported.contains(&it.block.to_string())
         };
-        let strays: Vec<_> = holdings.iter().filter(is_stray).copied().collect();
-        if let Some(first) = strays.first() {
-            let message = format!("{} in no pool ({})", hold(&strays, ["lies", "lie"]), listed(distinct(&ranges)));
-            let cure = format!("bring back the range that they came from, or for each node: {}", first.store.renewal());
-            findings.push(Finding::violation(FindingKind::OutsidePools, message, cure).holdings(&strays));
+        let outliers: Vec<_> = holdings.iter().filter(is_outlier).copied().collect();
+        if let Some(first) = outliers.first() {
+            let message = format!("{} in no pool ({})", hold(&outliers, ["lies", "lie"]), listed(distinct(&ranges)));
+            let cure =
+                format!("bring back the range that they came from, or for each node: {}", first.store.reassign_hint());
+            findings.push(Finding::violation(FindingKind::OutsidePools, message, cure).holdings(&outliers));
         }
     }
     findings
 }
 
 fn invalid(plan: &Plan<'_>) -> Vec<Finding> {
-    let claims = plan.blocks.garbled.iter().filter_map(|it| Some(((it.store, it.block.as_ref().err()?), &*it.holder)));
+    let claims =
+        plan.blocks.malformed.iter().filter_map(|it| Some(((it.store, it.block.as_ref().err()?), &*it.holder)));
     let finding = |((store, text), nodes): ((Store, &String), Vec<&str>)| {
         let message =
             format!("{} {text} in {}, which is not a CIDR", subject("node", &nodes, ["holds", "hold"]), store.name());
         let finding =
-            Finding::violation(FindingKind::InvalidBlock, message, format!("for each node: {}", store.renewal()));
+            Finding::violation(FindingKind::InvalidBlock, message, format!("for each node: {}", store.reassign_hint()));
         Finding { blocks: vec![text.trim_matches('"').into()], ..finding.nodes(nodes) }
     };
     grouped(claims).map(finding).collect()
 }
 
-/// A plug-in with pools of its own commonly runs beside ranges that were meant for `spec.podCIDRs`, and does well.
+/// Applies only to `spec.podCIDRs`. A CNI with its own pools often works fine alongside stale ranges.
 fn outside_configured_ranges(plan: &Plan<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for &(consumer, ranges) in plan.expectations.iter().filter(|_| plan.blocks.are_fixed(Allocator::Kubernetes)) {
         let effect = match consumer {
             Consumer::Flannel => "flannel does not start on such a node, or masquerades its pods' traffic",
             Consumer::Kindnet => "kindnet masquerades the traffic to those pods",
-            Consumer::KubeProxy => "kube-proxy takes those pods for clients from outside, and masquerades them",
+            Consumer::KubeProxy => "kube-proxy treats those pods as external clients, and masquerades them",
             Consumer::Kubeadm if plan.managers.iter().any(|it| it.allocates && it.ranges != ranges.cidrs) => {
                 "the next `kubeadm upgrade` gives kube-controller-manager that range, with which it will not start"
             }
             Consumer::Kubeadm | Consumer::GkeProxy => continue,
         };
-        let is_stray = |it: &&Holding<'_>| {
+        let is_outlier = |it: &&Holding<'_>| {
             let mut of_family = ranges.cidrs.iter().filter(|range| range.family() == it.block.family()).peekable();
             it.allocator == Allocator::Kubernetes
                 && of_family.peek().is_some()
                 && !of_family.any(|range| range.contains(it.block))
         };
-        let strays: Vec<_> = plan.blocks.holdings.iter().filter(is_stray).copied().collect();
-        if !strays.is_empty() {
+        let outliers: Vec<_> = plan.blocks.holdings.iter().filter(is_outlier).copied().collect();
+        if !outliers.is_empty() {
             let (source, cidrs) = (&ranges.source, listed(&ranges.cidrs));
-            let message = format!("{} outside {source} {cidrs}: {effect}", hold(&strays, ["lies", "lie"]));
+            let message = format!("{} outside {source} {cidrs}: {effect}", hold(&outliers, ["lies", "lie"]));
             let cure = format!("set {source} to the range that the blocks come from");
-            let finding = Finding::warning(FindingKind::OutsideConfiguredRange, message, cure).holdings(&strays);
+            let finding = Finding::warning(FindingKind::OutsideConfiguredRange, message, cure).holdings(&outliers);
             findings.push(finding.violation_if(consumer == Consumer::Flannel));
         }
     }
@@ -143,7 +146,7 @@ fn copies_that_differ(plan: &Plan<'_>) -> Vec<Finding> {
     let finding = |(store, copies): (Store, Vec<Holding<'_>>)| {
         let message =
             format!("{} from spec.podCIDRs, which Cilium is set to follow", hold(&copies, ["differs", "differ"]));
-        Finding::violation(FindingKind::BlocksDisagree, message, format!("for each node: {}", store.renewal()))
+        Finding::violation(FindingKind::BlocksDisagree, message, format!("for each node: {}", store.reassign_hint()))
             .holdings(&copies)
     };
     grouped(plan.blocks.holdings.iter().filter(differs).map(|&it| (it.store, it))).map(finding).collect()
@@ -177,7 +180,7 @@ fn in_reserved_ranges(plan: &Plan<'_>) -> Vec<Finding> {
         let message = format!("{} {}, {}", hold(&group, ["touches", "touch"]), range.cidr, range.source);
         let cure = format!(
             "a node keeps a block that is older than the reservation, so for each: {}",
-            group[0].store.renewal()
+            group[0].store.reassign_hint()
         );
         Finding::warning(FindingKind::InReservedRange, message, cure).holdings(&group)
     };

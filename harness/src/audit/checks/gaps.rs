@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::audit::Settings;
-use crate::audit::inventory::{Allocator, Consumer, Plugin, Sort};
+use crate::audit::inventory::{Allocator, Consumer, KindId, Plugin};
 use crate::audit::plan::Plan;
 use crate::audit::words::{listed, subject};
 
@@ -12,18 +12,18 @@ const CALICO: &str = "blockaffinities.crd.projectcalico.org,ippools.crd.projectc
 
 pub(in crate::audit) struct Gaps {
     pub lines: Vec<String>,
-    /// Whether the cluster withheld something without which a clean result would mean little.
+    /// Whether a forbidden list makes a clean result meaningless.
     pub is_essential: bool,
 }
 
 pub(in crate::audit) fn of(plan: &Plan<'_>, settings: &Settings) -> Gaps {
-    let (reader, own_sorts) = (&settings.reader, settings.reader.own_sorts());
+    let (reader, own_kinds) = (&settings.reader, settings.reader.own_kinds());
     let inventory = plan.inventory;
-    let has = |sort| inventory.listed.contains(&sort) || inventory.forbidden.contains_key(&sort);
+    let has = |kind_id| inventory.listed.contains(&kind_id) || inventory.forbidden.contains_key(&kind_id);
     let add = |resources: &str| format!("add `kubectl get {resources} -o json`");
     let mut lines = Vec::from_iter(blocks(plan, &add));
-    for &sort in own_sorts.iter().filter(|&&sort| !has(sort)) {
-        let kind = reader.kind_of(sort);
+    for &kind_id in own_kinds.iter().filter(|&&kind_id| !has(kind_id)) {
+        let kind = reader.kind_of(kind_id);
         lines.push(format!(
             "the target's blocks: there is no {kind} in the input; {}",
             add(&format!("{} -A", kind.to_lowercase()))
@@ -31,13 +31,13 @@ pub(in crate::audit) fn of(plan: &Plan<'_>, settings: &Settings) -> Gaps {
     }
     if plan.pools.is_empty() && !plan.blocks.holdings.is_empty() {
         let cure = match plan.blocks.allocators.first() {
-            Some(Allocator::Calico) if !has(Sort::CalicoPool) => {
+            Some(Allocator::Calico) if !has(KindId::CalicoPool) => {
                 format!(", or {}", add("ippools.crd.projectcalico.org"))
             }
-            Some(Allocator::Cilium | Allocator::Ovn) if !has(Sort::ConfigMap) => {
+            Some(Allocator::Cilium | Allocator::Ovn) if !has(KindId::ConfigMap) => {
                 format!(", or {}", add("configmaps -A"))
             }
-            Some(Allocator::Kubernetes) if !has(Sort::Pod) || !has(Sort::ConfigMap) => {
+            Some(Allocator::Kubernetes) if !has(KindId::Pod) || !has(KindId::ConfigMap) => {
                 format!(", or {}, with clustercidrs if there are any", add("pods,configmaps -n kube-system"))
             }
             _ => String::new(),
@@ -45,17 +45,17 @@ pub(in crate::audit) fn of(plan: &Plan<'_>, settings: &Settings) -> Gaps {
         lines.push(format!("blocks outside the pools: no pool is known; give --cluster-cidr{cure}"));
     }
     if plan.services.is_empty() {
-        let cure = if has(Sort::ServiceCidr) { String::new() } else { format!(", or {}", add("servicecidrs")) };
+        let cure = if has(KindId::ServiceCidr) { String::new() } else { format!(", or {}", add("servicecidrs")) };
         lines.push(format!("clashes with a Service range: none is known; give --service-cluster-ip-range{cure}"));
     }
     let kinds = [
-        (Sort::Node, "nodes, and blocks whose node is gone", "nodes"),
-        (Sort::Pod, "pods' addresses", "pods -A"),
-        (Sort::Service, "ClusterIPs", "services -A"),
-        (Sort::ConfigMap, "the ranges of kubeadm, kube-proxy and the network plug-in", "configmaps -A"),
+        (KindId::Node, "nodes, and blocks whose node is gone", "nodes"),
+        (KindId::Pod, "pods' addresses", "pods -A"),
+        (KindId::Service, "ClusterIPs", "services -A"),
+        (KindId::ConfigMap, "the ranges of kubeadm, kube-proxy and the network plug-in", "configmaps -A"),
     ];
-    for (sort, what, resources) in kinds.into_iter().filter(|kind| !has(kind.0)) {
-        lines.push(format!("{what}: there is no {} in the input; {}", reader.kind_of(sort), add(resources)));
+    for (kind_id, what, resources) in kinds.into_iter().filter(|kind| !has(kind.0)) {
+        lines.push(format!("{what}: there is no {} in the input; {}", reader.kind_of(kind_id), add(resources)));
     }
     if !plan.nodes.is_empty() && plan.node_addresses().next().is_none() {
         lines.push("the nodes' own addresses: no node has one in its status".into());
@@ -75,22 +75,22 @@ pub(in crate::audit) fn of(plan: &Plan<'_>, settings: &Settings) -> Gaps {
             ));
         }
     }
-    for (&sort, resource) in &inventory.forbidden {
+    for (&kind_id, resource) in &inventory.forbidden {
         lines.push(format!(
             "{} objects: this user may not run `kubectl get {resource} -A`; bind it to `kubectl create clusterrole \
              ipamcheck-{resource} --verb=list,watch --resource={resource}`",
-            reader.kind_of(sort)
+            reader.kind_of(kind_id)
         ));
     }
-    lines.extend(plan.illegible.iter().map(|what| format!("{what}: the value is redacted or malformed")));
+    lines.extend(plan.unreadable.iter().map(|what| format!("{what}: the value is redacted or malformed")));
     if !inventory.bad_files.is_empty() {
         lines.push(format!("files that could not be read: {}", listed(&inventory.bad_files)));
     }
-    let is_essential = |sort: &Sort| match sort {
-        Sort::ClusterCidr => plan.pools.is_empty(),
-        Sort::ServiceCidr => plan.services.is_empty(),
-        Sort::CiliumNode | Sort::BlockAffinity => !plan.uses_spec() || plan.blocks.unread.is_some(),
-        sort => own_sorts.contains(sort),
+    let is_essential = |kind_id: &KindId| match kind_id {
+        KindId::ClusterCidr => plan.pools.is_empty(),
+        KindId::ServiceCidr => plan.services.is_empty(),
+        KindId::CiliumNode | KindId::BlockAffinity => !plan.uses_spec() || plan.blocks.unread.is_some(),
+        kind_id => own_kinds.contains(kind_id),
     };
     Gaps { lines, is_essential: inventory.forbidden.keys().any(is_essential) }
 }

@@ -1,4 +1,4 @@
-//! What is wrong with an address plan.
+//! The checks of an address plan.
 
 pub(super) mod addresses;
 pub(super) mod blocks;
@@ -18,15 +18,15 @@ use crate::model::cidr::Cidr;
 use crate::model::cidr_index::CidrIndex;
 
 pub(super) fn all(plan: &Plan<'_>, taken: &Taken) -> Vec<Finding> {
-    let refusals = startup::of_cluster(plan);
+    let startup_errors = startup::of_cluster(plan);
     let mut findings = [
-        blocks::all(plan, &refusals),
-        ranges::all(plan, &refusals),
-        nodes::all(plan, &refusals),
+        blocks::all(plan, &startup_errors),
+        ranges::all(plan, &startup_errors),
+        nodes::all(plan, &startup_errors),
         addresses::all(plan),
         pods::all(plan),
-        unserved::all(plan, taken, &refusals),
-        refusals,
+        unserved::all(plan, taken, &startup_errors),
+        startup_errors,
     ]
     .concat();
     findings.sort_by_key(|finding| finding.kind);
@@ -59,7 +59,7 @@ impl<'a, T> Lookup<'a, T> {
     }
 }
 
-/// Gathers what shares a cause, so that it makes one finding.
+/// Groups items by cause, so that each cause makes one finding.
 fn grouped<K: Ord, T>(all: impl IntoIterator<Item = (K, T)>) -> impl Iterator<Item = (K, Vec<T>)> {
     let mut groups = BTreeMap::<K, Vec<T>>::new();
     all.into_iter().for_each(|(cause, it)| groups.entry(cause).or_default().push(it));

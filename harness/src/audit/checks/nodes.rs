@@ -1,4 +1,4 @@
-//! Each node against its pool: its families, their order, and the room for its pods.
+//! Checks each node's IP families, their order, and the room for its pods.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -9,10 +9,10 @@ use crate::audit::plan::{Holding, Plan};
 use crate::audit::words::{listed, named, subject};
 use crate::model::cidr::Family;
 
-pub(super) fn all(plan: &Plan<'_>, refusals: &[Finding]) -> Vec<Finding> {
-    let is_told = refusals.iter().any(|it| it.kind == FindingKind::FamilyOrder);
+pub(super) fn all(plan: &Plan<'_>, startup_errors: &[Finding]) -> Vec<Finding> {
+    let is_reported = startup_errors.iter().any(|it| it.kind == FindingKind::FamilyOrder);
     let mut findings = [missing_families(plan), too_many_pods(plan)].concat();
-    findings.extend(mixed_orders(plan).filter(|_| !is_told));
+    findings.extend(mixed_orders(plan).filter(|_| !is_reported));
     findings
 }
 
@@ -43,7 +43,7 @@ fn missing_families(plan: &Plan<'_>) -> Vec<Finding> {
     let finding = |((missing, (cause, is_certain)), group): ((Family, (String, bool)), Vec<Holding<'_>>)| {
         let nodes = subject("node", group.iter().map(|it| it.node), ["has", "have"]);
         let message = format!("{nodes} no {missing} block, though {cause} dual-stack: a node never gets a block added");
-        let cure = format!("for each node: {}", group[0].store.renewal());
+        let cure = format!("for each node: {}", group[0].store.reassign_hint());
         Finding::warning(FindingKind::MissingFamily, message, cure).holdings(&group).violation_if(is_certain)
     };
     grouped(lacking).map(finding).collect()
@@ -59,7 +59,7 @@ fn mixed_orders(plan: &Plan<'_>) -> Option<Finding> {
         subject("node", few, ["is", "are"]),
         named("node", many),
     );
-    let cure = format!("for each {odd}-first node: {}", Store::Spec.renewal());
+    let cure = format!("for each {odd}-first node: {}", Store::Spec.reassign_hint());
     Some(Finding::warning(FindingKind::FamilyOrder, message, cure).nodes(few.iter().copied()))
 }
 
@@ -105,7 +105,7 @@ fn too_many_pods(plan: &Plan<'_>) -> Vec<Finding> {
         let cure = format!(
             "lower the kubelet's maxPods, or make blocks /{}{setting} and for each node: {}",
             mask_for(family, pods),
-            group[0].store.renewal()
+            group[0].store.reassign_hint()
         );
         Finding::warning(FindingKind::PodsDoNotFit, message, cure).holdings(&group).violation_if(!full.is_empty())
     };

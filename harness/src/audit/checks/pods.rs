@@ -1,4 +1,4 @@
-//! The addresses of pods, against their nodes' blocks and against all other addresses.
+//! Checks pod addresses against their nodes' blocks and all other addresses.
 
 use std::collections::BTreeSet;
 
@@ -16,16 +16,15 @@ pub(super) fn all(plan: &Plan<'_>) -> Vec<Finding> {
     let is_the_nodes =
         |&(address, _, pod): &Used<'_>| plan.nodes.get(&*pod.node).is_some_and(|it| it.internal.contains(&address));
     let blocks = Lookup::new(&plan.blocks.holdings, |it| it.block);
-    // A pod with its own node's address is that machine, unless the address came from a block.
+    // A pod that has its node's address is not a clash, unless the address came from a block.
     let used = plan.pod_addresses().filter(|it| !is_the_nodes(it) || blocks.around(it.0).is_some());
     let mut used: Vec<_> = used.collect();
     used.sort_unstable_by_key(|it| (it.0, it.1));
-    let (mut shared, mut outside) = (that_share(plan, &used), outside_blocks(plan, &used, &blocks));
-    // In a block, the block's own finding tells.
+    let mut findings = [duplicates(plan, &used), outside_blocks(plan, &used, &blocks)].concat();
+    // Addresses in a block are covered by that block's findings.
     used.retain(|it| blocks.around(it.0).is_none());
-    shared.append(&mut outside);
-    shared.extend(among_other_addresses(plan, &used));
-    shared
+    findings.extend(among_other_addresses(plan, &used));
+    findings
 }
 
 fn about(finding: Finding, group: &[Used<'_>]) -> Finding {
@@ -50,11 +49,11 @@ fn is_in_own_block(plan: &Plan<'_>, &(address, _, pod): &Used<'_>) -> bool {
 }
 
 /// One finding for each cause.
-fn that_share(plan: &Plan<'_>, used: &[Used<'_>]) -> Vec<Finding> {
+fn duplicates(plan: &Plan<'_>, used: &[Used<'_>]) -> Vec<Finding> {
     let cause = |group: &[Used<'_>]| match group.iter().map(|it| &it.2.node).collect::<BTreeSet<_>>().len() {
         1 => (", on one node", "the plug-in lost its record of the addresses in use there; delete the pods"),
         _ if group.iter().all(|it| is_in_own_block(plan, it)) => {
-            (", because their nodes' blocks overlap", "mend the overlap, and then delete the pods")
+            (", because their nodes' blocks overlap", "fix the overlap, and then delete the pods")
         }
         _ => ("", "delete the pods, once each node hands out addresses of its own"),
     };
@@ -72,17 +71,18 @@ fn that_share(plan: &Plan<'_>, used: &[Used<'_>]) -> Vec<Finding> {
 }
 
 fn outside_blocks(plan: &Plan<'_>, used: &[Used<'_>], blocks: &Lookup<'_, Holding<'_>>) -> Vec<Finding> {
-    // Calico lends addresses from other nodes' blocks, so its pods are held to its pools, as are those of unread blocks.
+    // Calico borrows addresses from other nodes' blocks, so check its pods against its pools. The same goes if the
+    // blocks are unknown.
     if plan.blocks.allocators.contains(&Allocator::Calico) || plan.blocks.unread.is_some() {
         return outside_pools(plan, used, blocks);
     }
-    let is_stray = |it: &&Used<'_>| !own_blocks(plan, it.2).is_empty() && !is_in_own_block(plan, it);
-    let strays: Vec<_> = used.iter().filter(is_stray).copied().collect();
-    let Some(first) = strays.first() else { return Vec::new() };
+    let is_outlier = |it: &&Used<'_>| !own_blocks(plan, it.2).is_empty() && !is_in_own_block(plan, it);
+    let outliers: Vec<_> = used.iter().filter(is_outlier).copied().collect();
+    let Some(first) = outliers.first() else { return Vec::new() };
     let own = listed(own_blocks(plan, first.2).iter().map(|it| it.block));
     let mut message = format!(
         "{} block: that of {} is {own}",
-        pods(&strays, ["lies outside its node's", "lie outside their node's"]),
+        pods(&outliers, ["lies outside its node's", "lie outside their node's"]),
         first.2.node
     );
     if let Some(other) = blocks.around(first.0) {
@@ -98,22 +98,22 @@ fn outside_blocks(plan: &Plan<'_>, used: &[Used<'_>], blocks: &Lookup<'_, Holdin
         "no pod is in its block, so another file may come first in /etc/cni/net.d; if the plug-in has blocks of its own, \
          name them with --target"
     };
-    vec![about(Finding::warning(FindingKind::PodOutsideBlock, message, cure), &strays).violation_if(is_certain)]
+    vec![about(Finding::warning(FindingKind::PodOutsideBlock, message, cure), &outliers).violation_if(is_certain)]
 }
 
 fn outside_pools(plan: &Plan<'_>, used: &[Used<'_>], blocks: &Lookup<'_, Holding<'_>>) -> Vec<Finding> {
     let ranges: Vec<_> = plan.pools.iter().flat_map(|pool| &pool.ranges).map(|range| range.cidr).collect();
     let lookup = Lookup::new(&ranges, |&it| it);
-    let is_stray =
+    let is_outlier =
         |it: &&Used<'_>| !ranges.is_empty() && lookup.around(it.0).is_none() && blocks.around(it.0).is_none();
-    let strays: Vec<_> = used.iter().filter(is_stray).copied().collect();
-    if strays.is_empty() {
+    let outliers: Vec<_> = used.iter().filter(is_outlier).copied().collect();
+    if outliers.is_empty() {
         return Vec::new();
     }
-    let message = format!("{} in no block and no pool ({})", pods(&strays, ["lies", "lie"]), listed(&ranges));
+    let message = format!("{} in no block and no pool ({})", pods(&outliers, ["lies", "lie"]), listed(&ranges));
     let cure =
-        "they are of an earlier pool or another plug-in: clear /etc/cni/net.d of other files, and delete the pods";
-    vec![about(Finding::violation(FindingKind::PodOutsideBlock, message, cure), &strays)]
+        "they come from an earlier pool or another plug-in: clear /etc/cni/net.d of other files, and delete the pods";
+    vec![about(Finding::violation(FindingKind::PodOutsideBlock, message, cure), &outliers)]
 }
 
 fn among_other_addresses(plan: &Plan<'_>, used: &[Used<'_>]) -> Vec<Finding> {

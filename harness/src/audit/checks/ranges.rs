@@ -1,4 +1,4 @@
-//! Ranges against each other.
+//! Checks ranges against each other.
 
 use super::{Lookup, grouped};
 use crate::audit::finding::{Finding, FindingKind};
@@ -7,13 +7,13 @@ use crate::audit::plan::{Named, Plan};
 use crate::audit::words::listed;
 use crate::model::cidr::Cidr;
 
-pub(super) fn all(plan: &Plan<'_>, refusals: &[Finding]) -> Vec<Finding> {
+pub(super) fn all(plan: &Plan<'_>, startup_errors: &[Finding]) -> Vec<Finding> {
     let invalid = plan.invalid_pools.iter().map(|(name, flaw)| {
-        let cure = "correct its annotation, or delete it and create it anew, since its spec cannot be changed";
+        let cure = "correct its annotation, or recreate it, since its spec cannot be changed";
         Finding::warning(FindingKind::InvalidPool, format!("pool {name} can serve no node: {flaw}"), cure)
     });
     [
-        of_pools(&plan.pools, &plan.services, refusals),
+        of_pools(&plan.pools, &plan.services, startup_errors),
         service_ranges_in_pools(plan),
         pools_that_overlap(&plan.pools),
         pod_ranges_that_disagree(plan),
@@ -24,18 +24,19 @@ pub(super) fn all(plan: &Plan<'_>, refusals: &[Finding]) -> Vec<Finding> {
 }
 
 /// The ranges that can serve no node at all.
-pub(in crate::audit) fn of_pools(pools: &[Pool], services: &[Named<'_>], refusals: &[Finding]) -> Vec<Finding> {
+pub(in crate::audit) fn of_pools(pools: &[Pool], services: &[Named<'_>], startup_errors: &[Finding]) -> Vec<Finding> {
     let (services, mut findings) = (Lookup::new(services, |it| it.cidr), Vec::new());
     for (pool, &range) in
         pools.iter().filter(|it| !it.closed).flat_map(|it| it.ranges.iter().map(move |range| (it, range)))
     {
-        let is_told = refusals.iter().any(|it| it.kind == FindingKind::RangeTooSmall && it.places == [range.cidr]);
-        if !range.holds_a_block() && !is_told {
+        let is_reported =
+            startup_errors.iter().any(|it| it.kind == FindingKind::RangeTooSmall && it.places == [range.cidr]);
+        if !range.holds_a_block() && !is_reported {
             findings.push(too_small(range, &pool.name));
         }
         if let Some(Named { cidr, source }) = services.around(range.cidr) {
             let message = format!(
-                "the range {} ({}) lies in the Service range {cidr} ({source}), so none of it is fit for pods",
+                "the range {} ({}) lies in the Service range {cidr} ({source}), so pods cannot use it",
                 range.cidr, pool.name
             );
             let cure = "choose a pod range outside the Service range";
@@ -110,7 +111,7 @@ fn pools_that_overlap(pools: &[Pool]) -> Vec<Finding> {
     grouped(nested).map(finding).collect()
 }
 
-/// Settings that will part ways with the blocks, before any has.
+/// Finds settings that future blocks will violate, while no existing block does.
 fn pod_ranges_that_disagree(plan: &Plan<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     let settings = |it: &&Manager| match it.allocates {
@@ -135,11 +136,8 @@ fn pod_ranges_that_disagree(plan: &Plan<'_>) -> Vec<Finding> {
         if !beyond.is_empty() && !has_shown && !matches!(consumer, Consumer::Kubeadm | Consumer::GkeProxy) {
             let (source, cidrs) = (&ranges.source, listed(&ranges.cidrs));
             let message = format!("{source} is {cidrs}, but new nodes get blocks from {}", listed(beyond));
-            findings.push(Finding::warning(
-                FindingKind::RangesDisagree,
-                message,
-                format!("set {source} to cover the pools"),
-            ));
+            let cure = format!("set {source} to cover the pools");
+            findings.push(Finding::warning(FindingKind::RangesDisagree, message, cure));
         }
     }
     findings
@@ -149,8 +147,8 @@ fn service_ranges_that_disagree(plan: &Plan<'_>) -> Vec<Finding> {
     let is_other = |it: &&Named<'_>| !plan.services.iter().any(|range| range.cidr.overlaps(it.cidr));
     let finding = |(cidr, sources): (Cidr, Vec<&str>)| {
         let ranges = listed(plan.services.iter().map(|it| format!("{} ({})", it.cidr, it.source)));
-        let message = format!("{cidr} ({}) is no Service range of the cluster, which has {ranges}", listed(sources));
+        let message = format!("{cidr} ({}) is not a Service range of the cluster, which has {ranges}", listed(sources));
         Finding::warning(FindingKind::RangesDisagree, message, "give every program the API server's Service range")
     };
-    grouped(plan.noted_services.iter().filter(is_other).map(|it| (it.cidr, it.source))).map(finding).collect()
+    grouped(plan.secondhand_services.iter().filter(is_other).map(|it| (it.cidr, it.source))).map(finding).collect()
 }

@@ -4,43 +4,43 @@ use std::collections::BTreeMap;
 
 use super::grouped;
 use crate::audit::finding::{Finding, FindingKind};
-use crate::audit::inventory::{Allocator, Authority, Manager, Node, Range, Sort, Store};
+use crate::audit::inventory::{Allocator, Authority, KindId, Manager, Node, Range, Store};
 use crate::audit::plan::{FLAG_POOL, Holding, Plan};
 use crate::audit::words::{hold, listed, subject};
 use crate::model::cidr::{Cidr, Family};
 
-const REFUSES: &str = "kube-controller-manager will not start";
+const WILL_NOT_START: &str = "kube-controller-manager will not start";
 /// It keeps a bit for each block of an IPv6 range, and no more than 2^16.
-const MOST_IPV6_BITS: u8 = 16;
+const MAX_IPV6_BITS: u8 = 16;
 
 pub(super) fn of_cluster(plan: &Plan<'_>) -> Vec<Finding> {
     let flag_pool = plan.pools.iter().find(|pool| pool.name == FLAG_POOL);
-    // An installer's notes may be out of date, which shows when a flag or a plug-in has other ranges.
-    let trusts_notes = flag_pool.is_none() && plan.uses_spec();
-    let counts = |it: &&Manager| it.allocates && (trusts_notes || it.authority == Authority::Running);
+    // An installer's config may be out of date, so ignore it if a flag or CNI has other ranges.
+    let trusts_installer = flag_pool.is_none() && plan.uses_spec();
+    let counts = |it: &&Manager| it.allocates && (trusts_installer || it.authority == Authority::Running);
     let managers: Vec<_> = plan.managers.iter().copied().filter(counts).collect();
     if let Some(pool) = flag_pool.filter(|_| managers.is_empty() && is_the_allocator(plan)) {
-        // Blocks that this program could not have given show that the flag describes another.
-        let mut findings = refusals(&pool.ranges, FLAG_POOL, &plan.nodes);
+        // If the ranges have blocks despite invalid flags, another allocator probably assigned them.
+        let mut findings = startup_errors(&pool.ranges, FLAG_POOL, &plan.nodes);
         let is_served = |range: &Range| plan.blocks.holdings.iter().any(|it| range.cidr.contains(it.block));
         let is_in_doubt = pool.ranges.iter().all(is_served);
         findings.iter_mut().for_each(|it| it.is_violation = it.kind != FindingKind::WillNotStart || !is_in_doubt);
         return findings;
     }
-    let of_manager = |manager: &Manager| match flag_refusal(manager) {
+    let of_manager = |manager: &Manager| match flag_error(manager) {
         Some(finding) => vec![finding],
-        None => refusals(&manager.ranges_with_masks(), &manager.source, &plan.nodes),
+        None => startup_errors(&manager.ranges_with_masks(), &manager.source, &plan.nodes),
     };
     managers.into_iter().flat_map(of_manager).collect()
 }
 
-/// Whether the blocks in use can be this program's: it has one range of each family at most, and no objects.
+/// Whether kube-controller-manager can be the allocator: at most one range per family, and no ClusterCIDRs.
 pub(in crate::audit) fn is_the_allocator(plan: &Plan<'_>) -> bool {
-    let has_objects = plan.inventory.of(Sort::ClusterCidr).next().is_some();
+    let has_objects = plan.inventory.of(KindId::ClusterCidr).next().is_some();
     plan.uses_spec() && !has_objects && plan.pools.iter().all(|pool| pool.ranges.len() == pool.families().len())
 }
 
-fn flag_refusal(manager: &Manager) -> Option<Finding> {
+fn flag_error(manager: &Manager) -> Option<Finding> {
     let families: Vec<_> = manager.ranges.iter().map(|range| range.family()).collect();
     let has_family_mask = manager.mask_ipv4.or(manager.mask_ipv6).is_some();
     let (what, cure) = match (families.as_slice(), manager.services.as_slice()) {
@@ -63,7 +63,7 @@ fn flag_refusal(manager: &Manager) -> Option<Finding> {
         }
         _ => return None,
     };
-    Some(Finding::violation(FindingKind::WillNotStart, format!("{REFUSES}: {what} ({})", manager.source), cure))
+    Some(Finding::violation(FindingKind::WillNotStart, format!("{WILL_NOT_START}: {what} ({})", manager.source), cure))
 }
 
 fn has_two_of_a_family(ranges: &[Cidr]) -> bool {
@@ -71,14 +71,15 @@ fn has_two_of_a_family(ranges: &[Cidr]) -> bool {
 }
 
 /// Why it would not start with these ranges, in this order, among these nodes.
-pub(in crate::audit) fn refusals(ranges: &[Range], source: &str, nodes: &BTreeMap<&str, &Node>) -> Vec<Finding> {
+pub(in crate::audit) fn startup_errors(ranges: &[Range], source: &str, nodes: &BTreeMap<&str, &Node>) -> Vec<Finding> {
     let cidrs: Vec<_> = ranges.iter().map(|range| range.cidr).collect();
     if has_two_of_a_family(&cidrs) {
-        let message = format!("{REFUSES}: it takes one range of each family, and has {} ({source})", listed(&cidrs));
+        let message =
+            format!("{WILL_NOT_START}: it takes one range of each family, and has {} ({source})", listed(&cidrs));
         let cure = "use one range that covers them all, or a ClusterCIDR controller";
         return vec![Finding::violation(FindingKind::WillNotStart, message, cure)];
     }
-    let mut findings: Vec<_> = ranges.iter().filter_map(|&range| mask_refusal(range, source)).collect();
+    let mut findings: Vec<_> = ranges.iter().filter_map(|&range| mask_error(range, source)).collect();
 
     // It looks for a node's first block in the first range, and for its second in the second.
     let misplaced =
@@ -89,16 +90,18 @@ pub(in crate::audit) fn refusals(ranges: &[Range], source: &str, nodes: &BTreeMa
         (cidrs.iter().any(|range| range.overlaps(block)), holding)
     });
     for (is_in_other_range, group) in grouped(misplaced) {
-        let (all, renewal) = (listed(&cidrs), Store::Spec.renewal());
+        let (all, reassign_hint) = (listed(&cidrs), Store::Spec.reassign_hint());
         let finding = if is_in_other_range {
             let (wanted, found) = (cidrs[0].family(), nodes[group[0].node].blocks[0].family());
             let nodes = subject("node", group.iter().map(|it| it.node), ["is", "are"]);
-            let message = format!("{nodes} {found} first, but the ranges {all} ({source}) are not, so {REFUSES}");
-            let cure = format!("put the {found} range before the {wanted} one, or for each node: {renewal}");
+            let message =
+                format!("{nodes} {found} first, but the ranges {all} ({source}) are not, so {WILL_NOT_START}");
+            let cure = format!("put the {found} range before the {wanted} one, or for each node: {reassign_hint}");
             Finding::violation(FindingKind::FamilyOrder, message, cure)
         } else {
-            let message = format!("{} in no pool ({all} of {source}), so {REFUSES}", hold(&group, ["lies", "lie"]));
-            let cure = format!("use a range that covers the blocks, or for each node: {renewal}");
+            let message =
+                format!("{} in no pool ({all} of {source}), so {WILL_NOT_START}", hold(&group, ["lies", "lie"]));
+            let cure = format!("use a range that covers the blocks, or for each node: {reassign_hint}");
             Finding::violation(FindingKind::OutsidePools, message, cure)
         };
         findings.push(finding.holdings(&group));
@@ -106,15 +109,15 @@ pub(in crate::audit) fn refusals(ranges: &[Range], source: &str, nodes: &BTreeMa
     findings
 }
 
-fn mask_refusal(range: Range, source: &str) -> Option<Finding> {
+fn mask_error(range: Range, source: &str) -> Option<Finding> {
     let Range { cidr, mask, .. } = range;
     if !range.holds_a_block() {
         let finding = super::ranges::too_small(range, source);
-        return Some(Finding { message: format!("{}, so {REFUSES}", finding.message), ..finding });
+        return Some(Finding { message: format!("{}, so {WILL_NOT_START}", finding.message), ..finding });
     }
-    (cidr.family() == Family::Ipv6 && mask - cidr.prefix() > MOST_IPV6_BITS).then(|| {
-        let message = format!("{REFUSES}: the range {cidr} ({source}) has more than 65,536 blocks of /{mask}");
-        let (longest, widest) = (cidr.prefix() + MOST_IPV6_BITS, mask - MOST_IPV6_BITS);
+    (cidr.family() == Family::Ipv6 && mask - cidr.prefix() > MAX_IPV6_BITS).then(|| {
+        let message = format!("{WILL_NOT_START}: the range {cidr} ({source}) has more than 65,536 blocks of /{mask}");
+        let (longest, widest) = (cidr.prefix() + MAX_IPV6_BITS, mask - MAX_IPV6_BITS);
         let cure = format!("set --node-cidr-mask-size-ipv6 to {longest} or less, or narrow the range to a /{widest}");
         Finding::violation(FindingKind::WillNotStart, message, cure)
     })

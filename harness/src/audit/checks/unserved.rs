@@ -9,20 +9,20 @@ use crate::audit::plan::Plan;
 use crate::audit::usage::{Taken, Usage};
 use crate::audit::words::{listed, subject};
 
-const SEE_ABOVE: &str = "they are served once that is put right";
+const SEE_ABOVE: &str = "they are served once that is fixed";
 const ADD_POOL: &str = "add a pool for them, or widen one";
 
-pub(super) fn all(plan: &Plan<'_>, taken: &Taken, refusals: &[Finding]) -> Vec<Finding> {
+pub(super) fn all(plan: &Plan<'_>, taken: &Taken, startup_errors: &[Finding]) -> Vec<Finding> {
     let blocks = &plan.blocks;
     let Some(&allocator) = blocks.allocators.first().filter(|_| blocks.unread.is_none()) else { return Vec::new() };
     let pools: Vec<_> = plan.measurable_pools().map(|pool| (pool, taken.measure(pool))).collect();
-    // Other allocators give a node its first block with its first pod, so only a lack of room tells.
+    // Other allocators assign a block with a node's first pod, so report only full pools.
     let is_due = blocks.allocators.iter().all(|&it| blocks.are_fixed(it) || it == Allocator::Own);
     let has_room = |(pool, ranges): &(&Pool, Vec<Usage>)| !pool.closed && ranges.iter().any(|it| it.free > 0);
     if !is_due && (pools.is_empty() || pools.iter().any(has_room)) {
         return Vec::new();
     }
-    let garbled: HashSet<&str> = blocks.garbled.iter().map(|claim| &*claim.holder).collect();
+    let malformed: HashSet<&str> = blocks.malformed.iter().map(|claim| &*claim.holder).collect();
     let needs_spec = plan.plugins.contains(&Plugin::UsesSpec);
     if blocks.holdings.is_empty() && pools.is_empty() && !needs_spec {
         return Vec::new();
@@ -32,7 +32,7 @@ pub(super) fn all(plan: &Plan<'_>, taken: &Taken, refusals: &[Finding]) -> Vec<F
     let waits = |name: &str, node: &Node| {
         !node.needs_no_block
             && !blocks.by_node.contains_key(name)
-            && !garbled.contains(name)
+            && !malformed.contains(name)
             && (!is_optional || node.blocks.is_empty())
     };
     let is_off =
@@ -42,7 +42,7 @@ pub(super) fn all(plan: &Plan<'_>, taken: &Taken, refusals: &[Finding]) -> Vec<F
             ": kube-controller-manager runs without --allocate-node-cidrs".into(),
             "give it --allocate-node-cidrs=true and --cluster-cidr, as kubeadm does for --pod-network-cidr",
         ),
-        (_, cure) if cure != SEE_ABOVE && plan.uses_spec() && refusals.iter().any(|it| it.is_violation) => {
+        (_, cure) if cure != SEE_ABOVE && plan.uses_spec() && startup_errors.iter().any(|it| it.is_violation) => {
             (": kube-controller-manager does not start".into(), SEE_ABOVE)
         }
         cause => cause,

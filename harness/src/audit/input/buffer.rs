@@ -1,8 +1,8 @@
-//! A window on a file of any size.
+//! A sliding buffer over a file of any size.
 
 use std::io::Read;
 
-use super::Flaw;
+use super::BadInput;
 
 const PIECE_BYTES: usize = 1 << 20;
 /// An object is held whole while it is read, so this bounds memory.
@@ -33,7 +33,7 @@ impl<'a> Buffer<'a> {
     }
 
     /// Reads on until [`rest`](Self::rest) has this many bytes, or all that there are.
-    pub fn look_ahead(&mut self, length: usize) -> Result<(), Flaw> {
+    pub fn look_ahead(&mut self, length: usize) -> Result<(), BadInput> {
         if self.ended || self.rest().len() >= length {
             return Ok(());
         }
@@ -41,12 +41,12 @@ impl<'a> Buffer<'a> {
         self.taken = 0;
         let wanted = length + PIECE_BYTES - self.bytes.len();
         let read = (&mut self.input).take(wanted as u64).read_to_end(&mut self.bytes);
-        self.ended = read.map_err(|error| Flaw::new(format!("cannot read it: {error}"), "check the path"))? < wanted;
+        self.ended = read.map_err(|error| BadInput::unreadable(&error))? < wanted;
         Ok(())
     }
 
     /// Widens the window, for an object that does not end in it.
-    pub fn grow(&mut self) -> Result<(), Flaw> {
+    pub fn grow(&mut self) -> Result<(), BadInput> {
         let length = self.rest().len();
         if length > MAX_OBJECT_BYTES {
             return Err(too_large().on(self.line));
@@ -55,7 +55,7 @@ impl<'a> Buffer<'a> {
     }
 
     /// The length of the next line with its end, which is 0 at the end of the file.
-    pub fn next_line(&mut self) -> Result<usize, Flaw> {
+    pub fn next_line(&mut self) -> Result<usize, BadInput> {
         loop {
             match memchr::memchr2(b'\n', b'\r', self.rest()) {
                 Some(end) if self.rest()[end..].starts_with(b"\r\n") => return Ok(end + 2),
@@ -67,7 +67,7 @@ impl<'a> Buffer<'a> {
     }
 
     /// The next byte that is not white space, which is not taken.
-    pub fn next_token(&mut self) -> Result<Option<u8>, Flaw> {
+    pub fn next_token(&mut self) -> Result<Option<u8>, BadInput> {
         loop {
             self.look_ahead(1)?;
             self.take(self.rest().len() - self.rest().trim_ascii_start().len());
@@ -78,7 +78,7 @@ impl<'a> Buffer<'a> {
     }
 
     /// Takes empty lines, and leaves the indentation of the first that is not.
-    pub fn skip_empty_lines(&mut self) -> Result<(), Flaw> {
+    pub fn skip_empty_lines(&mut self) -> Result<(), BadInput> {
         loop {
             self.look_ahead(PIECE_BYTES / 4)?;
             let blank = &self.rest()[..self.rest().len() - self.rest().trim_ascii_start().len()];
@@ -90,7 +90,7 @@ impl<'a> Buffer<'a> {
     }
 }
 
-pub(super) fn too_large() -> Flaw {
+pub(super) fn too_large() -> BadInput {
     let message = format!("one object is larger than {} MiB", MAX_OBJECT_BYTES >> 20);
-    Flaw::new(message, "give a list as kubectl prints it")
+    BadInput::new(message, "give a list as kubectl prints it")
 }

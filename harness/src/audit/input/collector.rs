@@ -4,13 +4,13 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::replay::Replay;
-use super::{Flaw, HOW_TO_SAVE};
-use crate::audit::inventory::{Inventory, Record, Sort};
+use super::{BadInput, HOW_TO_SAVE};
+use crate::audit::inventory::{Inventory, KindId, Record};
 use crate::audit::objects::{Object, Reader, word};
 
-const MOST_OBJECTS: usize = 5_000_000;
+const MAX_OBJECTS: usize = 5_000_000;
 
-/// What a list says of itself before its items, to which the API server gives no `kind`.
+/// A list's `apiVersion` and item kind. The API server omits both from the items.
 #[derive(Default)]
 pub(super) struct ListHead {
     api_version: String,
@@ -34,10 +34,10 @@ pub(super) struct Collector<'a> {
     reader: &'a Reader,
     pub inventory: Inventory,
     replay: Replay,
-    /// How many objects were of use.
+    /// The number of relevant objects.
     pub objects: usize,
     /// The file was only found in a folder, so it need not hold Kubernetes objects.
-    pub is_browsing: bool,
+    pub is_in_folder: bool,
     /// The last list said that another page follows.
     pub is_unfinished: bool,
 }
@@ -45,22 +45,22 @@ pub(super) struct Collector<'a> {
 impl<'a> Collector<'a> {
     pub fn new(reader: &'a Reader) -> Self {
         let (inventory, replay) = Default::default();
-        Self { reader, inventory, replay, objects: 0, is_browsing: false, is_unfinished: false }
+        Self { reader, inventory, replay, objects: 0, is_in_folder: false, is_unfinished: false }
     }
 
-    pub fn text(&mut self, json: &str, head: &ListHead) -> Result<(), Flaw> {
+    pub fn text(&mut self, json: &str, head: &ListHead) -> Result<(), BadInput> {
         match json.as_bytes().first() {
             Some(b'{') => {
-                let object = serde_json::from_str(json).map_err(|error| Flaw::of_json(&error))?;
+                let object = serde_json::from_str(json).map_err(|error| BadInput::of_json(&error))?;
                 self.object(&object, json.as_bytes(), head)
             }
             Some(b'[') => {
                 // Unlike raw text, a value has a limit to its depth.
-                let items: Vec<Value> = serde_json::from_str(json).map_err(|_| Flaw::too_deep())?;
+                let items: Vec<Value> = serde_json::from_str(json).map_err(|_| BadInput::too_deep())?;
                 items.iter().try_for_each(|item| self.text(&item.to_string(), head))
             }
-            _ if json == "null" || self.is_browsing => Ok(()),
-            _ => Err(Flaw::new(
+            _ if json == "null" || self.is_in_folder => Ok(()),
+            _ => Err(BadInput::new(
                 "this is not a Kubernetes object, but plain text",
                 format!("{HOW_TO_SAVE}; a table, a `//` comment or a no-break space makes it text"),
             )),
@@ -68,7 +68,7 @@ impl<'a> Collector<'a> {
     }
 
     /// `json` is the whole text of the object.
-    pub fn object(&mut self, object: &Object<'_>, json: &[u8], head: &ListHead) -> Result<(), Flaw> {
+    pub fn object(&mut self, object: &Object<'_>, json: &[u8], head: &ListHead) -> Result<(), BadInput> {
         if let Some((event, inner)) = object.event() {
             return self.event(event, inner);
         }
@@ -80,43 +80,43 @@ impl<'a> Collector<'a> {
             "" => (head.api_version.as_str(), head.item_kind.as_str()),
             kind => (word(object.api_version), kind),
         };
-        let Some((sort, name, record)) = self.read(object, json, api_version, kind)? else { return Ok(()) };
-        match self.inventory.get(sort, &name) {
+        let Some((kind_id, name, record)) = self.read(object, json, api_version, kind)? else { return Ok(()) };
+        match self.inventory.get(kind_id, &name) {
             Some(known) if known.is_superseded_by(&record) => {}
             Some(known) if known.facts == record.facts || record.is_superseded_by(known) => return Ok(()),
             Some(_) => {
-                let message = format!("{} `{name}` is listed twice, and the two differ", self.reader.kind_of(sort));
-                return Err(Flaw::new(message, "give the objects of one cluster at one time"));
+                let message = format!("{} `{name}` is listed twice, and the two differ", self.reader.kind_of(kind_id));
+                return Err(BadInput::new(message, "give the objects of one cluster at one time"));
             }
             None => {}
         }
-        self.inventory.put(sort, name, record);
+        self.inventory.put(kind_id, name, record);
         Ok(())
     }
 
-    fn list(&mut self, list: &Object<'_>, items: &RawValue) -> Result<(), Flaw> {
+    fn list(&mut self, list: &Object<'_>, items: &RawValue) -> Result<(), BadInput> {
         // kubectl prints `kind` after the items, and YAML that is cut short is still YAML.
         if list.kind.is_none() && list.api_version.is_some() {
-            return Err(Flaw::new("this list has no `kind`, so the file may be truncated", HOW_TO_SAVE));
+            return Err(BadInput::new("this list has no `kind`, so the file may be truncated", HOW_TO_SAVE));
         }
         let head = ListHead::of_list(list);
-        let sort = self.reader.sort_of(&head.api_version, &head.item_kind);
-        self.inventory.listed.extend(sort);
-        if sort.is_some() || head.item_kind.is_empty() {
+        let kind_id = self.reader.id_of(&head.api_version, &head.item_kind);
+        self.inventory.listed.extend(kind_id);
+        if kind_id.is_some() || head.item_kind.is_empty() {
             self.is_unfinished = list.next_page().is_some();
         }
-        // Most items were handed out already, but not those that an alias stands for.
+        // Items were already streamed, except those behind a YAML alias.
         if items.get().starts_with('[') { self.text(items.get(), &head) } else { Ok(()) }
     }
 
-    fn event(&mut self, event: &str, json: &RawValue) -> Result<(), Flaw> {
-        let object: Object<'_> = serde_json::from_str(json.get()).map_err(|error| Flaw::of_json(&error))?;
+    fn event(&mut self, event: &str, json: &RawValue) -> Result<(), BadInput> {
+        let object: Object<'_> = serde_json::from_str(json.get()).map_err(|error| BadInput::of_json(&error))?;
         if !matches!(event, "ADDED" | "MODIFIED" | "DELETED") {
             return Ok(());
         }
         let read = self.read(&object, json.get().as_bytes(), word(object.api_version), word(object.kind))?;
-        if let Some((sort, name, record)) = read {
-            self.replay.apply(&mut self.inventory, sort, name, record, event == "DELETED");
+        if let Some((kind_id, name, record)) = read {
+            self.replay.apply(&mut self.inventory, kind_id, name, record, event == "DELETED");
         }
         Ok(())
     }
@@ -127,18 +127,18 @@ impl<'a> Collector<'a> {
         json: &[u8],
         api_version: &str,
         kind: &str,
-    ) -> Result<Option<(Sort, String, Record)>, Flaw> {
-        let sort = match kind {
-            "" => object.likely_sort(self.is_browsing),
-            kind => self.reader.sort_of(api_version, kind),
+    ) -> Result<Option<(KindId, String, Record)>, BadInput> {
+        let kind_id = match kind {
+            "" => object.guess_kind(self.is_in_folder),
+            kind => self.reader.id_of(api_version, kind),
         };
-        let Some(sort) = sort else { return Ok(None) };
-        self.inventory.listed.insert(sort);
+        let Some(kind_id) = kind_id else { return Ok(None) };
+        self.inventory.listed.insert(kind_id);
         self.objects += 1;
-        if self.objects > MOST_OBJECTS {
-            return Err(Flaw::new(format!("there are more than {MOST_OBJECTS} objects"), "give one cluster's"));
+        if self.objects > MAX_OBJECTS {
+            return Err(BadInput::new(format!("there are more than {MAX_OBJECTS} objects"), "give one cluster's"));
         }
-        let read = self.reader.read(sort, object, json).map_err(|what| Flaw::new(what, HOW_TO_SAVE))?;
-        Ok(read.map(|(name, record)| (sort, name, record)))
+        let read = self.reader.read(kind_id, object, json).map_err(|what| BadInput::new(what, HOW_TO_SAVE))?;
+        Ok(read.map(|(name, record)| (kind_id, name, record)))
     }
 }

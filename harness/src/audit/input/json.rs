@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use super::buffer::Buffer;
 use super::collector::{Collector, ListHead};
-use super::{Flaw, MAX_DEPTH};
+use super::{BadInput, MAX_DEPTH};
 use crate::audit::objects::Object;
 
 /// More than nearly any object takes, so that few are parsed twice.
@@ -18,9 +18,9 @@ pub(super) fn starts(text: &[u8]) -> bool {
     matches!(text.first(), Some(b'{' | b'[')) && first().and_then(Result::err).is_none_or(|error| error.is_eof())
 }
 
-pub(super) fn document(buffer: &mut Buffer<'_>, collector: &mut Collector<'_>, depth: usize) -> Result<(), Flaw> {
+pub(super) fn document(buffer: &mut Buffer<'_>, collector: &mut Collector<'_>, depth: usize) -> Result<(), BadInput> {
     match buffer.next_token()? {
-        _ if depth > MAX_DEPTH => Err(Flaw::too_deep().on(buffer.line)),
+        _ if depth > MAX_DEPTH => Err(BadInput::too_deep().on(buffer.line)),
         Some(b'[') => each(buffer, b']', |buffer| document(buffer, collector, depth + 1)),
         Some(b'{') if depth > 0 && single_object(buffer, collector)? => Ok(()),
         Some(b'{') => map(buffer, collector),
@@ -28,20 +28,20 @@ pub(super) fn document(buffer: &mut Buffer<'_>, collector: &mut Collector<'_>, d
     }
 }
 
-/// Takes the next value in one pass if it is a single object that ends in the window, and tells whether it was.
-pub(super) fn single_object(buffer: &mut Buffer<'_>, collector: &mut Collector<'_>) -> Result<bool, Flaw> {
+/// Fast path for a single object that ends within the buffer. Returns whether it applied.
+pub(super) fn single_object(buffer: &mut Buffer<'_>, collector: &mut Collector<'_>) -> Result<bool, BadInput> {
     let bytes = buffer.rest();
     let mut values = Deserializer::from_slice(bytes).into_iter::<Object<'_>>();
     let object = bytes.trim_ascii_start().starts_with(b"{").then(|| values.next()?.ok()).flatten();
     let Some(object) = object.filter(|object| object.items.is_none()) else { return Ok(false) };
     let length = values.byte_offset();
-    collector.object(&object, &bytes[..length], &ListHead::default()).map_err(|flaw| flaw.on(buffer.line))?;
+    collector.object(&object, &bytes[..length], &ListHead::default()).map_err(|error| error.on(buffer.line))?;
     buffer.take(length);
     Ok(true)
 }
 
-/// Hands out the items one by one, and then the map without them.
-fn map(buffer: &mut Buffer<'_>, collector: &mut Collector<'_>) -> Result<(), Flaw> {
+/// Emits the items one by one, and then the map without them.
+fn map(buffer: &mut Buffer<'_>, collector: &mut Collector<'_>) -> Result<(), BadInput> {
     let (line, mut fields) = (buffer.line, Vec::new());
     each(buffer, b'}', |buffer| {
         let key = text(buffer)?;
@@ -58,10 +58,10 @@ fn map(buffer: &mut Buffer<'_>, collector: &mut Collector<'_>) -> Result<(), Fla
         }
         Ok(())
     })?;
-    collector.text(&format!("{{{}}}", fields.join(",")), &ListHead::default()).map_err(|flaw| flaw.on(line))
+    collector.text(&format!("{{{}}}", fields.join(",")), &ListHead::default()).map_err(|error| error.on(line))
 }
 
-fn item(buffer: &mut Buffer<'_>, collector: &mut Collector<'_>, head: &ListHead) -> Result<(), Flaw> {
+fn item(buffer: &mut Buffer<'_>, collector: &mut Collector<'_>, head: &ListHead) -> Result<(), BadInput> {
     let (is_map, line) = (buffer.next_token()? == Some(b'{'), buffer.line);
     let taken = if is_map {
         value(buffer, |bytes| {
@@ -73,10 +73,10 @@ fn item(buffer: &mut Buffer<'_>, collector: &mut Collector<'_>, head: &ListHead)
     } else {
         collector.text(&text(buffer)?, head)
     };
-    taken.map_err(|flaw| flaw.on(line))
+    taken.map_err(|error| error.on(line))
 }
 
-fn text(buffer: &mut Buffer<'_>) -> Result<String, Flaw> {
+fn text(buffer: &mut Buffer<'_>) -> Result<String, BadInput> {
     value(buffer, |bytes| {
         let mut values = Deserializer::from_slice(bytes).into_iter::<&RawValue>();
         Some(values.next()?.map(|raw| (raw.get().to_owned(), values.byte_offset())))
@@ -87,7 +87,7 @@ fn text(buffer: &mut Buffer<'_>) -> Result<String, Flaw> {
 fn value<T>(
     buffer: &mut Buffer<'_>,
     mut parse: impl FnMut(&[u8]) -> Option<serde_json::Result<(T, usize)>>,
-) -> Result<T, Flaw> {
+) -> Result<T, BadInput> {
     buffer.look_ahead(USUAL_BYTES)?;
     loop {
         match parse(buffer.rest()) {
@@ -96,7 +96,7 @@ fn value<T>(
                 return Ok(value);
             }
             Some(Err(error)) if !error.is_eof() => {
-                return Err(Flaw::of_json(&error).on(buffer.line + error.line().saturating_sub(1)));
+                return Err(BadInput::of_json(&error).on(buffer.line + error.line().saturating_sub(1)));
             }
             _ if buffer.ended => return Err(truncated(buffer)),
             _ => buffer.grow()?,
@@ -108,8 +108,8 @@ fn value<T>(
 fn each(
     buffer: &mut Buffer<'_>,
     close: u8,
-    mut member: impl FnMut(&mut Buffer<'_>) -> Result<(), Flaw>,
-) -> Result<(), Flaw> {
+    mut member: impl FnMut(&mut Buffer<'_>) -> Result<(), BadInput>,
+) -> Result<(), BadInput> {
     buffer.take(1);
     while buffer.next_token()? != Some(close) {
         member(buffer)?;
@@ -123,11 +123,11 @@ fn each(
     Ok(())
 }
 
-fn unexpected(buffer: &mut Buffer<'_>, what: &str) -> Flaw {
-    if buffer.rest().is_empty() { truncated(buffer) } else { Flaw::syntax("JSON", what).on(buffer.line) }
+fn unexpected(buffer: &mut Buffer<'_>, what: &str) -> BadInput {
+    if buffer.rest().is_empty() { truncated(buffer) } else { BadInput::syntax("JSON", what).on(buffer.line) }
 }
 
-fn truncated(buffer: &mut Buffer<'_>) -> Flaw {
+fn truncated(buffer: &mut Buffer<'_>) -> BadInput {
     buffer.take(buffer.rest().trim_ascii_end().len());
-    Flaw::new("the file is truncated: its JSON does not end", "save it again").on(buffer.line)
+    BadInput::new("the file is truncated: its JSON does not end", "save it again").on(buffer.line)
 }

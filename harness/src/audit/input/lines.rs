@@ -1,17 +1,17 @@
-//! The characters of one YAML document, in a file where nothing need mark its end.
+//! Yields the characters of one YAML document, whose end may be unmarked.
 
 use std::cell::{Cell, RefCell};
 
 use super::buffer::{Buffer, MAX_OBJECT_BYTES, too_large};
-use super::{Flaw, documents};
+use super::{BadInput, documents};
 
-/// What the parser, which owns the [`Lines`], cannot pass on.
+/// State shared with the caller, since the parser owns the [`Lines`].
 #[derive(Default)]
 pub(super) struct Progress {
-    /// Since the last object was handed out.
+    /// Bytes read since the last object was emitted.
     pub bytes: Cell<usize>,
     /// Why the text ended early.
-    pub failure: RefCell<Option<Flaw>>,
+    pub failure: RefCell<Option<BadInput>>,
     /// The last line that had a tab or an odd space in its indentation.
     pub odd_indent: Cell<Option<usize>>,
 }
@@ -33,7 +33,7 @@ impl<'a, 'input> Lines<'a, 'input> {
         Self { buffer, progress, line: String::new(), offset: 0, is_flow, has_api_version: false, ended: false }
     }
 
-    fn advance(&mut self) -> Result<bool, Flaw> {
+    fn advance(&mut self) -> Result<bool, BadInput> {
         let length = self.buffer.next_line()?;
         let bytes = &self.buffer.rest()[..length];
         // Outputs that are appended to one file have no `---` between them.
@@ -48,7 +48,7 @@ impl<'a, 'input> Lines<'a, 'input> {
         }
         let number = self.buffer.line;
         let line = str::from_utf8(bytes).ok().filter(|line| !line.contains('\0'));
-        line.ok_or_else(|| Flaw::not_text().on(number))?.clone_into(&mut self.line);
+        line.ok_or_else(|| BadInput::not_text().on(number))?.clone_into(&mut self.line);
         if self.line.trim_start_matches(' ').starts_with(['\t', '\u{a0}']) {
             self.progress.odd_indent.set(Some(number));
         }
@@ -68,8 +68,8 @@ impl Iterator for Lines<'_, '_> {
     #[inline]
     fn next(&mut self) -> Option<char> {
         if self.offset == self.line.len() && !self.ended {
-            self.ended = !self.advance().unwrap_or_else(|flaw| {
-                self.progress.failure.replace(Some(flaw));
+            self.ended = !self.advance().unwrap_or_else(|error| {
+                self.progress.failure.replace(Some(error));
                 false
             });
         }

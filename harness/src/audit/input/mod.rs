@@ -13,7 +13,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use self::collector::Collector;
-use super::inventory::{Inventory, Sort};
+use super::inventory::{Inventory, KindId};
 use super::objects::{Reader, without_content};
 use crate::model::error::{Error, Result};
 
@@ -27,21 +27,21 @@ const EXTENSIONS: [&str; 5] = ["json", "jsonl", "yaml", "yml", "kyaml"];
 pub(crate) fn read_files(paths: &[PathBuf], reader: &Reader) -> Result<Inventory> {
     let mut collector = Collector::new(reader);
     for path in paths {
-        collector.is_browsing = path.is_dir();
-        if collector.is_browsing {
+        collector.is_in_folder = path.is_dir();
+        if collector.is_in_folder {
             read_folder(path, &mut collector)?;
         } else {
-            read_file(path, &mut collector).map_err(|flaw| flaw.error(path))?;
+            read_file(path, &mut collector).map_err(|error| error.into_error(path))?;
         }
         if collector.is_unfinished && Some(path) == paths.last() {
-            return Err(Flaw::new("this is one page of a longer list", HOW_TO_SAVE).error(path));
+            return Err(BadInput::new("this is one page of a longer list", HOW_TO_SAVE).into_error(path));
         }
     }
     // kubectl also prints an empty list when it is refused.
     let inventory = collector.inventory;
-    if inventory.of(Sort::Node).next().is_none() && inventory.all().all(|it| it.facts.claims.is_empty()) {
+    if inventory.of(KindId::Node).next().is_none() && inventory.all().all(|it| it.facts.claims.is_empty()) {
         let names: Vec<_> = paths.iter().map(|path| name_of(path)).collect();
-        let help = if collector.is_browsing {
+        let help = if collector.is_in_folder {
             format!("in a folder, only files that end in .{} are read", EXTENSIONS.join(", ."))
         } else {
             format!("{HOW_TO_SAVE}, and check that kubectl succeeds")
@@ -51,22 +51,22 @@ pub(crate) fn read_files(paths: &[PathBuf], reader: &Reader) -> Result<Inventory
     Ok(inventory)
 }
 
-fn read_file(path: &Path, collector: &mut Collector<'_>) -> Result<(), Flaw> {
+fn read_file(path: &Path, collector: &mut Collector<'_>) -> Result<(), BadInput> {
     if path == Path::new("-") {
         return documents::read(&mut io::stdin().lock(), collector);
     }
-    let file = File::open(path).map_err(|error| Flaw::unreadable(&error))?;
+    let file = File::open(path).map_err(|error| BadInput::unreadable(&error))?;
     if file.metadata().is_ok_and(|metadata| metadata.len() > MAX_FILE_BYTES) {
         let message = format!("the file is larger than {} GiB", MAX_FILE_BYTES >> 30);
-        return Err(Flaw::new(message, "check the path, or audit the cluster itself"));
+        return Err(BadInput::new(message, "check the path, or audit the cluster itself"));
     }
     documents::read(&mut &file, collector)
 }
 
-/// A bundle has much else in it, so a bad file ends the audit only if it is known to hold objects that are of use.
+/// Support bundles contain unrelated files, so a bad file is fatal only if it had relevant objects.
 fn read_folder(folder: &Path, collector: &mut Collector<'_>) -> Result<()> {
     let entries = fs::read_dir(folder).and_then(|entries| entries.map(|it| Ok(it?.path())).collect());
-    let mut paths: Vec<PathBuf> = entries.map_err(|error| Flaw::unreadable(&error).error(folder))?;
+    let mut paths: Vec<PathBuf> = entries.map_err(|error| BadInput::unreadable(&error).into_error(folder))?;
     paths.sort();
     for path in paths {
         let extension = path.extension().unwrap_or_default();
@@ -75,8 +75,8 @@ fn read_folder(folder: &Path, collector: &mut Collector<'_>) -> Result<()> {
         } else if path.is_file() && EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
             let before = collector.objects;
             match read_file(&path, collector) {
-                Err(flaw) if collector.objects > before => return Err(flaw.error(&path)),
-                Err(flaw) => collector.inventory.bad_files.push(flaw.placed(&path)),
+                Err(error) if collector.objects > before => return Err(error.into_error(&path)),
+                Err(error) => collector.inventory.bad_files.push(error.located(&path)),
                 Ok(()) => {}
             }
         }
@@ -89,13 +89,13 @@ fn name_of(path: &Path) -> String {
 }
 
 /// What is wrong with a file. It never quotes the file, which may hold secrets.
-struct Flaw {
+struct BadInput {
     line: Option<usize>,
     message: String,
     help: String,
 }
 
-impl Flaw {
+impl BadInput {
     fn new(message: impl Into<String>, help: impl Into<String>) -> Self {
         Self { line: None, message: message.into(), help: help.into() }
     }
@@ -125,18 +125,18 @@ impl Flaw {
         Self::new(format!("values are nested more than {MAX_DEPTH} deep"), HOW_TO_SAVE)
     }
 
-    /// Places the flaw, unless something closer to it already has.
+    /// Sets the line number, unless a more precise one is set.
     fn on(mut self, line: usize) -> Self {
         self.line.get_or_insert(line);
         self
     }
 
-    fn placed(&self, path: &Path) -> String {
+    fn located(&self, path: &Path) -> String {
         let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
         format!("{}{line}: {}", name_of(path), self.message)
     }
 
-    fn error(self, path: &Path) -> Error {
-        Error::usage(self.placed(path)).help(self.help)
+    fn into_error(self, path: &Path) -> Error {
+        Error::usage(self.located(path)).help(self.help)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::audit::inventory::{Inventory, PastOverlap, Record, Sort};
+use crate::audit::inventory::{Inventory, KindId, PastOverlap, Record};
 use crate::model::cidr_index::CidrIndex;
 
 #[derive(Default)]
@@ -14,13 +14,20 @@ pub(super) struct Replay {
 }
 
 impl Replay {
-    pub fn apply(&mut self, inventory: &mut Inventory, sort: Sort, name: String, record: Record, is_deleted: bool) {
+    pub fn apply(
+        &mut self,
+        inventory: &mut Inventory,
+        kind_id: KindId,
+        name: String,
+        record: Record,
+        is_deleted: bool,
+    ) {
         if let Some(node) = record.node() {
             let number = *self.places.entry(name.clone()).or_insert_with(|| {
                 self.nodes.push(name.clone());
                 self.nodes.len() - 1
             });
-            let before = inventory.get(sort, &name).and_then(Record::node);
+            let before = inventory.get(kind_id, &name).and_then(Record::node);
             before.iter().flat_map(|it| &it.blocks).for_each(|&block| self.blocks.remove(block, number));
             for &block in &node.blocks {
                 if !is_deleted {
@@ -34,9 +41,9 @@ impl Replay {
             }
         }
         if is_deleted {
-            inventory.remove(sort, &name);
+            inventory.remove(kind_id, &name);
         } else {
-            inventory.put(sort, name, record);
+            inventory.put(kind_id, name, record);
         }
     }
 }

@@ -8,14 +8,14 @@ use serde_saphyr::granit_parser::{Event, ParseResult, Parser, ScalarStyle, optio
 use super::buffer::Buffer;
 use super::collector::{Collector, ListHead};
 use super::lines::{Lines, Progress};
-use super::{Flaw, MAX_DEPTH};
+use super::{BadInput, MAX_DEPTH};
 
 /// What aliases may copy in one document.
 const MAX_COPIED_BYTES: usize = 64 << 20;
 /// The limit of Go's parsers. Only `fieldsV1`, which is skipped, may go deeper than [`MAX_DEPTH`].
 const MAX_SERVED_DEPTH: usize = 10_000;
 
-pub(super) fn document(buffer: &mut Buffer<'_>, collector: &mut Collector<'_>) -> Result<(), Flaw> {
+pub(super) fn document(buffer: &mut Buffer<'_>, collector: &mut Collector<'_>) -> Result<(), BadInput> {
     let (progress, first_line) = (Progress::default(), buffer.line);
     let options = options! { block_nesting_limit: MAX_SERVED_DEPTH, flow_nesting_limit: MAX_SERVED_DEPTH };
     let mut parser = Parser::new_from_iter_with_options(Lines::new(buffer, &progress), options);
@@ -28,7 +28,7 @@ pub(super) fn document(buffer: &mut Buffer<'_>, collector: &mut Collector<'_>) -
         anchors: HashMap::new(),
         copied: 0,
     };
-    let result = converter.each(|converter, event| converter.hand_out(event, &ListHead::default(), 0));
+    let result = converter.each(|converter, event| converter.emit(event, &ListHead::default(), 0));
     // To a parser, text that could not be read looks like text that ends.
     progress.failure.take().map_or(result, Err)
 }
@@ -46,7 +46,7 @@ struct Converter<'a, 'text, 'collector> {
 
 impl<'text> Converter<'_, 'text, '_> {
     /// The start of the next value, unless the list, map or document has ended.
-    fn next(&mut self) -> Result<Option<Event<'text>>, Flaw> {
+    fn next(&mut self) -> Result<Option<Event<'text>>, BadInput> {
         loop {
             let (event, span) = match (self.events)() {
                 Some(Ok(next)) => next,
@@ -62,41 +62,47 @@ impl<'text> Converter<'_, 'text, '_> {
         }
     }
 
-    fn syntax(&self, what: &str, line: usize) -> Flaw {
+    fn syntax(&self, what: &str, line: usize) -> BadInput {
         let line = self.first_line + line - 1;
         match self.progress.odd_indent.get().filter(|odd| odd.abs_diff(line) <= 1) {
-            Some(odd) => Flaw::new("this line is indented with a tab or a no-break space", "YAML needs spaces").on(odd),
-            None => Flaw::syntax("YAML", what).on(line),
+            Some(odd) => {
+                BadInput::new("this line is indented with a tab or a no-break space", "YAML needs spaces").on(odd)
+            }
+            None => BadInput::syntax("YAML", what).on(line),
         }
     }
 
-    fn each(&mut self, mut member: impl FnMut(&mut Self, Event<'text>) -> Result<(), Flaw>) -> Result<(), Flaw> {
+    fn each(
+        &mut self,
+        mut member: impl FnMut(&mut Self, Event<'text>) -> Result<(), BadInput>,
+    ) -> Result<(), BadInput> {
         while let Some(event) = self.next()? {
             member(self, event)?;
         }
         Ok(())
     }
 
-    /// Gives an object to the collector, or the objects of a list one by one.
-    fn hand_out(&mut self, event: Event<'text>, head: &ListHead, depth: usize) -> Result<(), Flaw> {
+    /// Emits an object, or the objects of a list one by one.
+    fn emit(&mut self, event: Event<'text>, head: &ListHead, depth: usize) -> Result<(), BadInput> {
         let (line, mut json) = (self.line, String::new());
         match event {
-            _ if depth > MAX_DEPTH => return Err(Flaw::too_deep().on(line)),
-            Event::SequenceStart(_, 0, _) => return self.each(|it, event| it.hand_out(event, head, depth + 1)),
+            _ if depth > MAX_DEPTH => return Err(BadInput::too_deep().on(line)),
+            Event::SequenceStart(_, 0, _) => return self.each(|it, event| it.emit(event, head, depth + 1)),
             Event::MappingStart(_, 0, _) => self.map(&mut json, depth, true)?,
             other => self.value(other, &mut json, depth)?,
         }
         self.progress.bytes.set(0);
-        self.collector.text(&json, head).map_err(|flaw| flaw.on(line))
+        self.collector.text(&json, head).map_err(|error| error.on(line))
     }
 
-    fn value(&mut self, event: Event<'text>, json: &mut String, depth: usize) -> Result<(), Flaw> {
+    fn value(&mut self, event: Event<'text>, json: &mut String, depth: usize) -> Result<(), BadInput> {
         let (start, anchor) = (json.len(), event.anchor_id());
         match event {
-            _ if depth > MAX_DEPTH => return Err(Flaw::too_deep().on(self.line)),
+            _ if depth > MAX_DEPTH => return Err(BadInput::too_deep().on(self.line)),
             Event::Scalar(text, style, _, tag) => scalar(&text, style == ScalarStyle::Plain && tag.is_none(), json),
             Event::Alias(anchor) => {
-                let circular = || Flaw::new("this alias is inside its own anchor", "write the value out").on(self.line);
+                let circular =
+                    || BadInput::new("this alias is inside its own anchor", "write the value out").on(self.line);
                 json.push_str(self.anchors.get(&anchor).ok_or_else(circular)?);
                 self.charge(json.len() - start)?;
             }
@@ -114,22 +120,22 @@ impl<'text> Converter<'_, 'text, '_> {
         Ok(())
     }
 
-    fn map(&mut self, json: &mut String, depth: usize, hands_out_items: bool) -> Result<(), Flaw> {
+    fn map(&mut self, json: &mut String, depth: usize, emits_items: bool) -> Result<(), BadInput> {
         let (start, line, mut merges) = (json.len(), self.line, false);
         json.push('{');
         self.each(|it, key| {
             let Event::Scalar(key, ..) = key else {
-                return Err(Flaw::syntax("YAML", "a key must be a word").on(it.line));
+                return Err(BadInput::syntax("YAML", "a key must be a word").on(it.line));
             };
             merges |= key == "<<";
             scalar(&key, false, json);
             json.push(':');
             match it.next()? {
-                Some(event @ Event::SequenceStart(_, 0, _)) if hands_out_items && key == "items" => {
+                Some(event @ Event::SequenceStart(_, 0, _)) if emits_items && key == "items" => {
                     json.push_str("[]");
-                    it.hand_out(event, &ListHead::of(&format!("{}}}", &json[start..])), depth + 1)?;
+                    it.emit(event, &ListHead::of(&format!("{}}}", &json[start..])), depth + 1)?;
                 }
-                // Its writer decides how deep it goes, and nothing in it is of use.
+                // Clients can nest it arbitrarily deep, and it is never used.
                 Some(Event::MappingStart(..)) if key == "fieldsV1" => {
                     json.push_str("{}");
                     it.skip_collection()?;
@@ -142,7 +148,7 @@ impl<'text> Converter<'_, 'text, '_> {
         })?;
         close(json, '}');
         if merges {
-            let wrong = || Flaw::new("only maps can be merged with `<<`", "point the alias at a map").on(line);
+            let wrong = || BadInput::new("only maps can be merged with `<<`", "point the alias at a map").on(line);
             let merged = merge(&json.split_off(start)).ok_or_else(wrong)?;
             json.push_str(&merged);
         }
@@ -150,7 +156,7 @@ impl<'text> Converter<'_, 'text, '_> {
     }
 
     /// Reads to the end of the list or map that has just begun.
-    fn skip_collection(&mut self) -> Result<(), Flaw> {
+    fn skip_collection(&mut self) -> Result<(), BadInput> {
         let mut open = 1_usize;
         while open > 0 {
             match self.next()? {
@@ -162,13 +168,13 @@ impl<'text> Converter<'_, 'text, '_> {
         Ok(())
     }
 
-    fn charge(&mut self, bytes: usize) -> Result<(), Flaw> {
+    fn charge(&mut self, bytes: usize) -> Result<(), BadInput> {
         self.copied += bytes;
         if self.copied <= MAX_COPIED_BYTES {
             return Ok(());
         }
         let message = format!("aliases expand to more than {} MiB", MAX_COPIED_BYTES >> 20);
-        Err(Flaw::new(message, "use fewer aliases of aliases").on(self.line))
+        Err(BadInput::new(message, "use fewer aliases of aliases").on(self.line))
     }
 }
 
@@ -187,7 +193,7 @@ fn close(json: &mut String, bracket: char) {
     json.push(bracket);
 }
 
-/// Merged entries give way to those written out, and to those merged earlier.
+/// Explicit entries win over merged ones, and earlier merges over later ones.
 fn merge(json: &str) -> Option<String> {
     let mut map: Map<String, Value> = serde_json::from_str(json).ok()?;
     let sources = match map.remove("<<")? {

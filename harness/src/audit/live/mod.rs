@@ -1,7 +1,7 @@
 //! Reads a live cluster, with nothing but lists and watches.
 //!
-//! No two lists are of the same moment, and no two watches keep step. So a finding counts only once a later reading has
-//! it too. An overlap within one store needs no such proof, however brief it was.
+//! Lists and watches of different kinds are not synchronized, so a finding must be confirmed by a later list. An
+//! overlap within one store needs no confirmation.
 
 mod feed;
 mod watch;
@@ -13,7 +13,7 @@ use kube::Client;
 use self::feed::Feed;
 pub(crate) use self::watch::Watch;
 use super::finding::{Finding, FindingKind};
-use super::inventory::{Inventory, Sort};
+use super::inventory::{Inventory, KindId};
 use super::{Audit, Plan, Settings};
 use crate::model::error::Result;
 
@@ -31,18 +31,18 @@ impl Live {
         let mut live = Self { inventory: Inventory::default(), feeds: Feed::all(client, &settings.reader) };
         live.list(true).await?;
         let first = live.audit(settings)?;
-        let suspects = first.subjects_in_doubt();
+        let suspects = first.subjects_to_confirm();
         if suspects.is_empty() {
             return Ok((live, first));
         }
         live.list(is_about_pods(&suspects)).await?;
         let mut second = live.audit(settings)?;
-        second.keep_proven(|it| it.subjects().iter().any(|subject| suspects.contains(subject)));
+        second.keep_confirmed(|it| it.subjects().iter().any(|subject| suspects.contains(subject)));
         Ok((live, second))
     }
 
     async fn list(&mut self, with_pods: bool) -> Result<()> {
-        for feed in self.feeds.iter_mut().filter(|feed| with_pods || feed.sort != Sort::Pod) {
+        for feed in self.feeds.iter_mut().filter(|feed| with_pods || feed.kind_id != KindId::Pod) {
             feed.list().await?.replace_in(&mut self.inventory);
         }
         Ok(())
@@ -53,25 +53,25 @@ impl Live {
     }
 }
 
-/// Pods are most of a cluster, so they are listed again only if they are in question.
+/// Pods are the largest list, so they are relisted only for findings about pods.
 fn is_about_pods(subjects: &Subjects) -> bool {
     subjects.iter().any(|(_, name)| name.starts_with("Pod "))
 }
 
 impl Audit {
-    fn needs_proof(&self) -> impl Fn(&Finding) -> bool + use<> {
+    fn needs_confirmation(&self) -> impl Fn(&Finding) -> bool + use<> {
         let has_one_store = self.stores.len() == 1;
         move |finding| finding.kind != FindingKind::Overlap || !has_one_store
     }
 
-    fn subjects_in_doubt(&self) -> Subjects {
-        let needs_proof = self.needs_proof();
-        self.findings().filter(|it| needs_proof(it)).flat_map(Finding::subjects).collect()
+    fn subjects_to_confirm(&self) -> Subjects {
+        let needs_confirmation = self.needs_confirmation();
+        self.findings().filter(|it| needs_confirmation(it)).flat_map(Finding::subjects).collect()
     }
 
-    fn keep_proven(&mut self, is_proven: impl Fn(&Finding) -> bool) {
-        let needs_proof = self.needs_proof();
-        self.violations.retain(|it| !needs_proof(it) || is_proven(it));
-        self.warnings.retain(|it| !needs_proof(it) || is_proven(it));
+    fn keep_confirmed(&mut self, is_confirmed: impl Fn(&Finding) -> bool) {
+        let needs_confirmation = self.needs_confirmation();
+        self.violations.retain(|it| !needs_confirmation(it) || is_confirmed(it));
+        self.warnings.retain(|it| !needs_confirmation(it) || is_confirmed(it));
     }
 }

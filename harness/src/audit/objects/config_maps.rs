@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::flags::Flags;
-use super::values::{Gathered, mask, members, range, text};
+use super::values::{FactsBuilder, mask, members, range, text};
 use crate::audit::inventory::{Allocator, Authority, CiliumMode, Consumer, Plugin, Pool, Range, Statement};
 use crate::model::cidr::Family;
 use crate::model::settings::items;
@@ -21,16 +21,13 @@ pub(in crate::audit) const NAMES: [&str; 9] = [
     "ovn-config",
 ];
 
-pub(super) fn read(namespace: &str, name: &str, data: &Value, facts: &mut Gathered) {
+pub(super) fn read(namespace: &str, name: &str, data: &Value, facts: &mut FactsBuilder) {
     // Elsewhere, those of kubeadm and kube-proxy are about other clusters.
     let is_ours = matches!(namespace, "kube-system" | "");
     let mut file = |key: &str| {
+        let what = format!("{key} in the ConfigMap {name}");
         let parsed = data[key].as_str().map(serde_saphyr::from_str::<Value>).transpose();
-        parsed
-            .inspect_err(|_| facts.illegible(&format!("{key} in the ConfigMap {name}")))
-            .ok()
-            .flatten()
-            .unwrap_or_default()
+        parsed.inspect_err(|_| facts.unreadable(&what)).ok().flatten().unwrap_or_default()
     };
     match name {
         "kubeadm-config" if is_ours => kubeadm(&file("ClusterConfiguration"), facts),
@@ -45,13 +42,13 @@ pub(super) fn read(namespace: &str, name: &str, data: &Value, facts: &mut Gather
     }
 }
 
-fn kubeadm(configuration: &Value, facts: &mut Gathered) {
+fn kubeadm(configuration: &Value, facts: &mut FactsBuilder) {
     if !configuration.is_object() {
         return;
     }
     let (networking, source) = (&configuration["networking"], "kubeadm-config's podSubnet");
     let pod_subnet = text(&networking["podSubnet"]);
-    facts.service_ranges(Authority::Noted, "kubeadm-config's serviceSubnet", &text(&networking["serviceSubnet"]));
+    facts.service_ranges(Authority::Secondhand, "kubeadm-config's serviceSubnet", &text(&networking["serviceSubnet"]));
     facts.expects(Consumer::Kubeadm, source, &pod_subnet);
 
     let mut flags = Flags::of_installer(pod_subnet, text(&networking["serviceSubnet"]));
@@ -59,16 +56,16 @@ fn kubeadm(configuration: &Value, facts: &mut Gathered) {
     let extra = &configuration["controllerManager"]["extraArgs"];
     flags.0.extend(extra.as_object().into_iter().flatten().map(|(name, value)| (name.clone(), text(value))));
     flags.0.extend(items(extra).map(|flag| (text(&flag["name"]), text(&flag["value"]))));
-    flags.state_manager(source, Authority::Noted, facts);
+    flags.record_manager(source, Authority::Secondhand, facts);
 }
 
-fn kube_proxy(configuration: &Value, facts: &mut Gathered) {
+fn kube_proxy(configuration: &Value, facts: &mut FactsBuilder) {
     if matches!(&*text(&configuration["detectLocalMode"]), "" | "ClusterCIDR") {
         facts.expects(Consumer::KubeProxy, "kube-proxy's clusterCIDR", &text(&configuration["clusterCIDR"]));
     }
 }
 
-fn flannel(network: &Value, facts: &mut Gathered) {
+fn flannel(network: &Value, facts: &mut FactsBuilder) {
     let ipv4 = Some(&network["Network"]).filter(|_| network["EnableIPv4"] != false);
     let ipv6 = Some(&network["IPv6Network"]).filter(|_| network["EnableIPv6"] == true);
     let list: Vec<_> = ipv4.into_iter().chain(ipv6).map(text).collect();
@@ -76,7 +73,7 @@ fn flannel(network: &Value, facts: &mut Gathered) {
     facts.expects(Consumer::Flannel, "flannel's Network", &list.join(","));
 }
 
-fn cilium(data: &Value, facts: &mut Gathered) {
+fn cilium(data: &Value, facts: &mut FactsBuilder) {
     facts.plugin(Plugin::Cilium);
     let has_pool = ["cluster-pool-ipv4-cidr", "cluster-pool-ipv6-cidr"].iter().any(|key| data[key].is_string());
     let mode = match &*text(&data["ipam"]) {
@@ -106,15 +103,15 @@ fn cilium(data: &Value, facts: &mut Gathered) {
 }
 
 /// Its ranges are written `10.128.0.0/14/23`, where the mask may be left out. Kube-OVN has a ConfigMap of this name too.
-fn ovn(data: &Value, facts: &mut Gathered) {
+fn ovn(data: &Value, facts: &mut FactsBuilder) {
     let with_mask = |member: &str| match range(member) {
         Some(cidr) => Some(Range::new(cidr, None)),
         None => member.rsplit_once('/').and_then(|(cidr, length)| Some(Range::new(range(cidr)?, mask(length)))),
     };
     match members(&text(&data["net_cidr"])).map(with_mask).collect::<Option<Vec<_>>>() {
-        None => facts.illegible("ovn-config's net_cidr"),
+        None => facts.unreadable("ovn-config's net_cidr"),
         Some(ranges) if ranges.is_empty() => {}
         Some(ranges) => facts.state(Statement::Pool(Pool::new("ovn-config's net_cidr", Allocator::Ovn, ranges))),
     }
-    facts.service_ranges(Authority::Noted, "ovn-config's svc_cidr", &text(&data["svc_cidr"]));
+    facts.service_ranges(Authority::Secondhand, "ovn-config's svc_cidr", &text(&data["svc_cidr"]));
 }

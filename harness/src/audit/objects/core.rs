@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::values::{Gathered, Text, Texts, address, part, range, word};
+use super::values::{FactsBuilder, Text, Texts, address, part, range, word};
 use super::{Metadata, Object, programs};
 use crate::audit::inventory::{Body, Node, Pod, Store};
 use crate::model::settings::items;
@@ -45,12 +45,12 @@ pub(super) fn node(
     object: &Object<'_>,
     metadata: &Metadata<'_>,
     annotations: &Texts,
-    facts: &mut Gathered,
+    facts: &mut FactsBuilder,
 ) -> Result<Body, String> {
     let (spec, status): (NodeSpec, NodeStatus) = (part(object.spec, "spec")?, part(object.status, "status")?);
     let labels: Texts = part(metadata.labels, "metadata.labels")?;
     let has_label = |key: &str, value: &str| labels.get(key).is_some_and(|it| it.0 == value);
-    // A virtual node gives the address of the pod that plays it.
+    // A virtual node reports the address of the pod that implements it.
     let is_virtual = has_label("type", "virtual-kubelet") || has_label("type", "kwok");
     let mut node = Node {
         uid: word(metadata.uid).into(),
@@ -118,7 +118,7 @@ struct PodIp {
     ip: Text,
 }
 
-pub(super) fn pod(object: &Object<'_>, metadata: &Metadata<'_>, facts: &mut Gathered) -> Result<Body, String> {
+pub(super) fn pod(object: &Object<'_>, metadata: &Metadata<'_>, facts: &mut FactsBuilder) -> Result<Body, String> {
     let (spec, status): (PodSpec<'_>, PodStatus<'_>) = (part(object.spec, "spec")?, part(object.status, "status")?);
     // A pod keeps its address in its status after that was freed.
     let runs = || {
@@ -152,7 +152,7 @@ struct ServiceSpec {
     cluster_ips: Option<Vec<Text>>,
 }
 
-pub(super) fn service(object: &Object<'_>, facts: &mut Gathered) -> Result<Body, String> {
+pub(super) fn service(object: &Object<'_>, facts: &mut FactsBuilder) -> Result<Body, String> {
     let spec: ServiceSpec = part(object.spec, "spec")?;
     let texts = spec.cluster_ips.iter().flatten().chain([&spec.cluster_ip]);
     Ok(Body::ClusterIps(facts.addresses("some ClusterIPs", texts).into()))

@@ -1,6 +1,6 @@
 //! Command lines, and what kube-controller-manager's says.
 
-use super::values::{Gathered, mask, members};
+use super::values::{FactsBuilder, mask, members};
 use crate::audit::inventory::{Authority, Manager, Statement};
 
 /// Names without their dashes, and values.
@@ -46,22 +46,22 @@ impl Flags {
         self.0.iter().filter(move |flag| flag.0 == name).map(|flag| flag.1.as_str())
     }
 
-    /// The last value, or nothing but an empty text.
+    /// The last value, or an empty string.
     pub fn get(&self, name: &str) -> &str {
         self.all(name).last().unwrap_or_default()
     }
 
-    /// Takes these for the flags of kube-controller-manager.
-    pub fn state_manager(&self, source: &str, authority: Authority, facts: &mut Gathered) {
+    /// Records these as kube-controller-manager's flags.
+    pub fn record_manager(&self, source: &str, authority: Authority, facts: &mut FactsBuilder) {
         let controllers: Vec<_> = self.all("controllers").flat_map(members).collect();
         let names = |sign: &str| {
             ["nodeipam", "node-ipam-controller"].iter().any(|it| controllers.contains(&&*format!("{sign}{it}")))
         };
         let runs = controllers.is_empty() || names("") || (controllers.contains(&"*") && !names("-"));
         let ranges = facts.ranges(source, self.get("cluster-cidr")).cidrs;
-        let is_illegible = ranges.is_empty() && !self.get("cluster-cidr").is_empty();
+        let is_unreadable = ranges.is_empty() && !self.get("cluster-cidr").is_empty();
         // Other allocators take their ranges from a cloud, or from objects.
-        if is_illegible || !matches!(self.get("cidr-allocator-type"), "" | "RangeAllocator") {
+        if is_unreadable || !matches!(self.get("cidr-allocator-type"), "" | "RangeAllocator") {
             return;
         }
         let manager = Manager {

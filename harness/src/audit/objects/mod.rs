@@ -18,33 +18,33 @@ use serde_json::value::RawValue;
 pub(super) use self::config_maps::NAMES as CONFIG_MAPS;
 pub(super) use self::pools::of_model as pool_of_model;
 use self::stores::Stores;
-use self::values::{Gathered, Text, part};
+use self::values::{FactsBuilder, Text, part};
 pub(super) use self::values::{without_content, word};
-use super::inventory::{Body, Record, Sort, Store};
+use super::inventory::{Body, KindId, Record, Store};
 use crate::cluster::sanitize;
 use crate::cluster::store::BlockStore;
 use crate::model::error::Result;
 
-/// Each sort's kind, and the versions in which a cluster may serve it, the best first.
-const KINDS: [(Sort, &str, &[&str]); 11] = [
-    (Sort::Node, "Node", &["v1"]),
-    (Sort::Pod, "Pod", &["v1"]),
-    (Sort::Service, "Service", &["v1"]),
-    (Sort::ConfigMap, "ConfigMap", &["v1"]),
-    (Sort::ClusterCidr, "ClusterCIDR", &["networking.x-k8s.io/v1", "networking.k8s.io/v1alpha1"]),
+/// Each kind's name and possible API versions, preferred first.
+const KINDS: [(KindId, &str, &[&str]); 11] = [
+    (KindId::Node, "Node", &["v1"]),
+    (KindId::Pod, "Pod", &["v1"]),
+    (KindId::Service, "Service", &["v1"]),
+    (KindId::ConfigMap, "ConfigMap", &["v1"]),
+    (KindId::ClusterCidr, "ClusterCIDR", &["networking.x-k8s.io/v1", "networking.k8s.io/v1alpha1"]),
     (
-        Sort::ServiceCidr,
+        KindId::ServiceCidr,
         "ServiceCIDR",
         &["networking.k8s.io/v1", "networking.k8s.io/v1beta1", "networking.k8s.io/v1alpha1"],
     ),
-    (Sort::CiliumNode, "CiliumNode", &["cilium.io/v2"]),
-    (Sort::CiliumPool, "CiliumPodIPPool", &["cilium.io/v2", "cilium.io/v2alpha1"]),
-    (Sort::BlockAffinity, "BlockAffinity", &["crd.projectcalico.org/v1", "projectcalico.org/v3"]),
-    (Sort::CalicoPool, "IPPool", &["crd.projectcalico.org/v1", "projectcalico.org/v3"]),
-    (Sort::OpenShiftNetwork, "Network", &["config.openshift.io/v1"]),
+    (KindId::CiliumNode, "CiliumNode", &["cilium.io/v2"]),
+    (KindId::CiliumPool, "CiliumPodIPPool", &["cilium.io/v2", "cilium.io/v2alpha1"]),
+    (KindId::BlockAffinity, "BlockAffinity", &["crd.projectcalico.org/v1", "projectcalico.org/v3"]),
+    (KindId::CalicoPool, "IPPool", &["crd.projectcalico.org/v1", "projectcalico.org/v3"]),
+    (KindId::OpenShiftNetwork, "Network", &["config.openshift.io/v1"]),
 ];
 
-/// An object, a list or a watch event. Its parts are parsed once its kind is known, if that is of use.
+/// An object, list or watch event. Its parts are parsed lazily, and only for relevant kinds.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub(super) struct Object<'a> {
@@ -87,9 +87,9 @@ impl<'a> Object<'a> {
         Some(part::<Metadata<'_>>(self.metadata, "metadata").ok()?.r#continue.0).filter(|token| !token.is_empty())
     }
 
-    /// The sort of an object without `kind`, as dumps and bundles have them. Among objects of all sorts, one that only
-    /// has a name is no node.
-    pub fn likely_sort(&self, is_among_others: bool) -> Option<Sort> {
+    /// Guesses the kind of an object without `kind`, as in dumps and bundles. Among mixed objects, a name alone does
+    /// not make a Node.
+    pub fn guess_kind(&self, is_among_others: bool) -> Option<KindId> {
         type Keys<'a> = BTreeMap<&'a str, IgnoredAny>;
         const NODE_SPEC: [&str; 6] = ["podCIDR", "podCIDRs", "providerID", "taints", "unschedulable", "externalID"];
         let [spec, status] = [self.spec, self.status].map(|raw| part::<Keys<'a>>(raw, "").unwrap_or_default());
@@ -97,56 +97,59 @@ impl<'a> Object<'a> {
         let is_global = part::<Metadata<'_>>(self.metadata, "").is_ok_and(|it| it.namespace.0.is_empty());
         let is_bare = self.metadata.is_some() && spec.is_empty() && status.is_empty() && !is_among_others;
         [
-            (Sort::Pod, has(&spec, &["containers"]) || has(&status, &["podIP", "podIPs"])),
-            (Sort::Service, has(&spec, &["clusterIP", "clusterIPs"])),
-            (Sort::ConfigMap, self.data.is_some() && self.r#type.is_none()),
-            (Sort::ClusterCidr, has(&spec, &["perNodeHostBits"])),
-            (Sort::ServiceCidr, is_global && has(&spec, &["cidrs"])),
-            (Sort::CiliumNode, is_global && has(&spec, &["ipam"])),
-            (Sort::Node, is_global && (has(&spec, &NODE_SPEC) || has(&status, &["nodeInfo", "addresses"]) || is_bare)),
+            (KindId::Pod, has(&spec, &["containers"]) || has(&status, &["podIP", "podIPs"])),
+            (KindId::Service, has(&spec, &["clusterIP", "clusterIPs"])),
+            (KindId::ConfigMap, self.data.is_some() && self.r#type.is_none()),
+            (KindId::ClusterCidr, has(&spec, &["perNodeHostBits"])),
+            (KindId::ServiceCidr, is_global && has(&spec, &["cidrs"])),
+            (KindId::CiliumNode, is_global && has(&spec, &["ipam"])),
+            (
+                KindId::Node,
+                is_global && (has(&spec, &NODE_SPEC) || has(&status, &["nodeInfo", "addresses"]) || is_bare),
+            ),
         ]
         .into_iter()
-        .find_map(|(sort, fits)| fits.then_some(sort))
+        .find_map(|(kind_id, fits)| fits.then_some(kind_id))
     }
 }
 
-/// Knows the kinds that are of use, and the stores that keep blocks in them.
+/// The relevant kinds, and the block stores in them.
 pub(crate) struct Reader {
-    kinds: Vec<(Sort, String, Vec<String>)>,
+    kinds: Vec<(KindId, String, Vec<String>)>,
     stores: Stores,
 }
 
 impl Reader {
     /// `own` are the stores of the user's target.
     pub fn new(own: Vec<Box<dyn BlockStore>>) -> Result<Self> {
-        let kinds =
-            KINDS.map(|(sort, kind, versions)| (sort, kind.into(), versions.iter().map(|&it| it.into()).collect()));
+        let kinds = KINDS
+            .map(|(kind_id, kind, versions)| (kind_id, kind.into(), versions.iter().map(|&it| it.into()).collect()));
         let mut reader = Self { kinds: kinds.into(), stores: Stores::default() };
         let own = own.into_iter().map(|source| (Store::Own, source));
         for (store, source) in stores::built_in()?.into_iter().chain(own) {
             let kind = source.kind();
-            let sort = reader.sort_of(&kind.api_version, &kind.kind).unwrap_or_else(|| {
-                let sort = Sort::Own(reader.kinds.len());
-                reader.kinds.push((sort, kind.kind.clone(), vec![kind.api_version.clone()]));
-                sort
+            let kind_id = reader.id_of(&kind.api_version, &kind.kind).unwrap_or_else(|| {
+                let kind_id = KindId::Own(reader.kinds.len());
+                reader.kinds.push((kind_id, kind.kind.clone(), vec![kind.api_version.clone()]));
+                kind_id
             });
-            reader.stores.add(sort, store, source);
+            reader.stores.add(kind_id, store, source);
         }
         Ok(reader)
     }
 
-    /// Each sort with its kind and versions.
-    pub(super) fn kinds(&self) -> &[(Sort, String, Vec<String>)] {
+    /// Each kind, with its name and API versions.
+    pub(super) fn kinds(&self) -> &[(KindId, String, Vec<String>)] {
         &self.kinds
     }
 
-    /// The sorts in which the user's target keeps blocks.
-    pub(super) fn own_sorts(&self) -> Vec<Sort> {
-        self.stores.own_sorts()
+    /// The kinds in which the user's target stores blocks.
+    pub(super) fn own_kinds(&self) -> Vec<KindId> {
+        self.stores.own_kinds()
     }
 
     /// Other groups have a `Node`, a `Service` or an `IPPool` too.
-    pub(super) fn sort_of(&self, api_version: &str, kind: &str) -> Option<Sort> {
+    pub(super) fn id_of(&self, api_version: &str, kind: &str) -> Option<KindId> {
         fn group(api_version: &str) -> &str {
             api_version.rsplit_once('/').unwrap_or_default().0
         }
@@ -157,69 +160,71 @@ impl Reader {
             .map(|it| it.0)
     }
 
-    pub(super) fn kind_of(&self, sort: Sort) -> &str {
-        self.kinds.iter().find(|it| it.0 == sort).map_or("", |it| &it.1)
+    pub(super) fn kind_of(&self, kind_id: KindId) -> &str {
+        self.kinds.iter().find(|it| it.0 == kind_id).map_or("", |it| &it.1)
     }
 
-    /// The object's name and its facts, unless it is of no use. `json` is its whole text.
+    /// The object's name and facts, if it is relevant. `json` is its whole text.
     pub(super) fn read(
         &self,
-        sort: Sort,
+        kind_id: KindId,
         object: &Object<'_>,
         json: &[u8],
     ) -> Result<Option<(String, Record)>, String> {
-        let kind = self.kind_of(sort);
+        let kind = self.kind_of(kind_id);
         let metadata: Metadata<'_> = part(object.metadata, "metadata").map_err(|what| format!("a {kind}: {what}"))?;
         let name = match (metadata.namespace.0.as_str(), metadata.name.0.as_str()) {
             (_, "") => return Err(format!("this {kind} has no `metadata.name`")),
-            (_, name) if sort == Sort::ConfigMap && !CONFIG_MAPS.contains(&name) && !self.stores.has_own(sort) => {
+            (_, name)
+                if kind_id == KindId::ConfigMap && !CONFIG_MAPS.contains(&name) && !self.stores.has_own(kind_id) =>
+            {
                 return Ok(None);
             }
             ("", name) => name.to_owned(),
             (namespace, name) => [namespace, "/", name].concat(),
         };
-        let mut facts = Gathered::default();
-        let body = self.gather(sort, object, &metadata, json, &mut facts);
+        let mut facts = FactsBuilder::default();
+        let body = self.gather(kind_id, object, &metadata, json, &mut facts);
         let facts = facts.finish(body.map_err(|what| format!("{kind} `{name}`: {what}"))?);
         Ok(Some((name, Record { version: metadata.resource_version.0.parse().ok(), facts })))
     }
 
     fn gather(
         &self,
-        sort: Sort,
+        kind_id: KindId,
         object: &Object<'_>,
         metadata: &Metadata<'_>,
         json: &[u8],
-        facts: &mut Gathered,
+        facts: &mut FactsBuilder,
     ) -> Result<Body, String> {
         // Nodes, pods and Services are many and large, so they are read whole only for a store of the user's.
-        let is_common = matches!(sort, Sort::Node | Sort::Pod | Sort::Service);
+        let is_common = matches!(kind_id, KindId::Node | KindId::Pod | KindId::Service);
         let mut whole = Value::Null;
-        if !is_common || self.stores.has_own(sort) {
+        if !is_common || self.stores.has_own(kind_id) {
             whole = serde_json::from_slice(&sanitize::document(json)).map_err(|error| without_content(&error))?;
         }
         let (name, mut body) = (metadata.name.0.as_str(), Body::Nothing);
-        match sort {
-            Sort::Node => {
+        match kind_id {
+            KindId::Node => {
                 let annotations = part(metadata.annotations, "metadata.annotations")?;
                 body = core::node(object, metadata, &annotations, facts)?;
                 if whole.is_null() {
                     whole = stores::annotated_node(name, &annotations);
                 }
             }
-            Sort::Pod => body = core::pod(object, metadata, facts)?,
-            Sort::Service => body = core::service(object, facts)?,
-            Sort::ConfigMap => config_maps::read(&metadata.namespace.0, name, &whole["data"], facts),
-            Sort::ClusterCidr => pools::cluster_cidr(name, &whole, facts),
-            Sort::ServiceCidr => pools::service_cidr(name, &whole["spec"], facts),
-            Sort::CiliumNode => pools::cilium_node(&whole["spec"], facts),
-            Sort::CiliumPool => pools::cilium_pool(name, &whole["spec"], facts),
-            Sort::CalicoPool => pools::calico_pool(name, &whole["spec"], facts),
-            Sort::OpenShiftNetwork => pools::open_shift(&whole["spec"], facts),
-            Sort::BlockAffinity | Sort::Own(_) => {}
+            KindId::Pod => body = core::pod(object, metadata, facts)?,
+            KindId::Service => body = core::service(object, facts)?,
+            KindId::ConfigMap => config_maps::read(&metadata.namespace.0, name, &whole["data"], facts),
+            KindId::ClusterCidr => pools::cluster_cidr(name, &whole, facts),
+            KindId::ServiceCidr => pools::service_cidr(name, &whole["spec"], facts),
+            KindId::CiliumNode => pools::cilium_node(&whole["spec"], facts),
+            KindId::CiliumPool => pools::cilium_pool(name, &whole["spec"], facts),
+            KindId::CalicoPool => pools::calico_pool(name, &whole["spec"], facts),
+            KindId::OpenShiftNetwork => pools::open_shift(&whole["spec"], facts),
+            KindId::BlockAffinity | KindId::Own(_) => {}
         }
         if !whole.is_null() {
-            self.stores.gather(sort, &whole, facts);
+            self.stores.gather(kind_id, &whole, facts);
         }
         Ok(body)
     }

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::values::{Gathered, address, described, mask, members, range, text};
+use super::values::{FactsBuilder, address, described, mask, members, range, text};
 use crate::audit::inventory::{Allocator, Authority, CiliumMode, Plugin, Pool, Range, Ranges, Statement};
 use crate::model::cidr::Family;
 use crate::model::pool;
@@ -13,7 +13,7 @@ use crate::model::settings::items;
 const CLOSED: &str = "networking.x-k8s.io/cluster-cidr-closed";
 const RESERVED: &str = "networking.x-k8s.io/cluster-cidr-reserved";
 
-pub(super) fn cluster_cidr(name: &str, object: &Value, facts: &mut Gathered) {
+pub(super) fn cluster_cidr(name: &str, object: &Value, facts: &mut FactsBuilder) {
     let (metadata, spec) = (&object["metadata"], &object["spec"]);
     let invalid = |flaw: &str| Statement::InvalidPool { name: name.into(), flaw: flaw.lines().take(1).collect() };
 
@@ -28,11 +28,11 @@ pub(super) fn cluster_cidr(name: &str, object: &Value, facts: &mut Gathered) {
     };
     // A lax CRD stores selectors that make no sense.
     let terms = Option::<Vec<Term>>::deserialize(&spec["nodeSelector"]["nodeSelectorTerms"]);
-    let is_garbled = terms.is_err();
+    let is_malformed = terms.is_err();
     pool.selector = terms.unwrap_or_default();
     let closed = text(&metadata["annotations"][CLOSED]).trim().to_lowercase();
     let flaws = [
-        (is_garbled || pool.flaw().is_some(), "its selector is wrong"),
+        (is_malformed || pool.flaw().is_some(), "its selector is wrong"),
         (reserved.contains(&None), "what it reserves is not a list of CIDRs and addresses"),
         (
             !matches!(&*closed, "" | "true" | "yes" | "false" | "no"),
@@ -56,7 +56,8 @@ fn ranges_and_sizes(name: &str, spec: &Value) -> Result<pool::Pool, String> {
     let optional = |field: &str| Some(text(&spec[field])).filter(|text| !text.is_empty());
     let cidr =
         |field| optional(field).map(|it| range(&it).ok_or(format!("{} is not a CIDR", described(&it)))).transpose();
-    let size = |field| optional(field).map(|it| it.parse().or(Err(format!("its {field} is no number of host bits"))));
+    let size =
+        |field| optional(field).map(|it| it.parse().or(Err(format!("its {field} is not a number of host bits"))));
     let pool = pool::Pool {
         name: name.into(),
         ipv4: cidr("ipv4")?,
@@ -77,12 +78,12 @@ fn joined(list: &Value) -> String {
     items(list).map(text).collect::<Vec<_>>().join(",")
 }
 
-pub(super) fn service_cidr(name: &str, spec: &Value, facts: &mut Gathered) {
+pub(super) fn service_cidr(name: &str, spec: &Value, facts: &mut FactsBuilder) {
     facts.service_ranges(Authority::Running, &format!("ServiceCIDR {name}"), &joined(&spec["cidrs"]));
 }
 
 /// A node whose addresses come from a cloud has them in `pool`, and a `podCIDRs` that nothing uses.
-pub(super) fn cilium_node(spec: &Value, facts: &mut Gathered) {
+pub(super) fn cilium_node(spec: &Value, facts: &mut FactsBuilder) {
     facts.plugin(Plugin::Cilium);
     let is_filled = |value: &Value| value.as_object().is_some_and(|it| !it.is_empty()) || items(value).next().is_some();
     if is_filled(&spec["ipam"]["pool"]) {
@@ -92,7 +93,7 @@ pub(super) fn cilium_node(spec: &Value, facts: &mut Gathered) {
     }
 }
 
-pub(super) fn cilium_pool(name: &str, spec: &Value, facts: &mut Gathered) {
+pub(super) fn cilium_pool(name: &str, spec: &Value, facts: &mut FactsBuilder) {
     let (name, mut ranges) = (format!("CiliumPodIPPool {name}"), Vec::new());
     for family in [&spec["ipv4"], &spec["ipv6"]] {
         let cidrs = facts.ranges(&name, &joined(&family["cidrs"])).cidrs;
@@ -101,7 +102,7 @@ pub(super) fn cilium_pool(name: &str, spec: &Value, facts: &mut Gathered) {
     facts.state(Statement::Pool(Pool { is_object: true, ..Pool::new(name, Allocator::Cilium, ranges) }));
 }
 
-pub(super) fn calico_pool(name: &str, spec: &Value, facts: &mut Gathered) {
+pub(super) fn calico_pool(name: &str, spec: &Value, facts: &mut FactsBuilder) {
     facts.plugin(Plugin::Calico);
     if joined(&spec["allowedUses"]) == "LoadBalancer" {
         return;
@@ -113,15 +114,12 @@ pub(super) fn calico_pool(name: &str, spec: &Value, facts: &mut Gathered) {
         // A disabled pool may be no more than a range that is not to be masqueraded.
         let closed = text(&spec["disabled"]) == "true";
         let range = Range::new(cidr, Some(if closed { mask.max(cidr.prefix()) } else { mask }));
-        facts.state(Statement::Pool(Pool {
-            closed,
-            is_object: true,
-            ..Pool::new(&name, Allocator::Calico, vec![range])
-        }));
+        let pool = Pool::new(&name, Allocator::Calico, vec![range]);
+        facts.state(Statement::Pool(Pool { closed, is_object: true, ..pool }));
     }
 }
 
-pub(super) fn open_shift(spec: &Value, facts: &mut Gathered) {
+pub(super) fn open_shift(spec: &Value, facts: &mut FactsBuilder) {
     facts.service_ranges(Authority::Running, "OpenShift's serviceNetwork", &joined(&spec["serviceNetwork"]));
     let entry = |entry: &Value| Some(Range::new(range(&text(&entry["cidr"]))?, mask(&text(&entry["hostPrefix"]))));
     let ranges = items(&spec["clusterNetwork"]).filter_map(entry).collect();

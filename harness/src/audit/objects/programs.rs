@@ -1,10 +1,10 @@
-//! What the pods of a cluster's own programs, and the annotations that they leave on nodes, say about it.
+//! Reads settings from system pods and node annotations.
 
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::flags::Flags;
-use super::values::{Gathered, Texts, part, text};
+use super::values::{FactsBuilder, Texts, part, text};
 use crate::audit::inventory::{Authority, Consumer, Node, Plugin};
 use crate::model::cidr::Family;
 use crate::model::settings::items;
@@ -36,7 +36,7 @@ const PLUGIN_ANNOTATIONS: [(&str, Plugin); 6] = [
     ("ovn.kubernetes.io/", Plugin::Blockless("Kube-OVN")),
 ];
 
-pub(super) fn of_pod(namespace: &str, name: &str, containers: Option<&RawValue>, facts: &mut Gathered) {
+pub(super) fn of_pod(namespace: &str, name: &str, containers: Option<&RawValue>, facts: &mut FactsBuilder) {
     // `aws-node-termination-handler` is another program.
     let is_of = |start: &str| name.strip_prefix(start).is_some_and(|rest| start != "aws-node-" || !rest.contains('-'));
     if let Some(&(_, plugin)) = PLUGIN_PODS.iter().find(|(start, _)| is_of(start)) {
@@ -55,10 +55,10 @@ pub(super) fn of_pod(namespace: &str, name: &str, containers: Option<&RawValue>,
     if name.starts_with("kube-controller-manager") {
         let flags = flags();
         if !flags.0.is_empty() {
-            flags.state_manager("kube-controller-manager", Authority::Running, facts);
+            flags.record_manager("kube-controller-manager", Authority::Running, facts);
         }
         let source = "kube-controller-manager's --service-cluster-ip-range";
-        facts.service_ranges(Authority::Noted, source, flags.get("service-cluster-ip-range"));
+        facts.service_ranges(Authority::Secondhand, source, flags.get("service-cluster-ip-range"));
     } else if name.starts_with("kube-apiserver") {
         let source = "kube-apiserver's --service-cluster-ip-range";
         facts.service_ranges(Authority::Running, source, flags().get("service-cluster-ip-range"));
@@ -76,7 +76,7 @@ pub(super) fn of_pod(namespace: &str, name: &str, containers: Option<&RawValue>,
     }
 }
 
-pub(super) fn of_node(node: &Node, annotations: &Texts, facts: &mut Gathered) {
+pub(super) fn of_node(node: &Node, annotations: &Texts, facts: &mut FactsBuilder) {
     for (start, plugin) in PLUGIN_ANNOTATIONS {
         if annotations.keys().any(|key| key.starts_with(start)) {
             facts.plugin(plugin);
@@ -91,8 +91,8 @@ pub(super) fn of_node(node: &Node, annotations: &Texts, facts: &mut Gathered) {
     }
 }
 
-/// A server notes the flags that it was given, from its configuration file too, but not its defaults.
-fn k3s_server(distribution: &str, node: &Node, flags: &Flags, facts: &mut Gathered) {
+/// A server's annotation has its flags and config file settings, but not its defaults.
+fn k3s_server(distribution: &str, node: &Node, flags: &Flags, facts: &mut FactsBuilder) {
     let is_ipv6 = node.internal.first().is_some_and(|address| address.family() == Family::Ipv6);
     let setting = |flag: &str, ipv4: &str, ipv6: &str| match flags.all(flag).collect::<Vec<_>>().join(",") {
         given if !given.is_empty() => (Authority::Running, format!("{distribution}'s --{flag}"), given),
@@ -111,6 +111,6 @@ fn k3s_server(distribution: &str, node: &Node, flags: &Flags, facts: &mut Gather
         .0
         .extend(flags.all("kube-controller-manager-arg").chain(flags.all("kube-controller-arg")).map(Flags::split));
     // RKE2 runs the program in a pod, which says more.
-    let authority = if distribution == "rke2" { authority.max(Authority::Noted) } else { authority };
-    manager.state_manager(&source, authority, facts);
+    let authority = if distribution == "rke2" { authority.max(Authority::Secondhand) } else { authority };
+    manager.record_manager(&source, authority, facts);
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::values::{Gathered, Texts};
-use crate::audit::inventory::{Sort, Store};
+use super::values::{FactsBuilder, Texts};
+use crate::audit::inventory::{KindId, Store};
 use crate::cluster::store::{self, BlockStore};
 use crate::model::error::{Context, Result};
 use crate::spec::target::Blocks;
@@ -13,7 +13,7 @@ use crate::spec::target::Blocks;
 const BUILT_IN: &str = include_str!("stores.yaml");
 
 #[derive(Default)]
-pub(super) struct Stores(Vec<(Sort, Store, Box<dyn BlockStore>)>);
+pub(super) struct Stores(Vec<(KindId, Store, Box<dyn BlockStore>)>);
 
 pub(super) fn built_in() -> Result<Vec<(Store, Box<dyn BlockStore>)>> {
     let all: BTreeMap<Store, Blocks> = serde_saphyr::from_str(BUILT_IN).cannot("read the built-in block stores")?;
@@ -33,20 +33,20 @@ pub(super) fn annotated_node(name: &str, annotations: &Texts) -> Value {
 }
 
 impl Stores {
-    pub fn add(&mut self, sort: Sort, store: Store, source: Box<dyn BlockStore>) {
-        self.0.push((sort, store, source));
+    pub fn add(&mut self, kind_id: KindId, store: Store, source: Box<dyn BlockStore>) {
+        self.0.push((kind_id, store, source));
     }
 
-    pub fn has_own(&self, sort: Sort) -> bool {
-        self.0.iter().any(|it| (it.0, it.1) == (sort, Store::Own))
+    pub fn has_own(&self, kind_id: KindId) -> bool {
+        self.0.iter().any(|it| (it.0, it.1) == (kind_id, Store::Own))
     }
 
-    pub fn own_sorts(&self) -> Vec<Sort> {
+    pub fn own_kinds(&self) -> Vec<KindId> {
         self.0.iter().filter(|it| it.1 == Store::Own).map(|it| it.0).collect()
     }
 
-    pub fn gather(&self, sort: Sort, object: &Value, facts: &mut Gathered) {
-        for (_, store, source) in self.0.iter().filter(|it| it.0 == sort) {
+    pub fn gather(&self, kind_id: KindId, object: &Value, facts: &mut FactsBuilder) {
+        for (_, store, source) in self.0.iter().filter(|it| it.0 == kind_id) {
             for claim in source.claims(object) {
                 facts.claim(*store, claim.node.as_ref().unwrap_or(&claim.owner), claim.node.is_some(), &claim.cidr);
             }

@@ -1,4 +1,4 @@
-//! Single values, as loosely as they are written, and the facts that are gathered from them.
+//! Lenient parsing of single values, and a builder for an object's facts.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -71,7 +71,7 @@ pub(in crate::audit) fn without_content(error: &serde_json::Error) -> String {
     }
 }
 
-/// Stored ranges mean what they mean to Kubernetes, however they are spelled.
+/// Accepts every CIDR spelling that Kubernetes does.
 pub(super) fn range(text: &str) -> Option<Cidr> {
     Cidr::lenient(text.trim()).map(|spelled| spelled.cidr)
 }
@@ -93,7 +93,7 @@ pub(super) fn members(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| c == ',' || c.is_whitespace()).filter(|member| !member.is_empty())
 }
 
-/// Words for what should be an address. It is quoted only if it looks like one.
+/// Describes an invalid address. It is quoted only if it looks like one, so that no secret leaks.
 pub(super) fn described(text: &str) -> String {
     let is_address_like =
         text.contains(['.', ':']) && text.chars().all(|c| c.is_ascii_hexdigit() || ".:/, ".contains(c));
@@ -108,12 +108,12 @@ fn is_redacted(text: &str) -> bool {
 
 /// The facts of one object, while it is read.
 #[derive(Default)]
-pub(super) struct Gathered {
+pub(super) struct FactsBuilder {
     statements: Vec<Statement>,
     claims: Vec<Claim>,
 }
 
-impl Gathered {
+impl FactsBuilder {
     pub fn state(&mut self, statement: Statement) {
         if !self.statements.contains(&statement) {
             self.statements.push(statement);
@@ -124,26 +124,26 @@ impl Gathered {
         self.state(Statement::Plugin(plugin));
     }
 
-    pub fn illegible(&mut self, what: &str) {
-        self.state(Statement::Illegible(what.into()));
+    pub fn unreadable(&mut self, what: &str) {
+        self.state(Statement::Unreadable(what.into()));
     }
 
-    /// The ranges of a list, or none if any of them is illegible.
+    /// The ranges of a list, or none if any is unreadable.
     pub fn ranges(&mut self, source: &str, list: &str) -> Ranges {
         let cidrs: Option<Vec<_>> = members(list).map(range).collect();
         if cidrs.is_none() {
-            self.illegible(source);
+            self.unreadable(source);
         }
         Ranges { source: source.into(), cidrs: cidrs.unwrap_or_default() }
     }
 
-    /// Each address once. `what` names them, in case one is illegible.
+    /// The distinct addresses. `what` names them if one is unreadable.
     pub fn addresses<'a>(&mut self, what: &str, texts: impl Iterator<Item = &'a Text>) -> Vec<Cidr> {
         let mut addresses = Vec::new();
         for Text(text) in texts.filter(|text| !matches!(&*text.0, "" | "None")) {
             match address(text) {
                 Some(address) => addresses.push(address),
-                None => self.illegible(what),
+                None => self.unreadable(what),
             }
         }
         // Most are a pod's only address, which needs no set.
@@ -167,7 +167,7 @@ impl Gathered {
     pub fn claim(&mut self, store: Store, holder: &str, has_node: bool, text: &str) {
         let block = range(text).ok_or_else(|| described(text));
         if block.is_err() && is_redacted(text) {
-            return self.illegible("some nodes' blocks");
+            return self.unreadable("some nodes' blocks");
         }
         self.claims.push(Claim { store, holder: holder.into(), has_node, block });
     }

@@ -5,19 +5,19 @@ use std::ops::RangeInclusive;
 
 use serde_json::{Value, json};
 
-use super::{around_all, bunches};
+use super::{around_all, group_nearby};
 use crate::audit::Audit;
 use crate::audit::plan::{Holding, Plan};
 use crate::audit::usage::outermost;
 use crate::audit::words::{bare, counted, listed, named};
 use crate::model::cidr::Cidr;
 
-const MOST_GRIDS: usize = 16;
+const MAX_GRIDS: usize = 16;
 /// As powers of 2: a range of up to 1,024 blocks is always shown whole, and 8,192 cells give 5,000 nodes one each.
 const WHOLE_BITS: u8 = 10;
-const MOST_CELL_BITS: u8 = 13;
+const MAX_CELL_BITS: u8 = 13;
 /// Rings make small cells easy to find, until there are so many that they hide them.
-const MOST_RINGS: usize = 100;
+const MAX_RINGS: usize = 100;
 const WIDTH: u128 = 896;
 
 /// The grids, those with violations first, and how many more there would be.
@@ -25,12 +25,12 @@ pub(super) fn all(plan: &Plan<'_>, audit: &Audit) -> (Vec<Value>, usize) {
     let pools = outermost(plan.measurable_pools().flat_map(|pool| &pool.ranges).map(|range| range.cidr));
     let is_in_pool =
         |block: &Cidr| pools[..pools.partition_point(|it| it <= block)].last().is_some_and(|it| it.contains(*block));
-    let strays = bunches(plan.blocks.holdings.iter().map(|it| it.block).filter(|it| !is_in_pool(it)));
-    let mut ranges = outermost(pools.iter().copied().chain(strays));
+    let outliers = group_nearby(plan.blocks.holdings.iter().map(|it| it.block).filter(|it| !is_in_pool(it)));
+    let mut ranges = outermost(pools.iter().copied().chain(outliers));
     let places = outermost(audit.violations.iter().flat_map(|it| &it.places).copied());
     ranges.sort_by_cached_key(|range| !places.iter().any(|place| place.overlaps(*range)));
-    let grids = ranges.iter().take(MOST_GRIDS).map(|&range| Grid::new(plan, range).draw(plan, audit));
-    (grids.collect(), ranges.len().saturating_sub(MOST_GRIDS))
+    let grids = ranges.iter().take(MAX_GRIDS).map(|&range| Grid::new(plan, range).draw(plan, audit));
+    (grids.collect(), ranges.len().saturating_sub(MAX_GRIDS))
 }
 
 struct Grid<'a> {
@@ -42,7 +42,7 @@ struct Grid<'a> {
     mask: u8,
 }
 
-/// The later, the more it matters.
+/// In ascending priority.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 enum Paint {
@@ -75,14 +75,11 @@ impl<'a> Grid<'a> {
             .map(|it| it.mask);
         let finest = masks.chain(holdings.iter().map(|it| it.block.prefix())).max().unwrap_or_default();
         let finest = finest.clamp(range.prefix(), range.family().bits());
-        let used = around_all(holdings.iter().map(|it| it.block)).unwrap_or(Cidr::around(
-            range.family(),
-            range.first(),
-            finest,
-        ));
+        let first_block = Cidr::around(range.family(), range.first(), finest);
+        let used = around_all(holdings.iter().map(|it| it.block)).unwrap_or(first_block);
         let prefix = used.prefix().min(finest.saturating_sub(WHOLE_BITS)).max(range.prefix());
         let window = Cidr::around(range.family(), used.first(), prefix);
-        Self { range, holdings, window, mask: finest.min(prefix + MOST_CELL_BITS) }
+        Self { range, holdings, window, mask: finest.min(prefix + MAX_CELL_BITS) }
     }
 
     fn cell_bits(&self) -> u32 {
@@ -116,7 +113,7 @@ impl<'a> Grid<'a> {
         // Thousands of nodes can hold one wide block.
         for same in self.holdings.chunk_by(|a, b| a.block == b.block) {
             each(same[0].block, &|cell| {
-                cell.holders.extend(same.iter().take(MOST_RINGS).map(|it| it.node));
+                cell.holders.extend(same.iter().take(MAX_RINGS).map(|it| it.node));
                 cell.held = cell.held.saturating_add(2u128.saturating_pow(same[0].block.host_bits().into()));
                 cell.paint = if cell.held >= size { Paint::Block } else { Paint::Partly };
             });
@@ -133,17 +130,15 @@ impl<'a> Grid<'a> {
 
     fn draw(&self, plan: &'a Plan<'_>, audit: &Audit) -> Value {
         let count = 1u128 << (self.mask - self.window.prefix());
-        let columns = count.min(if count <= 256 {
-            32
-        } else if count <= 2048 {
-            64
-        } else {
-            128
-        });
+        let columns = match count {
+            ..=256 => count.min(32),
+            257..=2048 => 64,
+            _ => 128,
+        };
         let (rows, width) = (count / columns, WIDTH / columns);
         let height = width.min(22);
         let cells = self.fill(plan, audit);
-        let has_rings = height < 20 && cells.values().filter(|it| it.paint == Paint::Overlap).count() <= MOST_RINGS;
+        let has_rings = height < 20 && cells.values().filter(|it| it.paint == Paint::Overlap).count() <= MAX_RINGS;
         let is_clash = |at: u128| cells.get(&at).is_some_and(|it| it.paint == Paint::Overlap);
         let draw_cell = |(&at, cell): (&u128, &Cell<'_>)| {
             let mut title = vec![self.cidr_of(at).to_string()];

@@ -8,7 +8,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::finding::Finding;
-use super::text::MOST_OF_A_KIND;
+use super::text::MAX_PER_KIND;
 use super::usage::Usage;
 use super::{Audit, Plan};
 use crate::host::files::write_atomically;
@@ -40,10 +40,10 @@ pub(crate) fn write_page(folder: &Path, plan: &Plan<'_>, audit: &Audit) -> Resul
     write_atomically(&folder.join("audit.json"), |file| Ok(serde_json::to_writer_pretty(file, audit)?))
 }
 
-/// Findings that have one cure stand together.
+/// Groups findings that have the same fix.
 fn groups(findings: &[Finding]) -> Vec<Value> {
     let group = |group: &[Finding]| {
-        let messages: Vec<_> = group.iter().take(MOST_OF_A_KIND).map(|it| &it.message).collect();
+        let messages: Vec<_> = group.iter().take(MAX_PER_KIND).map(|it| &it.message).collect();
         let (first, more) = (&group[0], group.len() - messages.len());
         json!({"kind": first.kind, "isViolation": first.is_violation, "messages": messages, "more": more, "cure": first.cure})
     };
@@ -70,10 +70,10 @@ fn around_all(ranges: impl IntoIterator<Item = Cidr>) -> Option<Cidr> {
     })
 }
 
-/// Scattered ranges in bunches, each with the smallest range around it.
-fn bunches(ranges: impl Iterator<Item = Cidr>) -> Vec<Cidr> {
+/// Groups nearby ranges, and returns the smallest range around each group.
+fn group_nearby(ranges: impl Iterator<Item = Cidr>) -> Vec<Cidr> {
     let mut ranges: Vec<_> = ranges.collect();
     ranges.sort_unstable();
     let region = |it: &Cidr| Cidr::around(it.family(), it.first(), it.family().bits() / 4);
-    ranges.chunk_by(|a, b| region(a) == region(b)).filter_map(|bunch| around_all(bunch.iter().copied())).collect()
+    ranges.chunk_by(|a, b| region(a) == region(b)).filter_map(|group| around_all(group.iter().copied())).collect()
 }

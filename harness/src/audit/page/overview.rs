@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::bunches;
+use super::group_nearby;
 use crate::audit::plan::{Named, Plan};
 use crate::audit::words::bare;
 use crate::audit::{Audit, finding};
 use crate::model::cidr::{Cidr, Family};
 
-const MOST_ROWS: usize = 40;
+const MAX_ROWS: usize = 40;
 
 struct Row {
     cidr: Cidr,
@@ -21,30 +21,26 @@ pub(super) fn of(plan: &Plan<'_>, audit: &Audit) -> Vec<Value> {
     let row = |paint, label: &str, cidr| Row { cidr, label: label.into(), paint };
     let named = |paint, it: Named<'_>| row(paint, it.source, it.cidr);
     let mut rows: Vec<_> = plan.services.iter().map(|&it| named("services", it)).collect();
-    let blocks = bunches(plan.blocks.holdings.iter().map(|it| it.block));
-    rows.extend(blocks.into_iter().map(|it| row("block", "around the nodes' blocks", it)));
+    let mut around = |paint, what: &str, ranges: &mut dyn Iterator<Item = Cidr>| {
+        rows.extend(group_nearby(ranges).into_iter().map(|it| row(paint, &format!("around the {what}"), it)));
+    };
+    around("block", "nodes' blocks", &mut plan.blocks.holdings.iter().map(|it| it.block));
+    around("host", "nodes' own addresses", &mut plan.node_addresses().map(|it| it.0));
+    around("running", "pods' addresses", &mut plan.pod_addresses().map(|it| it.0));
+    let configured = plan.expectations.iter().flat_map(|it| Named::all(it.1));
     rows.extend(
-        bunches(plan.node_addresses().map(|it| it.0))
-            .into_iter()
-            .map(|it| row("host", "around the nodes' own addresses", it)),
+        configured.filter(|it| plan.pools.iter().all(|pool| pool.name != it.source)).map(|it| named("told", it)),
     );
-    rows.extend(
-        bunches(plan.pod_addresses().map(|it| it.0))
-            .into_iter()
-            .map(|it| row("running", "around the pods' addresses", it)),
-    );
-    let told = plan.expectations.iter().flat_map(|it| Named::all(it.1));
-    rows.extend(told.filter(|it| plan.pools.iter().all(|pool| pool.name != it.source)).map(|it| named("told", it)));
     rows.extend(plan.pools.iter().flat_map(|pool| pool.ranges.iter().map(|it| row("pool", &pool.name, it.cidr))));
     rows.extend(plan.reserved.iter().map(|&it| named("services", it)));
 
     let chart = |family: Family| {
         let mut rows: Vec<_> = rows.iter().filter(|it| it.cidr.family() == family).collect();
-        let more = rows.len().saturating_sub(MOST_ROWS);
-        rows.truncate(MOST_ROWS);
+        let more = rows.len().saturating_sub(MAX_ROWS);
+        rows.truncate(MAX_ROWS);
         rows.sort_by_key(|it| it.cidr);
-        let places = audit.violations.iter().flat_map(|it| bunches(it.places.iter().copied()));
-        let places = finding::distinct(places.filter(|it| it.family() == family).take(MOST_ROWS));
+        let places = audit.violations.iter().flat_map(|it| group_nearby(it.places.iter().copied()));
+        let places = finding::distinct(places.filter(|it| it.family() == family).take(MAX_ROWS));
         // An edge is an address, and whether it lies after that address.
         let edges_of = |cidr: Cidr| [(cidr.first(), false), (cidr.last(), true)];
         let mut edges: Vec<_> =

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use crate::audit::inventory::{Allocator, CiliumMode, Claim, Inventory, Node, Plugin, Pod, Sort, Store};
+use crate::audit::inventory::{Allocator, CiliumMode, Claim, Inventory, KindId, Node, Plugin, Pod, Store};
 use crate::model::cidr::Cidr;
 use crate::model::cidr_index::CidrIndex;
 
@@ -25,14 +25,14 @@ pub(in crate::audit) struct Blocks<'a> {
     /// The allocators that are in use and whose store was read, even if it is empty.
     pub allocators: BTreeSet<Allocator>,
     /// The claims in those stores that are no CIDRs.
-    pub garbled: Vec<&'a Claim>,
+    pub malformed: Vec<&'a Claim>,
     /// A plug-in that may not use `spec.podCIDRs`, and of which the input has no blocks.
     pub unread: Option<Plugin>,
     /// Whether Cilium gives a node more blocks as it needs them.
     is_multi_pool: bool,
 }
 
-/// What there is to go by.
+/// The inputs for choosing the block store.
 pub(super) struct Evidence<'a, 'b> {
     pub inventory: &'a Inventory,
     pub nodes: &'b BTreeMap<&'a str, &'a Node>,
@@ -66,7 +66,7 @@ impl<'a> Blocks<'a> {
     }
 
     fn find(&mut self, evidence: &Evidence<'a, '_>) {
-        // CiliumNodes alone do not tell as much as the configuration, which sorts first.
+        // Prefer the mode in `cilium-config`, which sorts first, to one inferred from CiliumNodes.
         let mode =
             evidence.plugins.iter().find_map(|it| if let Plugin::CiliumMode(mode) = it { Some(*mode) } else { None });
         self.is_multi_pool = evidence.plugins.contains(&Plugin::CiliumMode(CiliumMode::MultiPool));
@@ -86,7 +86,7 @@ impl<'a> Blocks<'a> {
             stores.retain(has_pods);
         }
         stores.extend(configured);
-        if stores.is_empty() && has_own_pools && evidence.inventory.listed.contains(&Sort::CiliumNode) {
+        if stores.is_empty() && has_own_pools && evidence.inventory.listed.contains(&KindId::CiliumNode) {
             stores.push((Store::CiliumNode, Allocator::Cilium));
         }
 
@@ -116,7 +116,7 @@ impl<'a> Blocks<'a> {
     fn add(&mut self, evidence: &Evidence<'a, '_>, store: Store, allocator: Allocator) {
         self.allocators.insert(allocator);
         self.holdings.extend(evidence.holdings(store, allocator));
-        self.garbled.extend(evidence.claims.iter().filter(|claim| claim.store == store && claim.block.is_err()));
+        self.malformed.extend(evidence.claims.iter().filter(|claim| claim.store == store && claim.block.is_err()));
     }
 
     /// Where annotations share addresses with `spec.podCIDRs`, they only override that field on some nodes.

@@ -30,13 +30,13 @@ pub(crate) struct Plan<'a> {
     pub(super) managers: Vec<&'a Manager>,
     pub(super) services: Vec<Named<'a>>,
     /// What other programs than the API server take for the Service ranges.
-    pub(super) noted_services: Vec<Named<'a>>,
+    pub(super) secondhand_services: Vec<Named<'a>>,
     pub(super) reserved: Vec<Named<'a>>,
     pub(super) expectations: Vec<(Consumer, &'a Ranges)>,
-    pub(super) illegible: Vec<&'a str>,
+    pub(super) unreadable: Vec<&'a str>,
 }
 
-/// A range, and words for where it is stated.
+/// A range, and a description of its source.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Named<'a> {
     pub cidr: Cidr,
@@ -62,10 +62,10 @@ impl<'a> Plan<'a> {
             invalid_pools: Vec::new(),
             managers: Vec::new(),
             services: Vec::new(),
-            noted_services: Vec::new(),
+            secondhand_services: Vec::new(),
             reserved: Vec::new(),
             expectations: Vec::new(),
-            illegible: Vec::new(),
+            unreadable: Vec::new(),
         };
         let (mut statements, mut claims) = (Vec::<&Statement>::new(), Vec::new());
         for (name, record) in inventory.records.values().flatten() {
@@ -89,7 +89,7 @@ impl<'a> Plan<'a> {
         Ok(plan)
     }
 
-    /// Every pod of a DaemonSet says the same, which counts once. What must be weighed first goes to `rest`.
+    /// Records a statement once, though every pod of a DaemonSet repeats it. Those that can conflict go to `rest`.
     fn note(&mut self, statement: &'a Statement, rest: &mut Vec<&'a Statement>) {
         fn once<T: PartialEq>(all: &mut Vec<T>, one: T) {
             if !all.contains(&one) {
@@ -101,7 +101,7 @@ impl<'a> Plan<'a> {
             Statement::InvalidPool { name, flaw } => self.invalid_pools.push((name, flaw)),
             Statement::Reserved(ranges) => self.reserved.extend(Named::all(ranges)),
             Statement::Expects(consumer, ranges) => once(&mut self.expectations, (*consumer, ranges)),
-            Statement::Illegible(what) => once(&mut self.illegible, what),
+            Statement::Unreadable(what) => once(&mut self.unreadable, what),
             Statement::Pool(_) => rest.push(statement),
             Statement::Manager(_) | Statement::ServiceRanges(..) => once(rest, statement),
         }

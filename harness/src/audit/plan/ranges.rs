@@ -28,8 +28,8 @@ impl<'a> Plan<'a> {
         for (authority, ranges) in stated {
             if Some(authority) == best {
                 self.services.extend(Named::all(ranges));
-            } else if authority == Authority::Noted {
-                self.noted_services.extend(Named::all(ranges));
+            } else if authority == Authority::Secondhand {
+                self.secondhand_services.extend(Named::all(ranges));
             }
         }
         self.services.sort();
@@ -38,15 +38,13 @@ impl<'a> Plan<'a> {
 
     pub(super) fn find_managers(&mut self, statements: &[&'a Statement]) {
         let stated = statements.iter().filter_map(|it| if let Statement::Manager(it) = it { Some(it) } else { None });
-        let mut blocks = self.nodes.values().flat_map(|node| &node.blocks);
-        let first_block = blocks.next();
         let is_plausible = |manager: &&Manager| {
-            let mut blocks = first_block.into_iter().chain(blocks.clone());
+            let mut blocks = self.nodes.values().flat_map(|node| &node.blocks);
             manager.authority != Authority::Default
                 || blocks.all(|&it| manager.ranges.iter().any(|range| range.contains(it)))
         };
         self.managers = stated.filter(is_plausible).collect();
-        // With ClusterCIDRs, the allocator has been turned off since the installer took its notes.
+        // With ClusterCIDRs, the installer's config is out of date: its allocator has been turned off.
         let has_objects =
             statements.iter().any(|it| matches!(it, Statement::Pool(it) if it.allocator == Allocator::Kubernetes));
         let best =
@@ -90,7 +88,7 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
-    /// The flag stands in for what the cluster says of kube-controller-manager, or for pools that a plug-in does not tell.
+    /// `--cluster-cidr` overrides kube-controller-manager's settings, or supplies a CNI's unknown pools.
     fn add_flag_pool(&mut self, given: &Layout, allocator: Allocator) -> Result<()> {
         let masks = given.masks(given.ranges.iter().copied())?;
         let known: Vec<_> =
@@ -112,7 +110,7 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
-    /// Where no allocator can be seen, a range that the network's programs were told will do, if it fits the blocks.
+    /// With no visible allocator, uses the range of flannel, kindnet or kube-proxy if it fits the blocks.
     fn infer_pool(&mut self) {
         let holdings = &self.blocks.holdings;
         let fits = |(consumer, ranges): &&(Consumer, &Ranges)| {

@@ -40,7 +40,7 @@ fn manager(flags: &str) -> Value {
     [node("a", "10.0.0.0/24"), manager("--cluster-cidr=10.0.0.0/8 --service-cluster-ip-range=10.96.0.0/16"), service_cidr("10.96.0.0/16,10.97.0.0/16")], "",
     &["warning: the Service range 10.97.0.0/16 (ServiceCIDR kubernetes) lies in 10.0.0.0/8"]
 )]
-#[case::garbled([node("a", "10.0.0.0")], "", &["violation: node a holds \"10.0.0.0\" in spec.podCIDRs, which is not a CIDR"])]
+#[case::malformed([node("a", "10.0.0.0")], "", &["violation: node a holds \"10.0.0.0\" in spec.podCIDRs, which is not a CIDR"])]
 #[case::range_in_service_range(
     [node("a", ""), node("b", ""), service_cidr("10.96.0.0/12")], "10.100.0.0/16",
     &["violation: the range 10.100.0.0/16 (--cluster-cidr) lies in the Service range 10.96.0.0/12", "nodes a, b have no block: the range 10.100.0.0/16 (--cluster-cidr) is in a Service range"]
@@ -122,7 +122,7 @@ fn manager(flags: &str) -> Value {
 #[case::flannel_too_narrow([node("a", "10.0.0.0/24"), flannel("10.0.0.0/16")], "10.0.0.0/12", &["warning: flannel's Network is 10.0.0.0/16, but new nodes get blocks from 10.0.0.0/12"])]
 #[case::stale_settings(
     [node("a", "10.1.0.0/24"), manager("--cluster-cidr=10.1.0.0/16"), kube_proxy("10.2.0.0/16"), kubeadm_config("10.2.0.0/16", "10.3.0.0/16", ""), service_cidr("10.4.0.0/16")], "",
-    &["outside kube-proxy's clusterCIDR", "outside kubeadm-config's podSubnet", "10.3.0.0/16 (kubeadm-config's serviceSubnet) is no Service range"]
+    &["outside kube-proxy's clusterCIDR", "outside kubeadm-config's podSubnet", "10.3.0.0/16 (kubeadm-config's serviceSubnet) is not a Service range"]
 )]
 #[case::managers_differ(
     [node("a", "10.0.0.0/24"), manager("--cluster-cidr=10.0.0.0/16"), manager("--cluster-cidr=10.0.0.0/16 --node-cidr-mask-size=25").with("metadata|name", "kube-controller-manager-b")], "",
@@ -166,7 +166,7 @@ fn an_unserved_node_is_a_warning_that_says_why() {
     items.extend(["full", "roomy", "closed", "kept", "other"].map(waiting));
     let audit = audit(&items, "");
     let expected = [
-        "pool senseless can serve no node: its perNodeHostBits is no number of host bits",
+        "pool senseless can serve no node: its perNodeHostBits is not a number of host bits",
         "node served holds 10.0.0.0/24, which touches 10.0.0.1/32, reserved by pool kept",
         "node roomy has no block, though pool roomy has room",
         "node closed has no block: every pool that selects such a node is closed",

@@ -9,9 +9,9 @@ use crate::model::history::Record;
 /// The part of the width that is shared out by real time. The rest goes to where things happen.
 const LINEAR_SHARE: f64 = 0.25;
 /// A stretch of addresses in which nothing begins or ends is drawn as at most this many blocks.
-const MOST_BLOCKS_A_STRETCH: f64 = 4.0;
+const MAX_BLOCKS_PER_STRETCH: f64 = 4.0;
 const BLOCK_HEIGHT: f64 = 26.0;
-const MOST_HEIGHT: f64 = 420.0;
+const MAX_HEIGHT: f64 = 420.0;
 /// The room between ranges that do not adjoin, in blocks.
 const GAP: f64 = 0.4;
 
@@ -85,11 +85,11 @@ impl AddressAxis {
         let stretches = changes.iter().zip(changes.keys().skip(1)).map(|((start, change), end)| {
             depth += change;
             let blocks = start.addresses_until(*end) / 2f64.powi(host_bits.into());
-            if depth == 0 { GAP } else { blocks.clamp(GAP, MOST_BLOCKS_A_STRETCH) }
+            if depth == 0 { GAP } else { blocks.clamp(GAP, MAX_BLOCKS_PER_STRETCH) }
         });
         let offsets: Vec<f64> = running_sum(stretches).collect();
         let blocks = offsets.last().copied().unwrap_or_default();
-        let scale = BLOCK_HEIGHT.min(MOST_HEIGHT / blocks);
+        let scale = BLOCK_HEIGHT.min(MAX_HEIGHT / blocks);
         let edges = changes.into_keys().zip(offsets.into_iter().map(|offset| top + offset * scale)).collect();
         Self { edges, bottom: top + blocks * scale }
     }

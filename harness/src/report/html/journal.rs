@@ -74,8 +74,8 @@ pub(super) fn journal(history: &History, log: Vec<LogLine>) -> Vec<Entry> {
     entries
 }
 
-/// The last `most` of each source up to `end`, so that a talkative one cannot crowd out the others. Of a crash's
-/// trace, only the start is taken.
+/// The last `most` entries of each source up to `end`, so that a noisy source cannot hide the others. Includes the
+/// start of a crash trace.
 pub(super) fn leading_to(entries: &[Entry], end: u64, most: usize) -> Vec<Entry> {
     const OF_A_CRASH: usize = 20;
     let until = entries.partition_point(|entry| entry.micros <= end);

@@ -11,13 +11,14 @@ use super::timeline::{Lane, Place, Span, Timeline};
 use crate::checker::{OVERLAP, Violation};
 use crate::model::cidr::{Cidr, Family};
 use crate::model::history::{Event, History, Record};
+use crate::report::bare;
 
 const WIDTH: f64 = 1000.0;
-/// What outlasts the history runs on for this far, so that even what began last has room for its name.
+/// Spans still open at the end extend this far, to leave room for their labels.
 const TAIL: f64 = 160.0;
 const STEPS_HEIGHT: f64 = 24.0;
 const ROW_HEIGHT: f64 = 20.0;
-const MOST_ROWS_A_LANE: usize = 8;
+const MAX_ROWS_PER_LANE: usize = 8;
 /// The room that a character of the picture's monospaced font takes.
 const LETTER: (f64, f64) = (6.7, 13.0);
 
@@ -64,16 +65,16 @@ impl Picture {
         let records = &history.records;
         let violations: Vec<_> = violations.iter().filter(|violation| violation.record < records.len()).collect();
         let mut timeline = Timeline::of(history);
-        accuse(&mut timeline, &violations);
+        mark_violations(&mut timeline, &violations);
 
         let ends = timeline.spans.iter().flat_map(|span| [Some(span.from), span.to]).flatten();
         let marks = timeline.marks.iter().map(|mark| mark.at).chain(violations.iter().map(|it| it.record));
         let moments = ends.chain(marks).chain(records.len().checked_sub(1)).collect();
-        let longest = timeline.spans.iter().filter_map(range_of).map(|range| address(range).len()).max();
+        let longest = timeline.spans.iter().filter_map(range_of).map(|range| bare(range).len()).max();
         let left = (longest.unwrap_or_default().max(9) + 2) as f64 * LETTER.0;
         let time = TimeAxis::new(records, &moments, left, WIDTH - TAIL);
         let mut painter =
-            Painter { records, timeline: &timeline, time, left, alarms: Vec::new(), picture: Self::default() };
+            Painter { records, timeline: &timeline, time, left, overlaps: Vec::new(), picture: Self::default() };
 
         painter.picture.height = STEPS_HEIGHT;
         painter.lanes();
@@ -90,8 +91,8 @@ impl Picture {
     }
 }
 
-/// Marks what the checker found. Clashes that the scenario planted are no violation, and stay unmarked.
-fn accuse(timeline: &mut Timeline, violations: &[&Violation]) {
+/// Marks the checker's violations. Overlaps that the scenario set up stay unmarked.
+fn mark_violations(timeline: &mut Timeline, violations: &[&Violation]) {
     for violation in violations {
         match violation.nodes.as_slice() {
             [one, other] if violation.requirement == OVERLAP => {
@@ -100,11 +101,11 @@ fn accuse(timeline: &mut Timeline, violations: &[&Violation]) {
                 timeline.spans.extend(new);
             }
             _ => {
-                let is_culprit = |span: &&mut Span| {
+                let is_wrong = |span: &&mut Span| {
                     span.from == violation.record
                         && matches!(&span.place, Place::Block { uid, .. } if violation.nodes.contains(uid))
                 };
-                timeline.spans.iter_mut().filter(is_culprit).for_each(|span| span.class = "wrong");
+                timeline.spans.iter_mut().filter(is_wrong).for_each(|span| span.class = "wrong");
             }
         }
     }
@@ -116,7 +117,7 @@ struct Painter<'a> {
     time: TimeAxis,
     left: f64,
     /// Where overlaps lie, across and down.
-    alarms: Vec<(Range<f64>, Range<f64>)>,
+    overlaps: Vec<(Range<f64>, Range<f64>)>,
     /// Its height is how far down the painting has come.
     picture: Picture,
 }
@@ -142,7 +143,7 @@ impl Painter<'_> {
             let mut rows = vec![0];
             for span in spans.iter().filter(|span| lane_of(span) == Some(lane)) {
                 let free = rows.iter().position(|&until| until <= span.from);
-                let row = free.unwrap_or(rows.len()).min(MOST_ROWS_A_LANE - 1);
+                let row = free.unwrap_or(rows.len()).min(MAX_ROWS_PER_LANE - 1);
                 rows.resize(rows.len().max(row + 1), 0);
                 rows[row] = span.to.unwrap_or(usize::MAX);
                 let y = top + row as f64 * ROW_HEIGHT;
@@ -199,18 +200,13 @@ impl Painter<'_> {
         let axis = AddressAxis::new(&ranges, smallest, self.picture.height + 10.0);
         for (span, range) in spans.iter().filter(|(span, _)| span.class == "overlap") {
             let (top, bottom) = axis.extent(*range);
-            self.alarms.push((self.stretch(span), top..bottom));
+            self.overlaps.push((self.stretch(span), top..bottom));
         }
         for (span, range) in spans {
             self.bar(span, axis.extent(range));
         }
         for (first, y) in spaced(axis.ticks(), LETTER.1 + 4.0) {
-            self.label(
-                "axis",
-                self.left - 8.0,
-                y + LETTER.1 - 3.0,
-                address(Cidr::around(family, first, family.bits())),
-            );
+            self.label("axis", self.left - 8.0, y + LETTER.1 - 3.0, bare(Cidr::around(family, first, family.bits())));
         }
         self.picture.height = axis.bottom;
     }
@@ -241,10 +237,10 @@ impl Painter<'_> {
     }
 
     fn bar(&mut self, span: &Span, (top, bottom): (f64, f64)) {
-        let is_accused = matches!(span.class, "overlap" | "wrong");
+        let is_violation = matches!(span.class, "overlap" | "wrong");
         let Range { start: x, end } = self.stretch(span);
-        let width = (end - x).max(if is_accused { 4.0 } else { 1.0 });
-        let height = (bottom - top).max(if is_accused { 4.0 } else { 0.5 });
+        let width = (end - x).max(if is_violation { 4.0 } else { 1.0 });
+        let height = (bottom - top).max(if is_violation { 4.0 } else { 0.5 });
         // Blocks that have the room are set apart.
         let inset =
             if height > 6.0 && !matches!(span.place, Place::Lane(_)) && span.class != "range" { 1.0 } else { 0.0 };
@@ -264,17 +260,17 @@ impl Painter<'_> {
         let room = ((width - 8.0) / LETTER.0) as usize;
         let text = names.into_iter().find(|name| name.chars().count() <= room).unwrap_or(names[1]);
         let length = text.chars().count();
-        let is_alarm = span.class == "overlap";
+        let is_overlap = span.class == "overlap";
         let is_free = |y: &f64| {
             let covers = |(xs, ys): &(Range<f64>, Range<f64>)| {
                 ys.contains(y) && xs.start < x + length.min(room) as f64 * LETTER.0 && x < xs.end
             };
-            is_alarm || !self.alarms.iter().any(covers)
+            is_overlap || !self.overlaps.iter().any(covers)
         };
         let margin = (bottom - top).min(2.0 * LETTER.1) / 2.0;
         if let Some(y) = [top + margin, bottom - margin].into_iter().find(is_free).filter(|_| room >= length.min(8)) {
             let text = console::truncate_str(text, room, "…").into_owned();
-            self.label(if is_alarm { "alarm" } else { "name" }, x + 5.0, y + 4.0, text);
+            self.label(if is_overlap { "alarm" } else { "name" }, x + 5.0, y + 4.0, text);
         }
     }
 
@@ -301,10 +297,6 @@ fn range_of(span: &Span) -> Option<Cidr> {
         Place::Block { range, .. } | Place::Range { range, .. } => Some(range),
         Place::Lane(_) => None,
     }
-}
-
-fn address(range: Cidr) -> String {
-    range.to_string().split('/').take(1).collect()
 }
 
 /// Leaves out what would come too close to the one before.

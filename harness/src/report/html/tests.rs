@@ -10,9 +10,9 @@ fn pool(range: &str, host_bits: u8) -> Event {
     Event::PoolAdded(serde_json::from_value(json!({"name": range, "range": range, "hostBits": host_bits})).unwrap())
 }
 
-/// A node that is created with the `planted` blocks, and then holds `block`.
-fn node(name: &str, planted: &[&str], block: &str) -> [Event; 2] {
-    let blocks = planted.iter().map(ToString::to_string).collect();
+/// A node that is created with the `preset` blocks, and then holds `block`.
+fn node(name: &str, preset: &[&str], block: &str) -> [Event; 2] {
+    let blocks = preset.iter().map(ToString::to_string).collect();
     let state = NodeState { uid: name.into(), name: name.into(), blocks: vec![block.into()], ..NodeState::default() };
     [Event::CreatingNode { name: name.into(), labels: [].into(), finalizers: Vec::new(), blocks }, Event::Node(state)]
 }
@@ -51,7 +51,7 @@ fn an_overlap_covers_the_narrow_block_for_as_long_as_both_are_held() {
 }
 
 #[test]
-fn neither_a_planted_clash_nor_a_reused_block_is_red() {
+fn neither_a_preset_overlap_nor_a_reused_block_is_red() {
     let block = "10.0.0.0/24";
     let nodes = [node("a", &[], block), deleted("a"), node("b", &[], block), node("c", &[block], block)];
     let picture = picture([pool("10.0.0.0/22", 8)], nodes);

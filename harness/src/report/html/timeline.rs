@@ -1,4 +1,4 @@
-//! What a history shows, as things that last from one record to another.
+//! Turns a history into spans and marks.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -7,11 +7,11 @@ use crate::model::history::{Event, History, NodeState, ReplicaChange};
 
 const AND_OTHERS: &str = " and others";
 
-/// Something that lasted, between two indexes of records.
+/// An interval between two record indexes.
 #[derive(Debug, PartialEq)]
 pub(super) struct Span {
     pub from: usize,
-    /// Nothing if it outlasted the history.
+    /// `None` if it is still open at the end.
     pub to: Option<usize>,
     /// Its class in the style sheet.
     pub class: &'static str,
@@ -42,11 +42,11 @@ pub(super) enum Lane {
     Waiting,
 }
 
-/// Something that took no time.
+/// An instantaneous event.
 pub(super) struct Mark {
     pub at: usize,
     pub class: &'static str,
-    /// Nothing if it crosses the whole picture.
+    /// `None` if it crosses the whole picture.
     pub lane: Option<Lane>,
 }
 

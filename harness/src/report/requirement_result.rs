@@ -1,4 +1,4 @@
-//! How a run leaves each requirement.
+//! The result of each requirement in a run.
 
 use serde::Serialize;
 
@@ -7,17 +7,17 @@ use crate::checker::Verdict;
 use crate::model::catalogue::{Level, Requirement};
 
 #[derive(Serialize)]
-pub(super) struct Standing<'a> {
+pub(super) struct RequirementResult<'a> {
     pub id: &'a str,
     pub text: &'a str,
     pub should: bool,
     /// A verdict, or `partial` if only some of its scenarios ran.
     pub result: String,
-    /// The scenarios that say so.
+    /// The scenarios behind this result.
     pub scenarios: Vec<(&'a str, Verdict)>,
 }
 
-impl<'a> Standing<'a> {
+impl<'a> RequirementResult<'a> {
     pub fn of_requirement(report: &'a Report, requirement: &'a Requirement) -> Self {
         let outcomes: Vec<_> = report.scenarios.iter().filter(|it| it.verifies.contains(&requirement.id)).collect();
         let any = |verdict| outcomes.iter().any(|outcome| outcome.verdict == verdict);
@@ -56,7 +56,7 @@ impl<'a> Standing<'a> {
 }
 
 impl Report {
-    /// What a reader must know before holding a profile's result against the target.
+    /// A note that qualifies a profile's result.
     pub(super) fn caveat(&self, profile: &ProfileReport) -> Option<&'static str> {
         if profile.subject != self.target.name {
             Some("judges the cluster")
