@@ -26,7 +26,10 @@ pub(super) fn write(report: &Report, _: &Path, file: &mut dyn io::Write) -> io::
         }
         junit.add_test_suite(suite);
     }
-    junit.serialize(file).map_err(io::Error::other)
+    // quick-junit removes the control characters, but not the other two that XML 1.0 forbids.
+    file.write_all(
+        junit.to_string().map_err(io::Error::other)?.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}").as_bytes(),
+    )
 }
 
 /// What does not fail the run is skipped here, so that CI agrees with the exit code. It never shows as passed.
