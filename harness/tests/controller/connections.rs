@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::support::{Call, Cluster, ENDLESS, NODES, POOLS, Relay, eventually, trials, until, within};
+use crate::support::{Call, Cluster, ENDLESS, NODES, POOLS, Relay, eventually, trials, until};
 
 trials![
     one_slow_node_causes_no_list,
@@ -22,16 +22,20 @@ fn connections_that_die_in_silence_are_given_up() {
     cluster.add_pool("main", "10.60.0.0/16");
     (0..40).for_each(|number| cluster.add_node(&format!("before-{number}")));
     let route = Relay::to(&cluster);
-    // The backlog leaves it many idle connections. The lease is long, so that no new term can clear them away.
+    // The backlog leaves it 32 idle connections. The lease is long, so that no new term can clear them away.
+    let slow = route.hold(Call::writes_node);
     let _replica = route.start_replica(&cluster, ENDLESS);
+    route.await_calls(32, Call::writes_node);
+    drop(slow);
     cluster.await_all_served_apart();
 
     route.black_hole();
     let began = Instant::now();
-    cluster.add_node("after");
-    // Twice the 30 s that are promised, and less than a watch of a minute takes to be missed.
-    within(Duration::from_secs(60), || cluster.waiting_nodes(), [""; 0]);
-    tell("dead connections", began);
+    cluster.serve("after");
+    // The Lease, three comparisons and a write can each be sent before the first of them times out.
+    let lost = route.lost_requests();
+    tell(&format!("dead connections, {lost} tried"), began);
+    assert!(lost <= 8, "it tried {lost} dead connections, when one shows that all are dead");
     cluster.assert_no_overlap();
 }
 

@@ -34,14 +34,9 @@ pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap()
 /// Reads until it gets `wanted`, and fails with what it read last.
 #[track_caller]
 pub fn eventually<T: PartialEq<W> + Debug, W: Debug>(read: impl Fn() -> T, wanted: W) {
-    within(PATIENCE, read, wanted);
-}
-
-#[track_caller]
-pub fn within<T: PartialEq<W> + Debug, W: Debug>(patience: Duration, read: impl Fn() -> T, wanted: W) {
     let mut last = None;
-    let arrived = poll(patience, || *last.insert(read()) == wanted);
-    assert!(arrived, "after {patience:?} it is {:?}, not {wanted:?}", last.unwrap());
+    let arrived = poll(PATIENCE, || *last.insert(read()) == wanted);
+    assert!(arrived, "after {PATIENCE:?} it is {:?}, not {wanted:?}", last.unwrap());
 }
 
 /// Waits until `condition` holds. `goal` says what that means.

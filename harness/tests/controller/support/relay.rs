@@ -65,6 +65,7 @@ struct State {
     /// For the connections that are open now.
     cut: CancellationToken,
     frozen: CancellationToken,
+    lost_requests: usize,
 }
 
 pub struct Relay {
@@ -133,6 +134,11 @@ impl Relay {
         std::mem::take(&mut self.state.lock().unwrap().frozen).cancel();
     }
 
+    /// How many requests were sent into the black hole.
+    pub fn lost_requests(&self) -> usize {
+        self.state.lock().unwrap().lost_requests
+    }
+
     /// In the order of their arrival.
     pub fn calls(&self, chosen: impl Fn(&Call) -> bool) -> Vec<Call> {
         self.state.lock().unwrap().calls.iter().filter(|call| chosen(call)).cloned().collect()
@@ -157,24 +163,28 @@ impl Drop for Relay {
     }
 }
 
-async fn serve(stream: TcpStream, upstream: kube::Client, state: Arc<Mutex<State>>) {
+async fn serve(mut stream: TcpStream, upstream: kube::Client, state: Arc<Mutex<State>>) {
     _ = stream.set_nodelay(true);
     let (cut, frozen) = {
         let state = state.lock().unwrap();
         (state.cut.clone(), state.frozen.clone())
     };
-    let service = service_fn(move |request| {
+    let service = service_fn(|request| {
         // In a task of its own, so that it outlives the connection.
         let reply = tokio::spawn(forward(request, upstream.clone(), state.clone()));
         async { reply.await.ok().flatten().ok_or("the API server did not answer") }
     });
-    let mut connection = std::pin::pin!(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+    let connection = http1::Builder::new().serve_connection(TokioIo::new(&mut stream), service);
     tokio::select! {
         biased;
-        () = cut.cancelled() => {}
-        () = frozen.cancelled() => cut.cancelled().await,
-        _ = &mut connection => {}
+        () = cut.cancelled() => return,
+        () = frozen.cancelled() => {}
+        _ = connection => return,
     }
+    if let Some(Ok(1)) = cut.run_until_cancelled(stream.peek(&mut [0])).await {
+        state.lock().unwrap().lost_requests += 1;
+    }
+    cut.cancelled().await;
 }
 
 async fn forward(
