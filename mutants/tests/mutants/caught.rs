@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::process::Command;
 use std::time::Duration;
 
-use ipamcheck::{Scenario, Verdict};
+use ipamcheck::{Outcome, Scenario, Verdict};
 use rstest::rstest;
 use serde_yaml::Value;
 
@@ -236,12 +236,27 @@ fn every_must_has_a_mutant_that_fails_a_mandatory_scenario() {
 #[test]
 fn the_plain_allocator_fails_every_scenario_of_operations() {
     let harness = target("mutant", "operations").patience(Duration::from_secs(2)).build().unwrap();
+    let exits_at_once = target("mutant", "operations-false").set("binary", "false").build().unwrap();
     let mut scenarios = Vec::from_iter(Scenario::suite().iter().filter(|it| it.profile() == Some("operations")));
     // It always puts IPv4 first, as this one row asks.
     scenarios.retain(|it| it.name() != "family-order-of-flags/cluster-cidr");
-    let outcomes = in_parallel(scenarios, 4, |scenario| harness.run(scenario).unwrap());
-    let others = Vec::from_iter(outcomes.iter().filter(|it| it.verdict != Verdict::Failed).map(ToString::to_string));
-    assert!(others.is_empty(), "{}", others.join("\n"));
+    let wrong = in_parallel(scenarios, 4, |scenario| {
+        let [plain, dead] = [&harness, &exits_at_once].map(|harness| harness.run(scenario).unwrap());
+        let is_right = fails_while_running(scenario, &plain) && !fails_while_running(scenario, &dead);
+        (!is_right).then(|| format!("{plain}\nand with `false`: {dead}"))
+    });
+    let wrong = Vec::from_iter(wrong.into_iter().flatten());
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+/// The target was at work when it failed, and it failed for what the scenario verifies or for a wrong block.
+fn fails_while_running(scenario: &Scenario, outcome: &Outcome) -> bool {
+    outcome.violations.first().filter(|_| outcome.verdict == Verdict::Failed).is_some_and(|first| {
+        let is_about_blocks = ["INV-01", "INV-02", "INV-03"].contains(&first.requirement.as_str());
+        let has_started = first.step.is_some() && !first.message.contains("did not start");
+        let died_of_a_fault = outcome.to_string().contains("a fault injected by ipamcheck");
+        (has_started || died_of_a_fault) && (is_about_blocks || scenario.verifies().contains(&first.requirement))
+    })
 }
 
 /// The invariants, and the MUSTs of every profile but `operations` and those that judge the cluster or need real nodes.
