@@ -1,4 +1,4 @@
-//! Company networks, and the node image on the machines of CI. Every server here is the test's own.
+//! Company networks, full disks, and the node image on the machines of CI. Every server here is the test's own.
 
 #![cfg(test)]
 
@@ -165,4 +165,27 @@ fn a_cluster_is_reached_as_kubectl_reaches_it(
     place.run_in(&environment, "audit --kubeconfig kubeconfig", 3);
     assert!(api_server.seen().starts_with("GET /api"));
     assert_eq!(proxy.seen().starts_with(&format!("CONNECT {host}:")), proxied);
+}
+
+/// `TMPDIR` is a small file system in a mount namespace of the test's own. The target fills it, and exits.
+#[cfg(target_os = "linux")]
+#[rstest]
+#[case::too_small_for_etcd("size=32m")]
+#[case::out_of_inodes("nr_inodes=3")]
+#[case::filled_in_a_scenario("size=160m")]
+fn a_full_tmpdir_is_named_with_the_cure(place: Workplace, #[case] options: &str) {
+    let unshared = || {
+        let mut command = Command::new("unshare");
+        command.args(["--map-root-user", "--mount", "sh", "-c"]).current_dir(place.0.path());
+        command.arg(r#"mkdir -p small && mount -t tmpfs -o "$0" tmpfs small && TMPDIR=$PWD/small exec "$@""#);
+        command.arg(options);
+        command
+    };
+    if !unshared().arg("true").status().is_ok_and(|status| status.success()) {
+        return eprintln!("skipped: this user may not make a mount namespace");
+    }
+    let head = "apiVersion: ipamcheck/v1, kind: Target, name: filler, profiles: [core]";
+    place.write("target.yaml", &format!("{{{head}, command: [sh, -c, 'cat /dev/zero >$TMPDIR/zeros']}}"));
+    let run = [common::IPAMCHECK, "run", "--target=target.yaml", "--scenario=new-node/ipv4"];
+    Finished::of(unshared().args(run), 3).says(&["small is full", "set TMPDIR"]);
 }

@@ -6,11 +6,12 @@ use std::time::Instant;
 
 use clap::Args;
 
-use super::options::{TargetOptions, default_jobs};
+use super::options::TargetOptions;
 use super::progress::Progress;
 use super::run::command_line;
 use super::{say, tell};
 use crate::explore::{Finding, News, Scope, Settings, StepGroup, Tally, explore};
+use crate::host::machine::default_jobs;
 use crate::model::duration::Period;
 use crate::model::error::{Error, Result};
 use crate::report::{OutFolder, Outcome, Status};
@@ -36,7 +37,7 @@ pub(super) struct Explore {
     /// Check SHOULD requirements too
     #[arg(long)]
     strict: bool,
-    /// Scenarios to run at a time, each on a control plane of its own [default: six for each core, up to 12]
+    /// Scenarios to run at a time, each on a control plane of its own [default: six for each core, up to 12, as memory allows]
     #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
     jobs: Option<u8>,
     /// Where findings go, as found/*.yaml, with their histories and logs

@@ -27,6 +27,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::output::{say, tell};
+use crate::host::machine::explain_full_tmpdir;
 use crate::library::harness::block_on;
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::report::Status;
@@ -107,7 +108,7 @@ pub fn main() -> ExitCode {
 }
 
 fn print_error(error: Error) -> Status {
-    tell(format_args!("error: {error}"));
+    tell(format_args!("error: {}", explain_full_tmpdir(error.clone())));
     match error.kind() {
         ErrorKind::Usage => Status::Usage,
         ErrorKind::Environment => Status::Undecided,

@@ -137,8 +137,3 @@ impl ClusterOptions {
         flags.into_iter().filter_map(|(flag, value)| Some((flag, value?))).collect()
     }
 }
-
-/// Scenarios mostly wait, so more of them than cores run well. Each has a control plane of about 350 MiB.
-pub(super) fn default_jobs() -> usize {
-    std::thread::available_parallelism().map_or(2, |cores| cores.get() * 6).min(12)
-}

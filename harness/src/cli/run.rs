@@ -11,13 +11,14 @@ use clap::Args;
 
 use super::debugging::Debugging;
 use super::existing::ExistingOptions;
-use super::options::{TargetOptions, default_jobs};
+use super::options::TargetOptions;
 use super::progress::Progress;
 use super::selection::{Choice, Filters, keep_chosen_profiles};
 use super::signals::interrupt_on_signal;
 use super::{say, tell};
 use crate::checker::Verdict;
 use crate::cluster::ClusterSpec;
+use crate::host::machine::default_jobs;
 use crate::host::process::quoted;
 use crate::model::error::{Error, Result};
 use crate::report::{AFTER_A_FAILURE, IN_ANOTHER_SHARD, OutFolder, Outcome, REPORT_FILE, Report, Shard, Status, Tries};
@@ -46,7 +47,7 @@ pub(super) struct Run {
     /// A file that lists failures which do not fail the run
     #[arg(long, value_name = "FILE")]
     known_failures: Option<PathBuf>,
-    /// Scenarios to run at a time, each on a control plane of its own [default: six for each core, up to 12]
+    /// Scenarios to run at a time, each on a control plane of its own [default: six for each core, up to 12, as memory allows]
     #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
     jobs: Option<u8>,
     /// Start no more scenarios after the first failure that counts

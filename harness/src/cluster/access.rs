@@ -23,10 +23,10 @@ use crate::host::pki::crypto_provider;
 use crate::model::error::{Context, Error, Result, with_causes};
 
 /// What exists once an API server has finished setting itself up.
-const SIGNS_OF_READINESS: [&str; 3] =
+const READINESS_PATHS: [&str; 3] =
     ["/readyz", "/api/v1/namespaces/kube-system", "/api/v1/namespaces/default/services/kubernetes"];
 
-/// An administrator's way into a cluster.
+/// An administrator's client and credentials.
 pub(super) struct Access {
     pub address: SocketAddr,
     pub ca_pem: String,
@@ -51,7 +51,7 @@ impl Access {
     }
 
     /// For a cluster of the user's. No target is started for it, so no address or authority is ever handed out.
-    pub fn through(config: kube::Config, kubeconfig: PathBuf) -> Result<Self> {
+    pub fn from_config(config: kube::Config, kubeconfig: PathBuf) -> Result<Self> {
         Ok(Self { address: ([127, 0, 0, 1], 0).into(), ca_pem: String::new(), kubeconfig, client: client(config)? })
     }
 
@@ -73,7 +73,7 @@ impl Access {
 
     /// Waits until the API server is ready, or `check_alive` says that it never will be.
     pub async fn ready(&self, check_alive: impl Fn() -> Result<()>) -> Result<()> {
-        for path in SIGNS_OF_READINESS {
+        for path in READINESS_PATHS {
             eventually("the API server is ready", &check_alive, || self.get(path)).await?;
         }
         Ok(())
@@ -112,10 +112,10 @@ pub(super) async fn eventually<T, F: Future<Output = Result<T>>>(
     check_alive: impl Fn() -> Result<()>,
     attempt: impl Fn() -> F,
 ) -> Result<T> {
-    const PATIENCE: Duration = Duration::from_mins(3);
+    const TIMEOUT: Duration = Duration::from_mins(3);
     let pace = ConstantBuilder::new().with_delay(Duration::from_millis(50)).without_max_times();
-    let (start, waited) = (Instant::now(), humantime::format_duration(PATIENCE));
-    let last = attempt.retry(pace).when(|_| start.elapsed() < PATIENCE && check_alive().is_ok()).await;
+    let (start, waited) = (Instant::now(), humantime::format_duration(TIMEOUT));
+    let last = attempt.retry(pace).when(|_| start.elapsed() < TIMEOUT && check_alive().is_ok()).await;
     check_alive()?;
     let help = "if the machine is overloaded, lower --jobs";
     last.map_err(|last| {

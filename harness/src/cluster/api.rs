@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::model::error::{Context, Error, Result};
 
-/// The harness plays a person with kubectl, whom a target's admission policy may allow to set a node's blocks.
+/// The harness acts as a person with kubectl, whom a target's admission policy may allow to set a node's blocks.
 const FIELD_MANAGER: &str = "kubectl-ipamcheck";
 
 pub(crate) type Objects = Api<DynamicObject>;
@@ -41,12 +41,8 @@ impl Discovery {
 
     /// The objects of a built-in resource, in all namespaces.
     pub fn everywhere(&self, group: &str, resource: &str) -> Objects {
-        self.collection(&Collection {
-            group: group.into(),
-            version: "v1".into(),
-            namespace: None,
-            resource: resource.into(),
-        })
+        let (group, resource) = (group.into(), resource.into());
+        self.collection(&Collection { group, version: "v1".into(), namespace: None, resource })
     }
 
     pub fn collection(&self, collection: &Collection) -> Objects {
@@ -71,12 +67,9 @@ impl Discovery {
         let (resource, scope) = match known {
             Some(known) => known,
             None => {
-                let (resource, capabilities) = match api_has(pinned_kind(&self.client, &kind).await).api(&doing)? {
-                    Some(found) => found,
-                    None => {
-                        return Err(Error::usage(format!("the cluster has no kind {} in {api_version}", kind.kind)));
-                    }
-                };
+                let served = if_served(pinned_kind(&self.client, &kind).await).api(&doing)?;
+                let missing = || Error::usage(format!("the cluster has no kind {} in {api_version}", kind.kind));
+                let (resource, capabilities) = served.ok_or_else(missing)?;
                 let found = (resource, capabilities.scope);
                 self.discovered.lock().unwrap_or_else(PoisonError::into_inner).insert(kind, found.clone());
                 found
@@ -95,7 +88,7 @@ impl Discovery {
     }
 }
 
-fn api_has<T>(discovered: kube::Result<T>) -> kube::Result<Option<T>> {
+fn if_served<T>(discovered: kube::Result<T>) -> kube::Result<Option<T>> {
     if let Err(kube::Error::Discovery(_)) = discovered { Ok(None) } else { unless_gone(discovered) }
 }
 
@@ -161,7 +154,7 @@ pub(crate) async fn merge_as(
     objects.patch(name, &parameters.validation_strict(), &Patch::Merge(patch)).await
 }
 
-/// Asks for an object's deletion, and tells whether it lingers. One that is gone already is no error.
+/// Asks for an object's deletion, and tells whether finalizers keep it. One that is gone already is no error.
 pub(crate) async fn delete(objects: &Objects, name: &str) -> Result<bool> {
     let deleted =
         unless_gone(objects.delete(name, &DeleteParams::background()).await).api(format_args!("delete {name}"))?;
@@ -174,7 +167,7 @@ pub(crate) async fn strip_finalizers(objects: &Objects, name: &str) -> Result<()
     unless_gone(stripped).map(drop).api(format_args!("remove the finalizers of {name}"))
 }
 
-/// Deletes an object, whatever holds it.
+/// Deletes an object, and removes any finalizers.
 pub(crate) async fn purge(objects: &Objects, name: &str) -> Result<()> {
     if delete(objects, name).await? { strip_finalizers(objects, name).await } else { Ok(()) }
 }
@@ -194,7 +187,7 @@ pub(crate) fn invalid(error: &kube::Error) -> Option<&str> {
     }
 }
 
-/// Whether a refusal is for a field that the kind lacks. Only its words tell.
+/// Whether a refusal is for a field that the kind lacks. Only its message says so.
 pub(crate) fn is_about_unknown_field(refusal: &str) -> bool {
     refusal.contains("strict decoding error")
 }

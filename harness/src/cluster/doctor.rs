@@ -1,4 +1,4 @@
-//! Checks whether this machine can run clusters, and says how to mend what is missing.
+//! Checks whether this machine can run clusters, and says how to fix what is missing.
 
 use std::fmt;
 
@@ -19,7 +19,7 @@ pub(crate) enum Health {
 pub(crate) struct Finding {
     pub health: Health,
     pub subject: &'static str,
-    /// What was found and, unless all is well, the cure.
+    /// What was found and, unless all is well, how to fix it.
     pub text: String,
 }
 
@@ -49,7 +49,11 @@ pub(crate) async fn examine(spec: &ClusterSpec, notify: &Notify, mut report: imp
         ),
     });
     if spec.abilities().side_by_side {
-        report(check_start(spec, notify).await);
+        let start = std::time::Instant::now();
+        report(match Cluster::start(spec, notify).await {
+            Ok(_cluster) => Finding::new(Health::Good, "control plane", format!("ready in {:.1?}", start.elapsed())),
+            Err(error) => Finding::new(Health::Broken, "control plane", error),
+        });
     }
     report(match leftovers::find().map(|found| found.len()) {
         Ok(0) => Finding::new(Health::Good, "leftovers", "none"),
@@ -81,12 +85,4 @@ async fn check_program(program: Program, release: Release, spec: &ClusterSpec, n
         Err(error) if error.kind() == ErrorKind::Usage => return Err(error),
         Err(error) => Finding::new(Health::Broken, name, error),
     })
-}
-
-async fn check_start(spec: &ClusterSpec, notify: &Notify) -> Finding {
-    let start = std::time::Instant::now();
-    match Cluster::start(spec, notify).await {
-        Ok(_cluster) => Finding::new(Health::Good, "control plane", format!("ready in {:.1?}", start.elapsed())),
-        Err(error) => Finding::new(Health::Broken, "control plane", error),
-    }
 }

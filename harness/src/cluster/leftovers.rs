@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::existing::{RECORD_PREFIX, Record};
 use super::kind::{FAILED_BOOT, RECORD, Runtime};
-use super::run_dir::{RunState, runs_root, survey};
+use super::run_dir::{RunState, list_runs, runs_root};
 use crate::model::error::{Context, Result};
 
 /// A folder that no running harness uses, and whatever goes with it.
@@ -19,7 +19,7 @@ pub(crate) fn find() -> Result<Vec<Leftover>> {
 }
 
 fn find_in(root: &Path) -> Result<Vec<Leftover>> {
-    let clusters = survey(root)?.into_iter().filter_map(|(dir, state)| match state {
+    let clusters = list_runs(root)?.into_iter().filter_map(|(dir, state)| match state {
         RunState::Live => None,
         RunState::Kept => Some(Leftover { dir, what: "a kept cluster" }),
         RunState::Abandoned => Some(Leftover { dir, what: "the cluster of a killed run" }),

@@ -11,15 +11,20 @@ use serde_json::json;
 
 use super::access::{Access, eventually};
 use super::run_dir::{RunDir, runs_root};
-use super::{Cluster, ClusterAbilities, ClusterSpec, ControlPlane, Facts, KindCluster, Provider};
+use super::{Cluster, ClusterAbilities, ClusterSpec, ControlPlane, Provider};
+use crate::checker::ClusterFacts;
 use crate::host::binaries::{Binary, Notify, Program, Release, etcd_streams_lists, obtain};
+use crate::host::logs;
+use crate::host::machine::{MIB, check_tmpdir, explain_full_tmpdir};
 use crate::host::pki::{self, Authority};
-use crate::host::process::{Child, Invocation, Port, free_port, log_tail};
-use crate::model::cidr::Family;
+use crate::host::process::{Child, Invocation, Port, free_port};
 use crate::model::error::{Context, Error, Result};
 
 /// Tiny, so that a scenario can fill them.
 const SERVICE_RANGES: [&str; 2] = ["10.96.0.0/27", "fd00:10:96::/123"];
+
+/// etcd reserves two files of 61 MiB for its write-ahead log.
+const ETCD_FILES: u64 = 128 * MIB;
 
 const FIRST_TO_STREAM_LISTS: u32 = 32;
 
@@ -31,13 +36,7 @@ pub(super) struct LocalProvider;
 
 impl Provider for LocalProvider {
     fn abilities(&self) -> ClusterAbilities {
-        ClusterAbilities {
-            runs_pods: false,
-            side_by_side: true,
-            runs_service_cidr_controller: false,
-            is_borrowed: false,
-            restores_etcd: true,
-        }
+        ClusterAbilities { side_by_side: true, restores_etcd: true, ..Default::default() }
     }
 
     fn programs(&self) -> &'static [Program] {
@@ -46,14 +45,6 @@ impl Provider for LocalProvider {
 
     fn check(&self, _: &ClusterSpec) -> Result<()> {
         Program::ApiServer.check_runs_on(std::env::consts::OS)
-    }
-
-    fn version(&self, _: &ClusterSpec) -> Option<String> {
-        None
-    }
-
-    fn has_nodes_in(&self, _: &ClusterSpec, _: Family) -> bool {
-        false
     }
 
     fn start<'a>(&self, spec: &'a ClusterSpec, notify: &'a Notify) -> BoxFuture<'a, Result<Cluster>> {
@@ -68,17 +59,15 @@ struct Local {
     api_server_args: Vec<String>,
     running: Mutex<Vec<(Program, Child)>>,
     port: Port,
+    _log_cap: std::sync::mpsc::Sender<()>,
 }
 
 async fn start(spec: &ClusterSpec, notify: &Notify) -> Result<Cluster> {
     let release = spec.kubernetes.parse()?;
+    check_tmpdir(ETCD_FILES)?;
     let api_server = obtain(Program::ApiServer, release, &spec.sources, notify).await?;
     let etcd = obtain(Program::Etcd, release, &spec.sources, notify).await?;
-    let facts = Facts {
-        kubernetes_version: api_server.version.to_string(),
-        etcd_version: Some(etcd.version.to_string()),
-        service_ranges: SERVICE_RANGES.map(String::from).into(),
-    };
+    let facts = ClusterFacts { kubernetes: api_server.version.to_string(), etcd: Some(etcd.version.to_string()) };
 
     let dir = RunDir::create(&runs_root()?)?;
     let port = free_port()?;
@@ -89,15 +78,15 @@ async fn start(spec: &ClusterSpec, notify: &Notify) -> Result<Cluster> {
         api_server_args.push("--feature-gates=WatchList=false".into());
     }
     api_server_args.extend_from_slice(&spec.api_server_args);
-    let local =
-        Local { dir: dir.path().to_owned(), etcd, api_server, api_server_args, running: Mutex::default(), port };
+    let (running, _log_cap) = (Mutex::default(), logs::keep_capped(dir.path()));
+    let local = Local { dir: dir.path().to_owned(), etcd, api_server, api_server_args, running, port, _log_cap };
     local.spawn(Program::Etcd, &local.etcd, &etcd_args())?;
     local.start_api_server(&access).await?;
     if spec.service_cidr_controller {
         let binary = obtain(Program::ControllerManager, release, &spec.sources, notify).await?;
         local.start_service_cidr_controller(&binary, release, &access).await?;
     }
-    Ok(Cluster { plane: Box::new(local), access, facts, dir })
+    Ok(Cluster { plane: Box::new(local), access, facts, service_ranges: SERVICE_RANGES.map(String::from).into(), dir })
 }
 
 impl ControlPlane for Local {
@@ -133,21 +122,30 @@ impl ControlPlane for Local {
     }
 
     fn check_alive(&self) -> Result<()> {
-        let ended = self.running().iter().find_map(|(program, child)| Some((*program, child.exit()?)));
-        let Some((program, exit)) = ended else { return Ok(()) };
-        let tail = log_tail(&self.log(program), 15);
-        let error = Error::environment(format!("{} ended with {exit}. The end of its log:\n{tail}", program.name()));
-        Err(if tail.contains("address already in use") {
-            error.help(format!("another program took port {}; run again to get another port", self.port.number()))
-        } else {
-            error
-        })
+        check_tmpdir(MIB)?;
+        for (program, child) in self.running().iter() {
+            let (name, exit, log) = (program.name(), child.exit(), logs::read(&self.log(*program)));
+            // A crash is in the log before a client notices it, but the exit may be known only later.
+            let what = match (log.lines().find(|line| logs::begins_crash(line)), exit) {
+                (Some(crash), _) => format!("crashed: {}", logs::excerpt(crash)),
+                (None, Some(exit)) => format!("ended with {exit}"),
+                (None, None) => continue,
+            };
+            let tail = logs::excerpt(&log);
+            let error = Error::environment(format!("{name} {what}\nFrom its log in {}:\n{tail}", self.dir.display()));
+            return Err(if tail.contains("address already in use") {
+                error.help(format!("another program took port {}; run again to get another port", self.port.number()))
+            } else {
+                explain_full_tmpdir(error)
+            });
+        }
+        Ok(())
     }
 
     fn save_logs(&self, to: &Path) -> Result<()> {
         for log in Program::ALL.map(|program| self.log(program)).iter().filter(|log| log.exists()) {
             let copy = to.join(log.file_name().unwrap_or_default());
-            std::fs::copy(log, &copy).cannot(format!("write {}", copy.display()))?;
+            std::fs::write(&copy, logs::read(log)).cannot(format!("write {}", copy.display()))?;
         }
         Ok(())
     }
@@ -164,15 +162,8 @@ impl ControlPlane for Local {
     ) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
             let binary = obtain(Program::ControllerManager, spec.kubernetes.parse()?, &spec.sources, notify).await?;
-            let kubeconfig = format!("--kubeconfig={}", access.kubeconfig.display());
-            let args =
-                [kubeconfig.as_str(), "--controllers=garbagecollector", "--leader-elect=false", "--secure-port=0"];
-            self.spawn(Program::ControllerManager, &binary, &args.map(String::from))
+            self.spawn(Program::ControllerManager, &binary, &controller_args("garbagecollector", access))
         })
-    }
-
-    fn pod_host(&self) -> Option<&KindCluster> {
-        None
     }
 
     fn keep(&self) {
@@ -202,12 +193,7 @@ impl Local {
         if access.get(&service_cidrs).await.is_err() {
             return Ok(());
         }
-        let mut args = vec![
-            format!("--kubeconfig={}", access.kubeconfig.display()),
-            "--controllers=service-cidr-controller".into(),
-            "--leader-elect=false".into(),
-            "--secure-port=0".into(),
-        ];
+        let mut args = controller_args("service-cidr-controller", access);
         if release.minor < 33 {
             args.push("--feature-gates=MultiCIDRServiceAllocator=true".into());
         }
@@ -223,7 +209,9 @@ impl Local {
     fn spawn(&self, program: Program, binary: &Binary, args: &[String]) -> Result<()> {
         let mut command = Command::new(&binary.path);
         // An empty environment, since ETCD_* and proxy variables would reconfigure these programs.
-        command.args(args).current_dir(&self.dir).env_clear();
+        std::env::vars_os().for_each(|(name, _)| _ = command.env_remove(name));
+        // Collecting garbage half as often saves a sixth of the API server's CPU, for 100 MiB.
+        command.args(args).current_dir(&self.dir).env("GOGC", "200");
         let child = Child::spawn(command, &self.log(program))?;
         self.running().push((program, child));
         Ok(())
@@ -252,14 +240,19 @@ fn issue_credentials(port: &Port, dir: &RunDir) -> Result<Access> {
     Access::new(port.address(), authority.cert_pem(), json!({"token": token}), dir)
 }
 
+fn controller_args(controller: &str, access: &Access) -> Vec<String> {
+    let kubeconfig = format!("--kubeconfig={}", access.kubeconfig.display());
+    vec![kubeconfig, format!("--controllers={controller}"), "--leader-elect=false".into(), "--secure-port=0".into()]
+}
+
 fn etcd_args() -> Vec<String> {
     vec![
         "--data-dir=etcd".into(),
         "--unsafe-no-fsync".into(),
         format!("--quota-backend-bytes={}", 8_u64 << 30),
-        // A lone member elects itself, but only after a part of this time-out.
-        "--heartbeat-interval=20".into(),
-        "--election-timeout=200".into(),
+        // A lone member elects itself, but only after a part of this time-out. Each heartbeat costs CPU.
+        "--heartbeat-interval=100".into(),
+        "--election-timeout=500".into(),
         format!("--listen-client-urls={ETCD_CLIENT_URL}"),
         format!("--advertise-client-urls={ETCD_CLIENT_URL}"),
         format!("--listen-peer-urls={ETCD_PEER_URL}"),

@@ -1,4 +1,4 @@
-//! Hands out an empty control plane, and takes it back.
+//! Starts and stops control planes.
 
 mod access;
 pub(crate) mod api;
@@ -27,6 +27,7 @@ pub(crate) use self::provider::{ClusterAbilities, Provider};
 use self::run_dir::RunDir;
 use crate::checker::ClusterFacts;
 use crate::host::binaries::{Notify, Sources};
+use crate::host::machine::explain_full_tmpdir;
 use crate::host::process::quoted;
 pub use crate::model::backend::Backend;
 use crate::model::error::{Context, Result};
@@ -69,19 +70,13 @@ impl ClusterSpec {
     }
 }
 
-/// What a cluster turned out to be.
-struct Facts {
-    kubernetes_version: String,
-    etcd_version: Option<String>,
-    service_ranges: Vec<String>,
-}
-
 /// A running control plane. Dropping it stops it and removes its folder.
 pub(crate) struct Cluster {
     // Fields drop in this order: the processes go before their folder.
     plane: Box<dyn ControlPlane>,
     access: Access,
-    facts: Facts,
+    facts: ClusterFacts,
+    service_ranges: Vec<String>,
     dir: RunDir,
 }
 
@@ -93,7 +88,7 @@ pub(crate) struct Kept {
 
 impl Cluster {
     pub async fn start(spec: &ClusterSpec, notify: &Notify) -> Result<Self> {
-        spec.provider().start(spec, notify).await
+        spec.provider().start(spec, notify).await.map_err(explain_full_tmpdir)
     }
 
     /// An administrator's client, which never retries by itself.
@@ -121,12 +116,12 @@ impl Cluster {
     }
 
     pub fn facts(&self) -> ClusterFacts {
-        ClusterFacts { kubernetes: self.facts.kubernetes_version.clone(), etcd: self.facts.etcd_version.clone() }
+        self.facts.clone()
     }
 
     /// The API server's `--service-cluster-ip-range`.
     pub fn service_ranges(&self) -> &[String] {
-        &self.facts.service_ranges
+        &self.service_ranges
     }
 
     /// Kills the API server, and returns once a new one is ready at the same address.
@@ -149,7 +144,7 @@ impl Cluster {
         self.plane.start_garbage_collector(&self.access, spec, notify).await
     }
 
-    /// Fails, with the end of its log, if a part of the control plane has died.
+    /// Fails if `TMPDIR` is full, or with its panic and the end of its log if a part of the control plane has died.
     pub fn check_alive(&self) -> Result<()> {
         self.plane.check_alive()
     }
@@ -165,19 +160,19 @@ impl Cluster {
         self.plane.process_ids()
     }
 
-    /// What loads images and signals containers, if the cluster runs pods.
+    /// The kind cluster, which loads images and signals containers.
     pub fn pod_host(&self) -> Option<&KindCluster> {
         self.plane.pod_host()
     }
 
-    /// What knows of the nodes that are made in a borrowed cluster.
+    /// The record of the test nodes in an existing cluster.
     pub fn record(&self) -> Option<&existing::Record> {
         self.plane.record()
     }
 
     /// Hands a shared cluster, which has been emptied, to the next process. One that is just dropped is booted anew.
     pub fn pass_on(self) {
-        kind::mark_fit_for_reuse(&self.dir);
+        kind::mark_reusable(&self.dir);
     }
 
     /// Leaves the cluster running until its folder is removed.

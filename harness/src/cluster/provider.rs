@@ -1,4 +1,4 @@
-//! What a back end must answer. The rest of the harness asks for an ability, and never for a back end by name.
+//! What a back end must implement. The rest of the harness asks for an ability, and never for a back end by name.
 
 use std::path::Path;
 
@@ -11,7 +11,7 @@ use crate::model::cidr::Family;
 use crate::model::error::{Error, Result};
 
 /// What can be done with a provider's clusters.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct ClusterAbilities {
     /// It has real nodes, in containers, on which a target can be installed.
     pub runs_pods: bool,
@@ -35,24 +35,37 @@ pub(crate) trait Provider: Sync {
     /// Finds bad usage before anything starts.
     fn check(&self, spec: &ClusterSpec) -> Result<()>;
 
-    /// The Kubernetes version that the rest of `spec` implies.
-    fn version(&self, spec: &ClusterSpec) -> Option<String>;
+    /// The Kubernetes version that the rest of the spec implies.
+    fn version(&self, _: &ClusterSpec) -> Option<String> {
+        None
+    }
 
     /// Whether its real nodes would have addresses of this family.
-    fn has_nodes_in(&self, spec: &ClusterSpec, family: Family) -> bool;
+    fn has_nodes_in(&self, _: &ClusterSpec, _: Family) -> bool {
+        false
+    }
 
     /// Resolves once the API server is ready, with its namespaces and RBAC roles in place.
     fn start<'a>(&self, spec: &'a ClusterSpec, notify: &'a Notify) -> BoxFuture<'a, Result<Cluster>>;
 }
 
-/// The provider's hold on one running cluster. [`Cluster`] explains each method.
+/// One running cluster, as its provider controls it. [`Cluster`] explains each method.
 pub(super) trait ControlPlane: Send + Sync {
     fn restart_api_server<'a>(&'a self, access: &'a Access) -> BoxFuture<'a, Result<()>>;
     fn check_alive(&self) -> Result<()>;
     fn save_logs(&self, to: &Path) -> Result<()>;
-    fn process_ids(&self) -> Vec<u32>;
-    fn pod_host(&self) -> Option<&KindCluster>;
-    fn keep(&self);
+
+    fn process_ids(&self) -> Vec<u32> {
+        Vec::new()
+    }
+
+    fn pod_host(&self) -> Option<&KindCluster> {
+        None
+    }
+
+    /// Containers need nothing: they last as long as the cluster's folder.
+    fn keep(&self) {}
+
     fn record(&self) -> Option<&super::existing::Record> {
         None
     }
@@ -65,7 +78,7 @@ pub(super) trait ControlPlane: Send + Sync {
         Box::pin(async { Err(Error::unsupported("this back end cannot restore etcd")) })
     }
 
-    /// A whole cluster has one already.
+    /// A full cluster runs one already.
     fn start_garbage_collector<'a>(
         &'a self,
         _: &'a Access,

@@ -53,7 +53,7 @@ pub(super) fn runs_root() -> Result<PathBuf> {
 impl RunDir {
     pub fn create(root: &Path) -> Result<Self> {
         let doing = format!("make a folder in {}", root.display());
-        // Keeps `survey` from seeing the folder before its lock is held.
+        // Keeps `list_runs` from seeing the folder before its lock is held.
         let _creating = lock_root(root)?;
         let private = Permissions::from_mode(0o700);
         let path = tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(root).cannot(&doing)?.keep();
@@ -113,8 +113,8 @@ impl RunDir {
 }
 
 /// Every run folder under `root`.
-pub(super) fn survey(root: &Path) -> Result<Vec<(PathBuf, RunState)>> {
-    let _none_half_made = lock_root(root)?;
+pub(super) fn list_runs(root: &Path) -> Result<Vec<(PathBuf, RunState)>> {
+    let _no_creation = lock_root(root)?;
     let entries = fs::read_dir(root).cannot(format!("read {}", root.display()))?.flatten();
     let runs = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX));
     Ok(runs.map(|run| (run.path(), state_of(&run.path()))).collect())
@@ -123,14 +123,14 @@ pub(super) fn survey(root: &Path) -> Result<Vec<(PathBuf, RunState)>> {
 fn state_of(run: &Path) -> RunState {
     if run.join(KEPT).exists() {
         RunState::Kept
-    } else if File::open(run.join(LOCK)).is_ok_and(|lock| lock.try_lock_shared().is_err()) || has_living_owner(run) {
+    } else if File::open(run.join(LOCK)).is_ok_and(|lock| lock.try_lock_shared().is_err()) || owner_is_alive(run) {
         RunState::Live
     } else {
         RunState::Abandoned
     }
 }
 
-fn has_living_owner(run: &Path) -> bool {
+fn owner_is_alive(run: &Path) -> bool {
     let owner = fs::read_to_string(run.join(OWNER)).ok().and_then(|pid| pid.parse().ok());
     owner.is_some_and(|pid| kill(Pid::from_raw(pid), None).is_ok())
 }

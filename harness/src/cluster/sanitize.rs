@@ -1,4 +1,4 @@
-//! Makes the API server's JSON fit for our parsers, so that one odd object cannot fail a whole list.
+//! Makes the API server's JSON safe for our parsers, so that one odd object cannot fail a whole list.
 //!
 //! The API server keeps `managedFields` much as a client sent them: with bytes that are not UTF-8, thousands of levels,
 //! or a time that jiff cannot hold. The harness has no use for them, so they are emptied.

@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::api::{Api, PostParams};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use rstest::rstest;
 use serde_json::{Value, json};
 
@@ -83,4 +85,17 @@ async fn an_api_server_that_dies_is_reported_with_its_log() {
     let spec = ClusterSpec { api_server_args: vec!["--no-such-flag".into()], ..spec("1.34") };
     let error = start(spec).await.err().unwrap().to_string();
     assert!(error.contains("kube-apiserver ended with exit code 1") && error.contains("--no-such-flag"), "{error}");
+}
+
+/// Go takes SIGABRT as it takes a panic: it prints one line, and then long stack traces.
+#[rstest]
+#[case(0, "etcd crashed: SIGABRT: abort\n")]
+#[case(1, "kube-apiserver crashed: SIGABRT: abort\n")]
+#[tokio::test]
+async fn a_crash_of_the_control_plane_is_quoted(#[case] process: usize, #[case] opening: &str) {
+    let cluster = start(spec("1.34")).await.unwrap();
+    kill(Pid::from_raw(cluster.process_ids()[process].cast_signed()), Signal::SIGABRT).unwrap();
+    let is_running = || async { Err::<(), _>(crate::Error::environment("it still runs")) };
+    let error = access::eventually("it crashes", || cluster.check_alive(), is_running).await.unwrap_err().to_string();
+    assert!(error.starts_with(opening), "{error}");
 }

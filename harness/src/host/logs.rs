@@ -1,10 +1,10 @@
-//! A target's logs: when each line came, and as much of them as is kept.
+//! Logs: when each line came, and how much of them is kept.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -15,17 +15,18 @@ use crate::model::error::Result;
 
 pub(crate) const TIMES_FILE: &str = "log-times.json";
 
-const HEAD: u64 = 1 << 20;
-const TAIL: u64 = 4 << 20;
+/// The bytes of a log's head and tail that go into a report, and those that stay on disk while it grows.
+const STORED: (u64, u64) = (1 << 20, 4 << 20);
+const LIVE: (u64, u64) = (8 << 20, 8 << 20);
 const TICK: Duration = Duration::from_millis(5);
 
 /// The length of a log each time that it had grown, and the microsecond.
-type Growth = Vec<(u64, u64)>;
+type LengthsOverTime = Vec<(u64, u64)>;
 
-/// Watches logs grow. The programs write straight to their files, so the harness can never hold them up.
+/// Watches logs grow, and caps them. The programs write straight to their files, so the harness can never hold them up.
 pub(crate) struct LogClock {
     began: Instant,
-    logs: Arc<Mutex<BTreeMap<PathBuf, Growth>>>,
+    logs: Arc<Mutex<BTreeMap<PathBuf, LengthsOverTime>>>,
     _ticking: AbortOnDropHandle<()>,
 }
 
@@ -39,13 +40,11 @@ pub(crate) struct KeptLog {
 impl LogClock {
     /// Follows the `*.log` files of `folder`, with times that count from `began`.
     pub fn start(folder: &Path, began: Instant) -> Self {
-        let logs = Arc::<Mutex<BTreeMap<PathBuf, Growth>>>::default();
+        let logs = Arc::<Mutex<BTreeMap<PathBuf, LengthsOverTime>>>::default();
         let (folder, seen) = (folder.to_owned(), logs.clone());
         let ticking = tokio::spawn(async move {
             loop {
-                let paths = std::fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
-                for path in paths.filter(|path| path.extension().is_some_and(|ending| ending == "log")) {
-                    let length = path.metadata().map_or(0, |it| it.len());
+                for (path, length) in cap_logs(&folder) {
                     let mut seen = seen.lock().unwrap_or_else(PoisonError::into_inner);
                     let growth = seen.entry(path).or_default();
                     if growth.last().map_or(0, |last| last.0) < length {
@@ -62,12 +61,9 @@ impl LogClock {
     pub fn keep(&self, log: &Path) -> io::Result<KeptLog> {
         let growth = self.logs.lock().unwrap_or_else(PoisonError::into_inner).get(log).cloned().unwrap_or_default();
         let now = self.began.elapsed().as_micros() as u64;
-        let (mut kept, mut lines, mut expected) = (KeptLog { text: String::new(), times: Vec::new() }, 0, 0);
-        for (mut offset, bytes) in head_and_tail(log)? {
-            if offset > expected {
-                kept.text += &format!("[ipamcheck left out {} bytes here]\n", offset - expected);
-                lines += 1;
-            }
+        let parts = head_and_tail(log, STORED)?;
+        let (mut kept, mut lines) = (KeptLog { text: text_of(&parts), times: Vec::new() }, 0);
+        for (mut offset, bytes) in parts {
             for line in bytes.split_inclusive(|&byte| byte == b'\n') {
                 let time = growth.get(growth.partition_point(|(length, _)| *length <= offset)).map_or(now, |it| it.1);
                 if kept.times.last().is_none_or(|last| last.1 != time) {
@@ -75,25 +71,61 @@ impl LogClock {
                 }
                 (offset, lines) = (offset + line.len() as u64, lines + 1);
             }
-            kept.text += &String::from_utf8_lossy(&bytes);
-            expected = offset;
+            // The note between the parts.
+            lines += 1;
         }
         Ok(kept)
     }
 }
 
+/// Caps the `*.log` files of `folder` until the result is dropped.
+pub(crate) fn keep_capped(folder: &Path) -> mpsc::Sender<()> {
+    let (folder, (guard, dropped)) = (folder.to_owned(), mpsc::channel());
+    std::thread::spawn(move || {
+        while dropped.recv_timeout(Duration::from_millis(250)) == Err(mpsc::RecvTimeoutError::Timeout) {
+            cap_logs(&folder);
+        }
+    });
+    guard
+}
+
+/// On Linux, frees the disk space of each log's middle. A hole moves no offset, and so disturbs no writer or reader.
+fn cap_logs(folder: &Path) -> Vec<(PathBuf, u64)> {
+    let paths = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let logs = paths.filter(|path| path.extension().is_some_and(|ending| ending == "log"));
+    let lengths = Vec::from_iter(logs.filter_map(|log| log.metadata().ok().map(|it| (log, it.len()))));
+    #[cfg(target_os = "linux")]
+    for (log, length) in lengths.iter().filter(|(_, length)| *length > LIVE.0 + LIVE.1) {
+        use nix::fcntl::{FallocateFlags as Flags, fallocate};
+        let (hole, size) = (Flags::FALLOC_FL_PUNCH_HOLE | Flags::FALLOC_FL_KEEP_SIZE, length - LIVE.0 - LIVE.1);
+        let _ = File::options().write(true).open(log).map(|file| fallocate(file, hole, LIVE.0 as _, size as _));
+    }
+    lengths
+}
+
+/// All that is left of a log that may be growing, or nothing if it cannot be read.
+pub(crate) fn read(log: &Path) -> String {
+    text_of(&head_and_tail(log, LIVE).unwrap_or_default())
+}
+
+fn text_of(parts: &[(u64, Vec<u8>)]) -> String {
+    let gap = parts.get(1).map_or(0, |(offset, _)| offset - parts[0].1.len() as u64);
+    let texts = Vec::from_iter(parts.iter().map(|(_, bytes)| String::from_utf8_lossy(bytes)));
+    texts.join(&format!("[ipamcheck left out {gap} bytes here]\n"))
+}
+
 /// Each part, with its offset. No word is cut, as half of a credential would not be recognised.
-fn head_and_tail(log: &Path) -> io::Result<Vec<(u64, Vec<u8>)>> {
+fn head_and_tail(log: &Path, (head, tail): (u64, u64)) -> io::Result<Vec<(u64, Vec<u8>)>> {
     let mut file = File::open(log)?;
     let length = file.metadata()?.len();
     let mut read = |from: u64, count: u64| {
         let mut bytes = Vec::new();
         file.seek(SeekFrom::Start(from)).and_then(|_| (&file).take(count).read_to_end(&mut bytes)).map(|_| bytes)
     };
-    if length <= HEAD + TAIL {
+    if length <= head + tail {
         return Ok(vec![(0, read(0, length)?)]);
     }
-    let (mut head, mut tail) = (read(0, HEAD)?, read(length - TAIL, TAIL)?);
+    let (mut head, mut tail) = (read(0, head)?, read(length - tail, tail)?);
     head.truncate(head.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1));
     let first_break = tail.iter().position(|&byte| byte == b'\n');
     tail.drain(..first_break.map_or(tail.len(), |end| end + 1));
@@ -148,24 +180,25 @@ impl LogTimes {
 
 /// The end of a log, after the start of the first crash in it, which a stack trace would push out of sight.
 pub(crate) fn excerpt(log: &str) -> String {
-    const OF_A_CRASH: usize = 6;
-    const OF_THE_END: usize = 12;
+    const CRASH_LINES: usize = 6;
+    const TAIL_LINES: usize = 12;
     let lines: Vec<_> = log.trim_end().lines().collect();
-    let end = lines.len().saturating_sub(OF_THE_END);
+    let end = lines.len().saturating_sub(TAIL_LINES);
     let shown = match lines[..end].iter().position(|line| begins_crash(line)) {
-        Some(crash) if crash + OF_A_CRASH < end => {
-            [&lines[crash..crash + OF_A_CRASH], &["[...]"], &lines[end..]].concat()
+        Some(crash) if crash + CRASH_LINES < end => {
+            [&lines[crash..crash + CRASH_LINES], &["[...]"], &lines[end..]].concat()
         }
         crash => lines[crash.unwrap_or(end)..].to_vec(),
     };
     shown.iter().map(|line| console::truncate_str(line, 2000, "...")).collect::<Vec<_>>().join("\n")
 }
 
-/// As the runtimes of Go, Rust, Python and Java put it, and klog's `Fatal`.
+/// As the runtimes of Go, Rust, Python and Java put it, and the `Fatal` of klog and of etcd.
 pub(crate) fn begins_crash(line: &str) -> bool {
     let openings =
         ["panic: ", "fatal error: ", "SIGSEGV: ", "SIGABRT: ", "Traceback (most recent", "Exception in thread "];
-    let is_fatal = matches!(line.as_bytes(), [b'F', b'0' | b'1', _, _, _, b' ', ..]);
+    let is_fatal =
+        matches!(line.as_bytes(), [b'F', b'0' | b'1', _, _, _, b' ', ..]) || line.starts_with(r#"{"level":"fatal""#);
     openings.iter().any(|it| line.starts_with(it))
         || is_fatal
         || (line.starts_with("thread '") && line.contains(" panicked at "))
@@ -192,6 +225,21 @@ mod tests {
         let kept = clock.keep(&path).unwrap();
         assert_eq!(kept.text, format!("first\n[ipamcheck left out {} bytes here]\nlast\n", (8_u64 << 30) - 5));
         assert!(matches!(kept.times[..], [(0, early), (2, late)] if early < late), "{:?}", kept.times);
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_growing_log_gives_back_the_space_of_its_middle() {
+        use std::os::unix::fs::MetadataExt;
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("etcd.log");
+        let mut file = File::options().create(true).append(true).open(&path).unwrap();
+        write!(file, "first\n{}", format!("{:1023}\n", "chatter").repeat(40 << 10)).unwrap();
+        cap_logs(folder.path());
+        file.write_all(b"last\n").unwrap();
+        assert!(file.metadata().unwrap().blocks() * 512 < 20 << 20);
+        let text = read(&path);
+        assert!(text.starts_with("first\n") && text.ends_with(" \nlast\n") && !text.contains('\0'));
     }
 
     #[rstest]

@@ -4,6 +4,7 @@ pub(crate) mod binaries;
 pub(crate) mod files;
 pub(crate) mod history_file;
 pub(crate) mod logs;
+pub(crate) mod machine;
 pub(crate) mod pki;
 pub(crate) mod process;
 pub(crate) mod prompt;

@@ -1,4 +1,4 @@
-//! Answers from the user.
+//! Lines that the user types.
 
 use std::sync::LazyLock;
 

@@ -1,9 +1,9 @@
-//! The way out of a company network.
+//! HTTP proxies that the environment names.
 
 use http::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
 
-/// The proxy that `HTTPS_PROXY`, `NO_PROXY` and their kin name for `url`, with its credentials.
+/// The proxy that `HTTPS_PROXY`, `NO_PROXY` and related variables name for `url`, with its credentials.
 pub(crate) fn proxy_for(url: &Uri) -> Option<String> {
     // It decides as curl does, but hands the proxy out without its credentials.
     Matcher::from_env().intercept(url)?;
@@ -13,7 +13,7 @@ pub(crate) fn proxy_for(url: &Uri) -> Option<String> {
     Some(if proxy.contains("://") { proxy } else { format!("http://{proxy}") })
 }
 
-/// A URL that is fit to print, even if it is malformed.
+/// A URL that is safe to print, even if it is malformed.
 pub(crate) fn without_credentials(url: &str) -> String {
     let Some((before, place)) = url.rsplit_once('@') else { return url.into() };
     before.split_once("://").map_or_else(|| place.into(), |(scheme, _)| format!("{scheme}://{place}"))

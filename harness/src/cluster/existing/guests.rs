@@ -18,9 +18,9 @@ use crate::host::files::write_atomically;
 use crate::model::error::{Context, Error, Result};
 use crate::spec::yaml::API_VERSION;
 
-/// The key of a guest's label and taint. The label's value tells runs apart.
+/// The key of the label and taint of a test node (a guest). The label's value tells runs apart.
 pub(crate) const GUEST: &str = "ipamcheck/guest";
-/// Lists the finalizers that the scenario put on a guest. Any other is its owner's to remove.
+/// Lists the finalizers that the scenario put on a test node. Others are left to their owners.
 const OUR_FINALIZERS: &str = "ipamcheck/finalizers";
 pub(in crate::cluster) const RECORD_PREFIX: &str = "guests-";
 
@@ -33,7 +33,7 @@ pub(crate) fn mark_as_guest(node: &mut Value, run: &str) {
     overlay(node, json!({"spec": {"unschedulable": true, "taints": taints}}));
 }
 
-/// The guests of one run, or of all.
+/// The test nodes of one run, or of all.
 pub(crate) struct Guests {
     nodes: Objects,
     selector: String,
@@ -60,7 +60,7 @@ impl Guests {
         Ok(())
     }
 
-    /// How many nodes the cluster has, guests or not.
+    /// How many nodes the cluster has in all.
     pub async fn all_nodes(&self) -> Result<usize> {
         Ok(self.nodes.list_metadata(&ListParams::default()).await.api("list the cluster's nodes")?.items.len())
     }
@@ -77,7 +77,9 @@ impl Guests {
             stream::iter(deletions).buffer_unordered(16).try_collect::<()>().await?;
             found.first().map_or(Ok(()), |node| {
                 let (count, name, finalizers) = (found.len(), node.name_any(), node.finalizers());
-                Err(Error::environment(format!("{count} nodes do not go: {name} has the finalizers {finalizers:?}")))
+                Err(Error::environment(format!(
+                    "{count} nodes are not deleted yet: {name} has the finalizers {finalizers:?}"
+                )))
             })
         };
         let (pace, began) = (ConstantBuilder::new().with_delay(Duration::from_millis(200)), std::time::Instant::now());
@@ -101,7 +103,7 @@ impl Guests {
     }
 }
 
-/// A file that outlasts a killed run, and tells `clean` where its guests are. The run holds a lock on it.
+/// A file that outlasts a killed run, and tells `clean` where its test nodes are. The run holds a lock on it.
 pub(crate) struct Record {
     path: PathBuf,
     fields: RecordFields,
@@ -120,17 +122,13 @@ struct RecordFields {
 impl Record {
     pub(super) fn create(root: &Path, cluster: &Existing, run: &str) -> Result<Self> {
         let path = root.join(format!("{RECORD_PREFIX}{run}.json"));
-        let fields = RecordFields {
-            api_version: API_VERSION.into(),
-            kind: "Guests".into(),
-            run: run.into(),
-            cluster: cluster.clone(),
-        };
+        let (api_version, kind) = (API_VERSION.into(), "Guests".into());
+        let fields = RecordFields { api_version, kind, run: run.into(), cluster: cluster.clone() };
         write_atomically(&path, |file| Ok(serde_json::to_writer(file, &fields)?))?;
         Self::abandoned(&path)?.ok_or_else(|| Error::environment(format!("{} is in use", path.display())))
     }
 
-    /// Takes over the record at `path`, unless its run lives.
+    /// Takes over the record at `path`, unless its run is still going.
     pub(in crate::cluster) fn abandoned(path: &Path) -> Result<Option<Self>> {
         let doing = format!("read {}", path.display());
         let lock = File::open(path).cannot(&doing)?;
@@ -140,16 +138,16 @@ impl Record {
         Ok(Some(Self { path: path.into(), fields: serde_json::from_reader(&lock).cannot(&doing)?, _lock: lock }))
     }
 
-    /// The value of its guests' label.
+    /// The value of its nodes' label.
     pub fn run(&self) -> &str {
         &self.fields.run
     }
 
-    /// Removes the guests, and then the record.
+    /// Removes the test nodes, and then the record.
     pub async fn settle(&self) -> Result<()> {
         let Existing { server, .. } = &self.fields.cluster;
         let removed = async { Guests::of(&self.fields.cluster, Some(self.run()))?.remove().await };
-        let cure = format!("run `ipamcheck clean`; if {server} is no more, remove {}", self.path.display());
+        let cure = format!("run `ipamcheck clean`; if {server} no longer exists, remove {}", self.path.display());
         removed.await.map_err(|error| error.help(cure))?;
         fs::remove_file(&self.path).cannot(format!("remove {}", self.path.display()))
     }

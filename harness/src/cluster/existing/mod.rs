@@ -12,9 +12,10 @@ pub(crate) use self::guests::{GUEST, Guests, Record, mark_as_guest};
 use super::access::Access;
 use super::api::ApiContext;
 use super::run_dir::{RunDir, runs_root};
-use super::{Cluster, ClusterAbilities, ClusterSpec, ControlPlane, Facts, KindCluster, Provider, kubeconfig};
+use super::{Cluster, ClusterAbilities, ClusterSpec, ControlPlane, Provider, kubeconfig};
+use crate::checker::ClusterFacts;
 use crate::host::binaries::{Notify, Program};
-use crate::model::cidr::Family;
+use crate::host::proxy::without_credentials;
 use crate::model::error::{Context, Error, Result};
 
 /// A cluster that the user has named.
@@ -42,19 +43,16 @@ impl Existing {
         };
         let server = kubeconfig::load(path, Some(&context))?.cluster_url.to_string();
         let kubeconfig = std::path::absolute(path).cannot(format!("use {}", path.display()))?;
-        Ok(Self { kubeconfig, context, server: crate::host::proxy::without_credentials(&server), disposable })
+        Ok(Self { kubeconfig, context, server: without_credentials(&server), disposable })
     }
 
     fn access(&self) -> Result<Access> {
         let config = kubeconfig::load(&self.kubeconfig, Some(&self.context))?;
-        if crate::host::proxy::without_credentials(&config.cluster_url.to_string()) != self.server {
-            let (context, file) = (&self.context, self.kubeconfig.display());
-            return Err(Error::environment(format!(
-                "context `{context}` of {file} no longer leads to {}",
-                self.server
-            )));
+        if without_credentials(&config.cluster_url.to_string()) != self.server {
+            let (context, file, server) = (&self.context, self.kubeconfig.display(), &self.server);
+            return Err(Error::environment(format!("context `{context}` of {file} no longer points to {server}")));
         }
-        Access::through(config, self.kubeconfig.clone())
+        Access::from_config(config, self.kubeconfig.clone())
     }
 }
 
@@ -62,13 +60,7 @@ pub(super) struct ExistingProvider;
 
 impl Provider for ExistingProvider {
     fn abilities(&self) -> ClusterAbilities {
-        ClusterAbilities {
-            runs_pods: false,
-            side_by_side: false,
-            runs_service_cidr_controller: true,
-            is_borrowed: true,
-            restores_etcd: false,
-        }
+        ClusterAbilities { runs_service_cidr_controller: true, is_borrowed: true, ..Default::default() }
     }
 
     fn programs(&self) -> &'static [Program] {
@@ -79,25 +71,16 @@ impl Provider for ExistingProvider {
         chosen(spec).map(drop)
     }
 
-    fn version(&self, _: &ClusterSpec) -> Option<String> {
-        None
-    }
-
-    fn has_nodes_in(&self, _: &ClusterSpec, _: Family) -> bool {
-        false
-    }
-
     fn start<'a>(&self, spec: &'a ClusterSpec, _: &'a Notify) -> BoxFuture<'a, Result<Cluster>> {
         Box::pin(async {
             let existing = chosen(spec)?;
             let access = existing.access()?;
             let version = access.client.apiserver_version().await.api(format_args!("reach {}", existing.server))?;
-            let kubernetes_version = version.git_version.trim_start_matches('v').into();
-            let facts = Facts { kubernetes_version, etcd_version: None, service_ranges: Vec::new() };
+            let facts = ClusterFacts { kubernetes: version.git_version.trim_start_matches('v').into(), etcd: None };
             let root = runs_root()?;
             let dir = RunDir::create(&root)?;
             let record = Record::create(&root, existing, &dir.id())?;
-            Ok(Cluster { plane: Box::new(record), access, facts, dir })
+            Ok(Cluster { plane: Box::new(record), access, facts, service_ranges: Vec::new(), dir })
         })
     }
 }
@@ -111,7 +94,7 @@ fn chosen(spec: &ClusterSpec) -> Result<&Existing> {
 
 impl ControlPlane for Record {
     fn restart_api_server<'a>(&'a self, _: &'a Access) -> BoxFuture<'a, Result<()>> {
-        Box::pin(async { Err(Error::unsupported("the cluster's API server is not ours to restart")) })
+        Box::pin(async { Err(Error::unsupported("ipamcheck does not restart the API server of an existing cluster")) })
     }
 
     fn check_alive(&self) -> Result<()> {
@@ -121,16 +104,6 @@ impl ControlPlane for Record {
     fn save_logs(&self, _: &Path) -> Result<()> {
         Ok(())
     }
-
-    fn process_ids(&self) -> Vec<u32> {
-        Vec::new()
-    }
-
-    fn pod_host(&self) -> Option<&KindCluster> {
-        None
-    }
-
-    fn keep(&self) {}
 
     fn record(&self) -> Option<&Record> {
         Some(self)

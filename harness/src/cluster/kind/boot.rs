@@ -8,12 +8,13 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
-use super::config::Config;
+use super::config::{Config, check_release};
 use super::{KindCluster, RealNodes, Runtime};
+use crate::checker::ClusterFacts;
 use crate::cluster::access::Access;
 use crate::cluster::run_dir::{RunDir, runs_root};
-use crate::cluster::{Cluster, ClusterSpec, ControlPlane, Facts};
-use crate::host::binaries::{Notify, Program, Release, Version, obtain};
+use crate::cluster::{Cluster, ClusterSpec, ControlPlane};
+use crate::host::binaries::{Notify, Program, Version, obtain};
 use crate::model::error::{Context, Error, Result};
 use crate::spec::yaml::Source;
 
@@ -21,10 +22,10 @@ use crate::spec::yaml::Source;
 pub(in crate::cluster) const RECORD: &str = "kind-cluster";
 /// The start of the name of a folder that holds the logs of a failed boot.
 pub(in crate::cluster) const FAILED_BOOT: &str = "failed-boot-";
-/// The file that spares sibling tests a boot that has failed once.
+/// The error of a failed boot, so that sibling tests do not try again.
 const BOOT_ERROR: &str = "boot-error";
 /// The file that exists between turns, if the last one left the cluster empty.
-const FIT_FOR_REUSE: &str = "fit-for-reuse";
+const REUSABLE: &str = "fit-for-reuse";
 const KUBECONFIG: &str = "kind.kubeconfig";
 
 /// Enough to pull a node image too.
@@ -42,7 +43,7 @@ pub(super) async fn start(spec: &ClusterSpec, notify: &Notify) -> Result<Cluster
     if let Ok(error) = std::fs::read_to_string(dir.path().join(BOOT_ERROR)) {
         return Err(Error::environment(error));
     }
-    if std::fs::remove_file(dir.path().join(FIT_FOR_REUSE)).is_err() {
+    if std::fs::remove_file(dir.path().join(REUSABLE)).is_err() {
         notify(&format!("booting the kind cluster {} on {}", kind.name, runtime.name()));
         if let Err(error) = boot(&kind, &config, spec.kind.real_nodes, &mut dir).await {
             let error = with_logs(error, &kind);
@@ -52,18 +53,19 @@ pub(super) async fn start(spec: &ClusterSpec, notify: &Notify) -> Result<Cluster
     }
     let access = connect(&dir)?;
     access.ready(|| Ok(())).await?;
-    let facts = facts(&kind, &access).await?;
-    let (asked, found) = (spec.kubernetes.parse::<Release>()?, &facts.kubernetes_version);
-    if found.parse::<Release>().is_ok_and(|found| found.minor != asked.minor) {
-        return Err(Error::usage(format!("the node image has Kubernetes {found}, but the run is for {asked}"))
-            .help(format!("pass --kubernetes {found}, or another --node-image")));
-    }
-    Ok(Cluster { plane: Box::new(kind), access, facts, dir })
+    let version = access.client.apiserver_version().await.cannot("ask the API server for its version")?.git_version;
+    let found = Version::find_in(&version);
+    found.map_or(Ok(()), |found| check_release(found, spec))?;
+    let etcd = Version::find_in(&kind.etcd_image().await?).map(|version| version.to_string());
+    let facts = ClusterFacts { kubernetes: found.map_or(version, |version| version.to_string()), etcd };
+    let ranges = kind.manifest_value("kube-apiserver", "--service-cluster-ip-range=").await?;
+    let service_ranges = ranges.split(',').map(String::from).collect();
+    Ok(Cluster { plane: Box::new(kind), access, facts, service_ranges, dir })
 }
 
-pub(in crate::cluster) fn mark_fit_for_reuse(dir: &RunDir) {
+pub(in crate::cluster) fn mark_reusable(dir: &RunDir) {
     // Without the mark, the next process loses only time.
-    let _ = dir.write(FIT_FOR_REUSE, "");
+    let _ = dir.write(REUSABLE, "");
 }
 
 async fn run_dir(spec: &ClusterSpec, config: &str) -> Result<RunDir> {
@@ -79,7 +81,7 @@ async fn run_dir(spec: &ClusterSpec, config: &str) -> Result<RunDir> {
 
 async fn boot(kind: &KindCluster, config: &str, real_nodes: RealNodes, dir: &mut RunDir) -> Result<()> {
     if dir.path().join(RECORD).exists() {
-        // A sibling test was killed, or spoilt the cluster.
+        // A sibling test was killed, or left the cluster unusable.
         drop(kind.runtime.removal(&kind.name)?);
         let _ = std::fs::remove_file(dir.path().join(KUBECONFIG));
     }
@@ -112,14 +114,4 @@ fn connect(dir: &RunDir) -> Result<Access> {
     let address = field("server").trim_start_matches("https://").parse().cannot(doing)?;
     let authority = BASE64_STANDARD.decode(field("certificate-authority-data")).cannot(doing)?;
     Access::new(address, &String::from_utf8_lossy(&authority), kubeconfig["users"][0]["user"].clone(), dir)
-}
-
-async fn facts(kind: &KindCluster, access: &Access) -> Result<Facts> {
-    let version = access.client.apiserver_version().await.cannot("ask the API server for its version")?.git_version;
-    let ranges = kind.manifest_value("kube-apiserver", "--service-cluster-ip-range=").await?;
-    Ok(Facts {
-        kubernetes_version: Version::find_in(&version).map_or(version, |version| version.to_string()),
-        etcd_version: Version::find_in(&kind.etcd_image().await?).map(|version| version.to_string()),
-        service_ranges: ranges.split(',').map(String::from).collect(),
-    })
 }

@@ -53,10 +53,7 @@ impl Config {
                 Error::usage(format!("ipamcheck knows of no kind image for Kubernetes {asked}"))
                     .help("name one with --node-image, or give the patch number too")
             })?;
-            if let Some(found) = tagged_version(&image).filter(|found| found.1 != asked.minor) {
-                return Err(Error::usage(format!("the node image has Kubernetes {found}, but the run is for {asked}"))
-                    .help(format!("pass --kubernetes {found}, or another --node-image")));
-            }
+            tagged_version(&image).map_or(Ok(()), |found| check_release(found, spec))?;
             node.insert("image".into(), json!(image));
         }
 
@@ -112,6 +109,14 @@ impl Config {
         };
         source.sole_document()
     }
+}
+
+pub(super) fn check_release(found: Version, spec: &ClusterSpec) -> Result<()> {
+    let asked: Release = spec.kubernetes.parse()?;
+    let mismatch = Error::usage(format!("the node image has Kubernetes {found}, but the run is for {asked}"));
+    (found.1 == asked.minor)
+        .then_some(())
+        .ok_or(mismatch.help(format!("pass --kubernetes {found}, or another --node-image")))
 }
 
 /// The Kubernetes version in an image's tag, which kind's convention spells `v1.34.3`.

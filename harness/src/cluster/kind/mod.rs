@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 
-pub(super) use self::boot::{FAILED_BOOT, RECORD, mark_fit_for_reuse};
+pub(super) use self::boot::{FAILED_BOOT, RECORD, mark_reusable};
 use self::config::Config;
 pub(crate) use self::real_nodes::{REAL_NODE, RealNodes, mentions_parking};
 pub(crate) use self::runtime::Runtime;
@@ -66,14 +66,8 @@ pub(super) struct KindProvider;
 
 impl Provider for KindProvider {
     fn abilities(&self) -> ClusterAbilities {
-        // One takes a machine to itself.
-        ClusterAbilities {
-            runs_pods: true,
-            side_by_side: false,
-            runs_service_cidr_controller: true,
-            is_borrowed: false,
-            restores_etcd: false,
-        }
+        // Not side by side, as one needs the whole machine.
+        ClusterAbilities { runs_pods: true, runs_service_cidr_controller: true, ..Default::default() }
     }
 
     fn programs(&self) -> &'static [Program] {
@@ -147,7 +141,7 @@ impl KindCluster {
     }
 
     /// Where a pod reaches the API server without the help of a Service.
-    async fn api_server_within(&self) -> Result<SocketAddr> {
+    async fn in_cluster_api_address(&self) -> Result<SocketAddr> {
         let address = self.manifest_value("kube-apiserver", "--advertise-address=").await?;
         Ok((address.parse::<IpAddr>().cannot("read the API server's address")?, 6443).into())
     }
@@ -196,7 +190,7 @@ impl ControlPlane for KindCluster {
         })
     }
 
-    /// Its kubelet restarts any part of the control plane, so only a node's end is final.
+    /// Its kubelet restarts any part of the control plane, so only a stopped node is fatal.
     fn check_alive(&self) -> Result<()> {
         let node = self.first_node();
         let running = self.runtime.command().args(["inspect", "--format={{.State.Running}}", &node]).read_blocking()?;
@@ -214,14 +208,7 @@ impl ControlPlane for KindCluster {
         })
     }
 
-    fn process_ids(&self) -> Vec<u32> {
-        Vec::new()
-    }
-
     fn pod_host(&self) -> Option<&KindCluster> {
         Some(self)
     }
-
-    /// Its containers last as long as its folder.
-    fn keep(&self) {}
 }

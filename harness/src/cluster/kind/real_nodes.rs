@@ -87,7 +87,7 @@ async fn park(kind: &KindCluster, client: &kube::Client, name: &str, index: usiz
     let ipam = json!({"type": "host-local", "ranges": [[{"subnet": block}]], "routes": [{"dst": everywhere}]});
     let cni =
         json!({"cniVersion": "0.3.1", "name": "parked", "plugins": [{"type": "ptp", "ipMasq": true, "ipam": ipam}]});
-    let api_server: SocketAddr = kind.api_server_within().await?;
+    let api_server: SocketAddr = kind.in_cluster_api_address().await?;
     let arguments = [cni.to_string(), iptables.into(), service.to_string(), api_server.to_string()];
     kind.shell(name, SET_UP).args(arguments).read().await?;
 

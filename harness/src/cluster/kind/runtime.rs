@@ -68,13 +68,13 @@ impl Runtime {
     /// Removes a cluster's containers when dropped. Unlike `kind delete cluster`, it needs no kubeconfig.
     pub(in crate::cluster) fn removal(self, cluster: &str) -> Result<Cleanup> {
         // More than once, since a boot that is being killed may still add a node.
-        const CHORE: &str = r#"for _ in 1 2 3; do
+        const SCRIPT: &str = r#"for _ in 1 2 3; do
             nodes=$("$1" ps --all --quiet --filter "$2")
             [ -n "$nodes" ] || break
             "$1" kill $nodes
             "$1" rm --force --volumes $nodes
         done"#;
-        Cleanup::new(CHORE, &[self.name().as_ref(), format!("{CLUSTER_LABEL}={cluster}").as_ref()])
+        Cleanup::new(SCRIPT, &[self.name().as_ref(), format!("{CLUSTER_LABEL}={cluster}").as_ref()])
     }
 }
 

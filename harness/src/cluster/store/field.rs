@@ -21,7 +21,7 @@ impl Field {
         Self { kind: StoreKind::nodes(), pointer: format!("/metadata/annotations/{}", key.replace('/', "~1")) }
     }
 
-    pub fn of_namesake(object: &Namesake) -> Self {
+    pub fn named_after_node(object: &Namesake) -> Self {
         Self { kind: StoreKind::new(&object.api_version, &object.kind), pointer: object.path.clone() }
     }
 }

@@ -66,7 +66,7 @@ impl StoreKind {
 pub(crate) fn stores(blocks: &Blocks, variables: &BTreeMap<String, String>) -> Result<Vec<Box<dyn BlockStore>>> {
     let mut stores: Vec<Box<dyn BlockStore>> = Vec::new();
     stores.extend(blocks.annotation.iter().map(|key| Box::new(Field::annotation(key)) as _));
-    stores.extend(blocks.object.iter().map(|object| Box::new(Field::of_namesake(object)) as _));
+    stores.extend(blocks.object.iter().map(|object| Box::new(Field::named_after_node(object)) as _));
     for source in &blocks.claims {
         stores.push(Box::new(Claims::new(source, variables)?));
     }

@@ -10,13 +10,13 @@ use super::program::{Binary, Program, Wanted};
 use super::version::Version;
 use crate::model::error::{Context, Error, Result};
 
-const ELSEWHERE: &str = "set IPAMCHECK_CACHE to a folder that you can write to";
+const CACHE_HELP: &str = "set IPAMCHECK_CACHE to a folder that you can write to";
 
 pub(super) struct Cache {
     pub root: PathBuf,
 }
 
-/// The sole right to add to the cache, with an empty folder to work in.
+/// An exclusive lock on the cache, with an empty folder to work in.
 pub(super) struct Staging<'a> {
     cache: &'a Cache,
     pub dir: PathBuf,
@@ -29,27 +29,27 @@ impl Cache {
             Some(root) => root,
             None => etcetera::choose_base_strategy()
                 .cannot("find a cache folder")
-                .map_err(|error| error.help(ELSEWHERE))?
+                .map_err(|error| error.help(CACHE_HELP))?
                 .cache_dir()
                 .join("ipamcheck"),
         };
         Ok(Self { root: std::path::absolute(&root).cannot(format!("use {}", root.display()))? })
     }
 
-    /// The newest version that will do.
+    /// The newest acceptable version.
     pub fn find(&self, wanted: Wanted) -> Option<Binary> {
         let folders = fs::read_dir(self.root.join(wanted.program.name())).ok()?.flatten();
         folders
             .filter_map(|folder| Version::find_in(folder.file_name().to_str()?))
             .map(|version| Binary { path: self.path(wanted.program, version), version })
-            .filter(|binary| wanted.admits(binary.version) && binary.path.is_file())
+            .filter(|binary| wanted.accepts(binary.version) && binary.path.is_file())
             .max_by_key(|binary| binary.version)
     }
 
     /// Waits for any other run that is fetching.
-    pub fn run(&self, notify: &Notify) -> Result<Staging<'_>> {
+    pub fn lock(&self, notify: &Notify) -> Result<Staging<'_>> {
         let unwritable =
-            |error| Error::environment(format!("cannot write to {}: {error}", self.root.display())).help(ELSEWHERE);
+            |error| Error::environment(format!("cannot write to {}: {error}", self.root.display())).help(CACHE_HELP);
         fs::create_dir_all(&self.root).map_err(unwritable)?;
         let lock = File::create(self.root.join("lock")).map_err(unwritable)?;
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use super::Notify;
 use super::cache::Staging;
 use super::http::get;
-use super::kind_fit::NEWEST_KIND;
+use super::kind_versions::NEWEST_KIND;
 use super::program::{Program, Wanted};
 use super::version::Version;
 use crate::host::proxy::without_credentials;
@@ -93,9 +93,8 @@ pub(super) fn fetch(mirrors: &Mirrors, wanted: Wanted, staging: &Staging<'_>, no
     let download = staging.dir.join("download");
     let actual = get(&url, notify, |body| Ok(save(body, &download, notify)?))?;
     if actual != published {
-        return Err(Error::environment(format!(
-            "the SHA-256 sum of {shown} is {actual}, not the published {published}"
-        )));
+        let mismatch = format!("the SHA-256 sum of {shown} is {actual}, not the published {published}");
+        return Err(Error::environment(mismatch));
     }
 
     let program = staging.dir.join(wanted.program.name());
@@ -121,7 +120,7 @@ fn get_text(url: &str, notify: &Notify) -> Result<String> {
 fn save(body: ureq::Body, path: &Path, notify: &Notify) -> io::Result<String> {
     let total = body.content_length().map(|bytes| format!(" of {}", bytes >> 20)).unwrap_or_default();
     let (mut body, mut file, mut hash) = (body.into_reader(), File::create(path)?, Sha256::new());
-    let (mut buffer, mut received, mut last_told) = (vec![0; 1 << 16], 0, Instant::now());
+    let (mut buffer, mut received, mut last_reported) = (vec![0; 1 << 16], 0, Instant::now());
     loop {
         let length = body.read(&mut buffer)?;
         if length == 0 {
@@ -130,9 +129,9 @@ fn save(body: ureq::Body, path: &Path, notify: &Notify) -> io::Result<String> {
         file.write_all(&buffer[..length])?;
         hash.update(&buffer[..length]);
         received += length;
-        if last_told.elapsed() > Duration::from_secs(3) {
+        if last_reported.elapsed() > Duration::from_secs(3) {
             notify(&format!("downloaded {}{total} MiB", received >> 20));
-            last_told = Instant::now();
+            last_reported = Instant::now();
         }
     }
 }

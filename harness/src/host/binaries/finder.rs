@@ -39,6 +39,8 @@ impl Finder {
         let found = self.find(wanted)?;
         if found.is_none() {
             wanted.program.check_runs_on(self.os)?;
+            // It may be here, and have been unable to print its version.
+            crate::host::machine::check_tmpdir(1)?;
         }
         match found {
             Some(binary) => Ok(binary),
@@ -53,7 +55,8 @@ impl Finder {
 
     /// Looks on this machine alone.
     pub fn find(&self, wanted: Wanted) -> Result<Option<Binary>> {
-        let fitting = |path: PathBuf| wanted.program.inspect(&path).ok().filter(|binary| wanted.admits(binary.version));
+        let fitting =
+            |path: PathBuf| wanted.program.inspect(&path).ok().filter(|binary| wanted.accepts(binary.version));
         let name = wanted.program.name();
         if let Some(named) = self.in_bin_dir(wanted)?.or_else(|| fitting(self.envtest_assets.as_ref()?.join(name))) {
             return Ok(Some(named));
@@ -70,7 +73,7 @@ impl Finder {
         }
         let path = folder.join(wanted.program.name());
         match path.is_file().then(|| wanted.program.inspect(&path)).transpose()? {
-            Some(Binary { path, version }) if !wanted.admits(version) => {
+            Some(Binary { path, version }) if !wanted.accepts(version) => {
                 let cure = match wanted.oldest() {
                     Some(_) => "replace it".to_owned(),
                     None => format!("pass --kubernetes {version}"),
@@ -83,7 +86,7 @@ impl Finder {
     }
 
     fn fetch(&self, wanted: Wanted, notify: &Notify) -> Result<Binary> {
-        let staging = self.cache.run(notify)?;
+        let staging = self.cache.lock(notify)?;
         if let Some(fetched_meanwhile) = self.cache.find(wanted) {
             return Ok(fetched_meanwhile);
         }

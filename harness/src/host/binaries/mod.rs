@@ -5,7 +5,7 @@ mod conda;
 mod download;
 mod finder;
 mod http;
-mod kind_fit;
+mod kind_versions;
 mod program;
 #[cfg(test)]
 mod tests;
@@ -23,7 +23,7 @@ pub(crate) use self::program::{Binary, Program, etcd_streams_lists};
 pub(crate) use self::version::{Release, Version};
 use crate::model::error::{Context, Result};
 
-/// The user's say in where programs come from.
+/// The user's options for where programs come from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Sources {
     /// A folder that is searched first.
@@ -35,21 +35,16 @@ pub(crate) struct Sources {
 /// Takes one line of progress.
 pub(crate) type Notify = Arc<dyn Fn(&str) + Send + Sync>;
 
-/// The path of the program called `program`, fit for this Kubernetes version.
+/// The path of the program called `program`, suitable for this Kubernetes version.
 pub(crate) async fn locate(program: &str, kubernetes: &str, sources: &Sources, notify: &Notify) -> Result<PathBuf> {
     Ok(obtain(Program::named(program)?, kubernetes.parse()?, sources, notify).await?.path)
 }
 
 /// Finds or fetches a program. The answer is remembered, so that all workers use the same one.
-pub(crate) async fn obtain(
-    program: Program,
-    kubernetes: Release,
-    sources: &Sources,
-    notify: &Notify,
-) -> Result<Binary> {
+pub(crate) async fn obtain(program: Program, release: Release, sources: &Sources, notify: &Notify) -> Result<Binary> {
     static KNOWN: LazyLock<Mutex<HashMap<(Wanted, Sources), Binary>>> = LazyLock::new(Mutex::default);
 
-    let wanted = Wanted { program, kubernetes };
+    let wanted = Wanted { program, kubernetes: release };
     let key = (wanted, sources.clone());
     let mut known = KNOWN.lock().await;
     if let Some(binary) = known.get(&key) {
@@ -62,7 +57,7 @@ pub(crate) async fn obtain(
     Ok(binary)
 }
 
-/// A fitting program that is on this machine already.
+/// An acceptable program that is on this machine already.
 pub(crate) fn installed(program: Program, kubernetes: Release, sources: &Sources) -> Result<Option<Binary>> {
     Finder::from_env(sources.clone())?.find(Wanted { program, kubernetes })
 }

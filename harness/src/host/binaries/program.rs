@@ -1,4 +1,4 @@
-//! The programs that the harness can fetch, and which of their versions will do.
+//! The programs that the harness can fetch, and which of their versions are acceptable.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -78,7 +78,7 @@ pub(super) struct Wanted {
 }
 
 impl Wanted {
-    /// The oldest version that will do, for programs that are not released with Kubernetes.
+    /// The oldest acceptable version, for programs that are not released with Kubernetes.
     pub fn oldest(self) -> Option<Version> {
         match self.program {
             Program::ApiServer | Program::ControllerManager | Program::Kubectl => None,
@@ -90,11 +90,11 @@ impl Wanted {
         }
     }
 
-    pub fn admits(self, version: Version) -> bool {
-        self.oldest().map_or(self.kubernetes.admits(version), |oldest| version >= oldest)
+    pub fn accepts(self, version: Version) -> bool {
+        self.oldest().map_or(self.kubernetes.accepts(version), |oldest| version >= oldest)
     }
 
-    /// Of the versions that will do, one with a higher rank is taken, wherever it is.
+    /// Of the acceptable versions, one with a higher rank is taken, wherever it is.
     pub fn rank(self, version: Version) -> Option<Version> {
         match self.program {
             Program::Kind => Some(version),

@@ -224,7 +224,7 @@ fn a_kind_that_does_not_fit_is_refused(#[case] kubernetes: &str, #[case] kind: &
     let mut machine = Machine::new();
     machine.finder.sources.bin_dir = machine.install("named/kind", &printing(kind)).parent().map(Into::into);
     let wanted = Wanted { program: Program::Kind, kubernetes: kubernetes.parse().unwrap() };
-    assert!(wanted.admits(super::kind_fit::NEWEST_KIND));
+    assert!(wanted.accepts(super::kind_versions::NEWEST_KIND));
     match (machine.finder.find(wanted), needed) {
         (Err(error), Some(needed)) => assert!(error.to_string().contains(needed), "{error}"),
         (found, _) => assert!(found.unwrap().is_some() && needed.is_none()),

@@ -33,7 +33,7 @@ pub(crate) struct Release {
 }
 
 impl Release {
-    pub fn admits(self, version: Version) -> bool {
+    pub fn accepts(self, version: Version) -> bool {
         version == Version(1, self.minor, self.patch.unwrap_or(version.2))
     }
 }
@@ -84,7 +84,7 @@ mod tests {
     #[case("1.34.2", false)]
     #[case("1.3", false)]
     fn a_release_admits_only_its_own_versions(#[case] release: Release, #[case] admitted: bool) {
-        assert_eq!(release.admits(Version(1, 34, 3)), admitted);
+        assert_eq!(release.accepts(Version(1, 34, 3)), admitted);
     }
 
     #[rstest]

@@ -15,7 +15,7 @@ use tokio::sync::watch;
 
 use super::janitor::Group;
 use super::start_failure;
-use super::tree::{Tree, with_descendants};
+use super::tree::{self, Tree};
 use crate::model::error::{Context, Result};
 
 /// How often the rest of a tree is looked for, once its root has ended.
@@ -50,55 +50,49 @@ pub(crate) struct Child {
     id: u32,
     group: Arc<Group>,
     tree: Tree,
-    ending: Arc<Ending>,
+    stop: Arc<StopSignals>,
     exit: watch::Receiver<Option<Exit>>,
     reaper: Option<JoinHandle<()>>,
 }
 
-/// What a program has been sent.
+/// A wrapper may end before the program that it started: on a signal that both got, or by design.
+fn await_rest_of(tree: &Tree, root: Exit, stop: &StopSignals) {
+    let is_awaited = root.code == Some(0) || stop.terminated.get().or(stop.killed.get()).is_some();
+    while is_awaited && let members @ [_, ..] = &tree.members()[..] {
+        // A member may have forked just as the others were killed.
+        members.iter().filter(|_| stop.killed.get().is_some()).for_each(|&pid| _ = kill(pid, Signal::SIGKILL));
+        std::thread::sleep(TREE_POLL);
+    }
+}
+
 #[derive(Default)]
-struct Ending {
+struct StopSignals {
     terminated: OnceLock<()>,
     killed: OnceLock<()>,
 }
 
-impl Ending {
-    /// A wrapper may end before the program that it started: on a signal that both got, or by design.
-    fn await_rest_of(&self, tree: &Tree, root: Exit) {
-        if root.code != Some(0) && self.terminated.get().or(self.killed.get()).is_none() {
-            return;
-        }
-        while let members @ [_, ..] = &tree.marked()[..] {
-            // A member may have forked just as the others were killed.
-            members.iter().filter(|_| self.killed.get().is_some()).for_each(|&pid| _ = kill(pid, Signal::SIGKILL));
-            std::thread::sleep(TREE_POLL);
-        }
-    }
-}
-
 impl Child {
     /// Starts `command` with no input, and appends all its output to `log`.
-    pub fn spawn(mut command: Command, log: &Path) -> Result<Self> {
-        let open_log =
-            || File::options().create(true).append(true).open(log).cannot(format!("write {}", log.display()));
-        let (tree, ending) = (Tree::rooted_in(&mut command), Arc::new(Ending::default()));
-        let group = Arc::new(Group::with_tree(&tree)?);
-        command.process_group(group.id()).stdin(Stdio::null()).stdout(open_log()?).stderr(open_log()?);
-        let mut process = command.spawn().map_err(|error| start_failure(command.get_program().as_ref(), &error))?;
+    pub fn spawn(command: Command, log: &Path) -> Result<Self> {
+        let log = File::options().create(true).append(true).open(log).cannot(format!("write {}", log.display()))?;
+        let (tree, stop) = (Tree::new(), Arc::new(StopSignals::default()));
+        let group = Arc::new(Group::new(Some(&tree))?);
+        let started = tree::spawn(tree.wrap(&command).process_group(group.id()).stdin(Stdio::null()).stderr(log));
+        let mut process = started.map_err(|error| start_failure(command.get_program().as_ref(), &error))?;
         let id = process.id();
         group.follow(Some(id));
 
         let (report, exit) = watch::channel(None);
-        let (followed_by, rest, sent) = (Arc::downgrade(&group), tree.clone(), ending.clone());
+        let (followed_by, rest, sent) = (Arc::downgrade(&group), tree.clone(), stop.clone());
         let reaper = std::thread::Builder::new().spawn(move || {
             let exit = process.wait().map(Exit::from).unwrap_or_default();
             if let Some(group) = followed_by.upgrade() {
                 group.follow(None);
             }
-            sent.await_rest_of(&rest, exit);
+            await_rest_of(&rest, exit, &sent);
             report.send_replace(Some(exit));
         });
-        Ok(Self { id, group, tree, ending, exit, reaper: Some(reaper.cannot("start a thread")?) })
+        Ok(Self { id, group, tree, stop, exit, reaper: Some(reaper.cannot("start a thread")?) })
     }
 
     pub fn id(&self) -> u32 {
@@ -117,12 +111,12 @@ impl Child {
     }
 
     pub fn terminate(&self) {
-        self.ending.terminated.get_or_init(|| ());
+        self.stop.terminated.get_or_init(|| ());
         self.signal(Signal::SIGTERM);
     }
 
     pub fn kill(&self) {
-        self.ending.killed.get_or_init(|| ());
+        self.stop.killed.get_or_init(|| ());
         self.signal(Signal::SIGKILL);
     }
 
@@ -136,21 +130,18 @@ impl Child {
 
     /// Lets the program outlive this value and the harness, until `while_exists` is removed.
     pub fn keep(&self, while_exists: &Path) {
-        self.group.keep(while_exists);
+        self.group.janitor.keep(while_exists);
     }
 
-    /// Each process gets it once, as many programs take a second SIGTERM for an order to exit at once.
+    /// Each process gets it once, as many programs exit at once on a second SIGTERM.
     fn signal(&self, signal: Signal) {
-        let (root, mut members) = (Pid::from_raw(self.id.cast_signed()), self.tree.marked());
+        let (root, members) = (Pid::from_raw(self.id.cast_signed()), self.tree.members());
         let mut groups = vec![Pid::from_raw(self.group.id())];
-        if self.group.follows_child() {
-            members.extend(with_descendants(self.id).into_iter().map(|pid| Pid::from_raw(pid.cast_signed())));
-            // Reaches the program if it has left for a group of its own, and fails otherwise.
-            groups.extend(killpg(root, signal).ok().map(|()| root));
+        // Reaches the program if it has left for a group of its own, and fails otherwise.
+        if self.group.follows_child() && killpg(root, signal).is_ok() {
+            groups.push(root);
         }
         self.group.signal(signal);
-        members.sort();
-        members.dedup();
         let has_left = |pid: &Pid| getpgid(Some(*pid)).is_ok_and(|group| !groups.contains(&group));
         members.into_iter().filter(has_left).for_each(|pid| _ = kill(pid, signal));
     }
@@ -158,7 +149,7 @@ impl Child {
 
 impl Drop for Child {
     fn drop(&mut self) {
-        if self.group.is_kept() {
+        if self.group.janitor.is_kept() {
             return;
         }
         self.kill();

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::janitor::Group;
 use super::{Exit, last_lines, quoted, start_failure};
+use crate::host::machine::check_tmpdir;
 use crate::model::error::{Context, Error, Result};
 
 /// A one-shot command. A failure quotes the command line and the end of its output.
@@ -45,14 +46,14 @@ impl Invocation {
 
     /// Its standard output. Dropping the future kills the command.
     pub async fn read(self) -> Result<String> {
-        let group = Group::new()?;
+        let group = Group::new(None)?;
         let group_id = group.id();
         tokio::task::spawn_blocking(move || self.read_in(group_id)).await.cannot("wait for a command")?
     }
 
     /// Like [`Self::read`], outside async code.
     pub fn read_blocking(&self) -> Result<String> {
-        let group = Group::new()?;
+        let group = Group::new(None)?;
         self.read_in(group.id())
     }
 
@@ -69,14 +70,15 @@ impl Invocation {
         let running = running.map_err(|error| start_failure(&self.program, &error))?;
 
         let text = |path| String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned();
-        let outcome = match running.wait_timeout(self.deadline).cannot(format!("wait for `{self}`"))? {
+        let ended = running.wait_timeout(self.deadline).cannot(format!("wait for `{self}`"))?;
+        // Its output may have been cut short.
+        check_tmpdir(1)?;
+        let outcome = match ended {
             Some(output) if output.status.success() => return Ok(text(&stdout)),
             Some(output) => format!("ended with {}", Exit::from(output.status)),
-            None => {
-                let _ = running.kill();
-                format!("did not end within {}", humantime::format_duration(self.deadline))
-            }
+            None => format!("did not end within {}", humantime::format_duration(self.deadline)),
         };
+        let _ = running.kill();
         // Enough to reach past the stack trace that kubeadm puts after its message.
         let output = last_lines(&(text(&stdout) + &text(&stderr)), 60);
         Err(Error::environment(format!("`{self}` {outcome}\n{output}").trim_end()))

@@ -18,9 +18,15 @@ use super::tree::Tree;
 use crate::model::error::{Context, Result};
 
 const END_GROUP: &str = r#"[ -z "$child" ] || kill -s KILL -- "-$child"; kill -s KILL 0"#;
-/// It looks until it finds none, as a member may have been starting another program at the last look.
-const END_TREE: &str = r#"while files=$(grep -lsF "$1" /proc/[0-9]*/environ); [ -n "$files" ]; do
-    for file in $files; do file=${file%/*}; kill -s KILL "${file##*/}"; done
+/// It looks until it finds only zombies, which have no `exe`, as a member may have forked since the last look.
+const END_TREE: &str = r#"while :; do
+    found=''
+    for file in $(grep -lsF "$1" /proc/[0-9]*/limits); do
+        process=${file%/*}
+        [ ! -e "$process/exe" ] || found=yes
+        kill -s KILL "${process##*/}"
+    done
+    [ -n "$found" ] || break
     sleep 1
 done"#;
 
@@ -33,10 +39,10 @@ pub(crate) struct Cleanup {
 }
 
 impl Cleanup {
-    /// `chore` is shell source. It gets `arguments` as `$1`, `$2` and so on, so they need no quoting.
-    pub fn new(chore: &str, arguments: &[&OsStr]) -> Result<Self> {
+    /// `script` is shell source. It gets `arguments` as `$1`, `$2` and so on, so they need no quoting.
+    pub fn new(script: &str, arguments: &[&OsStr]) -> Result<Self> {
         let mut janitor = Command::new("/bin/sh")
-            .args(["-c", include_str!("janitor.sh"), "ipamcheck-janitor", chore])
+            .args(["-c", include_str!("janitor.sh"), "ipamcheck-janitor", script])
             .args(arguments)
             .process_group(0)
             .stdin(Stdio::piped())
@@ -48,14 +54,11 @@ impl Cleanup {
         if let Some(mut answer) = janitor.stdout.take() {
             answer.read_exact(&mut [0]).cannot("start /bin/sh")?;
         }
-        Ok(Self {
-            pid: Pid::from_raw(janitor.id().cast_signed()),
-            janitor: Some(janitor),
-            kept: AtomicBool::new(false),
-        })
+        let pid = Pid::from_raw(janitor.id().cast_signed());
+        Ok(Self { pid, janitor: Some(janitor), kept: AtomicBool::new(false) })
     }
 
-    /// Puts the chore off until `while_exists` has been removed, even if the harness has ended by then.
+    /// Delays the script until `while_exists` has been removed, even if the harness has ended by then.
     pub fn keep(&self, while_exists: &Path) {
         self.kept.store(true, Ordering::Relaxed);
         self.tell("keep", while_exists.as_os_str());
@@ -67,7 +70,7 @@ impl Cleanup {
         self.keep(while_exists);
     }
 
-    fn is_kept(&self) -> bool {
+    pub(super) fn is_kept(&self) -> bool {
         self.kept.load(Ordering::Relaxed)
     }
 
@@ -93,24 +96,20 @@ impl Drop for Cleanup {
 
 /// A process group that is killed when this is dropped or the harness dies.
 ///
-/// The janitor leads it and is not reaped before the drop, so the group's number cannot pass to a stranger.
+/// The janitor leads it and is not reaped before the drop, so the group's number cannot pass to another process.
 pub(super) struct Group {
-    janitor: Cleanup,
+    pub janitor: Cleanup,
     follows_child: AtomicBool,
 }
 
 impl Group {
-    pub fn new() -> Result<Self> {
-        Cleanup::new(END_GROUP, &[]).map(Self::led_by)
-    }
-
-    /// One that also ends the members of a tree, which may have left it.
-    pub fn with_tree(tree: &Tree) -> Result<Self> {
-        Cleanup::new(&format!("{END_TREE}; {END_GROUP}"), &[tree.mark().as_ref()]).map(Self::led_by)
-    }
-
-    fn led_by(janitor: Cleanup) -> Self {
-        Self { janitor, follows_child: AtomicBool::new(false) }
+    /// It also ends the members of `tree`, which may have left the group.
+    pub fn new(tree: Option<&Tree>) -> Result<Self> {
+        let janitor = match tree {
+            Some(tree) => Cleanup::new(&format!("{END_TREE}; {END_GROUP}"), &[tree.mark.as_ref()])?,
+            None => Cleanup::new(END_GROUP, &[])?,
+        };
+        Ok(Self { janitor, follows_child: AtomicBool::new(false) })
     }
 
     pub fn id(&self) -> i32 {
@@ -134,13 +133,5 @@ impl Group {
         if signal == Signal::SIGSTOP {
             let _ = kill(self.janitor.pid, Signal::SIGCONT);
         }
-    }
-
-    pub fn keep(&self, while_exists: &Path) {
-        self.janitor.keep(while_exists);
-    }
-
-    pub fn is_kept(&self) -> bool {
-        self.janitor.is_kept()
     }
 }

@@ -1,13 +1,13 @@
 # shellcheck shell=sh
-# Waits until the harness closes our standard input, as its death does too, and then runs the chore in $1.
+# Waits until the harness closes our standard input, as its death does too, and then runs the script in $1.
 trap '' HUP INT TERM PIPE
-chore=$1 child='' keep='' owner=''
+script=$1 child='' keep='' owner=''
 shift
 echo ready
 exec >/dev/null
 
 while IFS= read -r message; do
-    # shellcheck disable=SC2034 # The chore reads $child.
+    # shellcheck disable=SC2034 # The script reads $child.
     case $message in
         child=*) child=${message#*=} ;;
         keep=*) keep=${message#*=} ;;
@@ -15,4 +15,4 @@ while IFS= read -r message; do
     esac
 done
 while [ -e "$keep" ] && kill -0 "${owner:-$$}"; do sleep 1; done
-eval "$chore"
+eval "$script"

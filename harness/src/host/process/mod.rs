@@ -1,46 +1,44 @@
 //! Other programs, run so that none outlives the harness, however it ends.
 
 mod child;
+mod external;
 mod invocation;
 mod janitor;
 mod port;
-mod strangers;
 #[cfg(test)]
 mod tests;
 mod tree;
 
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::path::Path;
 
 pub(crate) use child::{Child, Exit};
+pub(crate) use external::client_of;
 pub(crate) use invocation::Invocation;
 pub(crate) use janitor::Cleanup;
 pub(crate) use port::{Port, free_port};
-pub(crate) use strangers::{client_of, is_alive};
 
 use crate::model::error::Error;
 
-/// Whether a thread of a process, or of one that it wraps, is running or waiting for a core, a disk or a debugger. Only
-/// Linux tells; elsewhere none is.
+/// Whether a thread of a process, or of one that it wraps, is running or waiting for a core, a disk or a debugger. Always
+/// false outside Linux.
 pub(crate) fn is_busy(pid: u32) -> bool {
     let tasks = tree::with_descendants(pid).into_iter().flat_map(|pid| std::fs::read_dir(format!("/proc/{pid}/task")));
-    let threads = tasks.flatten().flatten();
-    let mut stats = threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("stat")).ok());
-    stats.any(|stat| stat.rsplit_once(") ").is_some_and(|(_, state)| state.starts_with(['R', 'D', 't'])))
+    tasks.flatten().flatten().any(|thread| matches!(state(&thread.path()), Some('R' | 'D' | 't')))
+}
+
+/// Always true outside Linux.
+pub(crate) fn is_alive(pid: u32) -> bool {
+    !cfg!(target_os = "linux") || state(format!("/proc/{pid}").as_ref()).is_some_and(|state| state != 'Z')
+}
+
+fn state(task: &Path) -> Option<char> {
+    String::from_utf8_lossy(&std::fs::read(task.join("stat")).ok()?).rsplit_once(") ")?.1.chars().next()
 }
 
 /// The last `lines` lines of a log, or nothing if it cannot be read.
 pub(crate) fn log_tail(path: &Path, lines: usize) -> String {
-    const MOST_BYTES: u64 = 64 * 1024;
-    let read_end = || -> io::Result<Vec<u8>> {
-        let mut file = File::open(path)?;
-        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(MOST_BYTES)))?;
-        let mut end = Vec::new();
-        file.take(MOST_BYTES).read_to_end(&mut end)?;
-        Ok(end)
-    };
-    last_lines(&String::from_utf8_lossy(&read_end().unwrap_or_default()), lines)
+    last_lines(&super::logs::read(path), lines)
 }
 
 fn last_lines(text: &str, count: usize) -> String {

@@ -14,7 +14,7 @@ const CANDIDATES: RangeInclusive<u16> = 11_000..=29_999;
 pub(crate) struct Port {
     number: u16,
     /// The UDP port of the same number is the lock: it needs no file, spans users, and ends with its process.
-    _claim: UdpSocket,
+    _lock: UdpSocket,
 }
 
 impl Port {
@@ -27,7 +27,7 @@ impl Port {
     }
 
     fn claim(number: u16) -> Option<Self> {
-        let port = Self { number, _claim: UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()? };
+        let port = Self { number, _lock: UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()? };
         // The probe never listens, so a copy of it in a half-started child blocks no one.
         let probe = TcpSocket::new_v4().ok()?;
         probe.set_reuseaddr(true).ok()?;

@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use rstest::rstest;
-use tempfile::TempDir;
+use tempfile::tempdir;
 
 use super::*;
 
-/// Ignores SIGTERM, and prints the ID of a process of its own.
-const STUBBORN: &str = "trap '' TERM; sleep 600 & echo $!; wait";
+/// Prints the ID of a process of its own.
+const IGNORES_SIGTERM: &str = "trap '' TERM; sleep 600 & echo $!; wait";
 
 fn eventually<T>(goal: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
@@ -47,13 +47,9 @@ fn printed_pid(dir: &Path) -> u32 {
     eventually("an ID was printed", || log_tail(&dir.join("log"), 1).parse().ok())
 }
 
-fn scratch() -> TempDir {
-    tempfile::tempdir().unwrap()
-}
-
 #[tokio::test]
 async fn every_waiter_learns_the_exit_and_the_log_has_both_streams() {
-    let dir = scratch();
+    let dir = tempdir().unwrap();
     let child = shell("echo one; echo two; echo three >&2; exit 7", dir.path());
     let (first, second) = tokio::join!(child.exited(), child.exited());
     assert_eq!((first.to_string().as_str(), Some(second)), ("exit code 7", child.exit()));
@@ -62,7 +58,7 @@ async fn every_waiter_learns_the_exit_and_the_log_has_both_streams() {
 
 #[tokio::test]
 async fn a_child_can_be_paused_resumed_and_terminated() {
-    let dir = scratch();
+    let dir = tempdir().unwrap();
     let child = shell("exec sleep 600", dir.path());
     child.pause();
     eventually("it stopped", || state(child.id()).filter(|&state| state == 'T'));
@@ -72,10 +68,10 @@ async fn a_child_can_be_paused_resumed_and_terminated() {
 }
 
 #[rstest]
-#[case::in_our_group(STUBBORN.into())]
-#[cfg_attr(target_os = "linux", case::in_a_group_of_its_own(format!("exec setsid sh -c {}", quoted(STUBBORN))))]
+#[case::in_our_group(IGNORES_SIGTERM.into())]
+#[cfg_attr(target_os = "linux", case::in_a_group_of_its_own(format!("exec setsid sh -c {}", quoted(IGNORES_SIGTERM))))]
 fn dropping_a_child_ends_what_it_started(#[case] script: String) {
-    let dir = scratch();
+    let dir = tempdir().unwrap();
     let child = shell(&script, dir.path());
     let grandchild = printed_pid(dir.path());
     drop(child);
@@ -86,45 +82,36 @@ fn dropping_a_child_ends_what_it_started(#[case] script: String) {
 #[rstest]
 #[case::timeout_under_a_shell("timeout 600 sh -c 'echo $$; exec sleep 600'; exit 1")]
 #[case::a_session_that_outlives_its_wrapper("setsid --fork sh -c 'echo $$; exec sleep 600'")]
-#[case::with_no_environment("env -i setsid sh -c 'echo $$; exec sleep 600'; exit 1")]
+#[case::an_orphan_with_no_environment("env -i setsid --fork sh -c 'echo $$; exec sleep 600 >&- 2>&-'")]
 #[tokio::test]
-async fn signals_reach_a_wrapped_program(#[case] script: &str, #[values(false, true)] kills: bool) {
-    let dir = scratch();
+async fn signals_reach_a_wrapped_program(
+    #[case] script: &str,
+    #[values(Child::terminate, Child::kill)] stop: fn(&Child),
+) {
+    let dir = tempdir().unwrap();
     let child = shell(script, dir.path());
     let wrapped = printed_pid(dir.path());
     child.pause();
     eventually("it stopped", || state(wrapped).filter(|&state| state == 'T'));
     assert_eq!(child.exit(), None);
     child.resume();
-    if kills {
-        child.kill()
-    } else {
-        child.terminate()
-    }
+    stop(&child);
     child.exited().await;
     assert_ends(wrapped);
 }
 
-#[cfg(target_os = "linux")]
-#[test]
-fn a_member_of_a_tree_is_seen_while_it_starts_another_program() {
-    let mut command = Command::new("sh");
-    command.args(["-c", r#"echo; exec env $(yes env | head -n 1000) sleep 600"#]).stdout(std::process::Stdio::piped());
-    let tree = tree::Tree::rooted_in(&mut command);
-    let mut process = command.spawn().unwrap();
-    // `spawn` may return while the process still has our variables, and so no mark.
-    process.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
-    let pid = Pid::from_raw(process.id().cast_signed());
-    let missed = (0..100).filter(|_| !tree.marked().contains(&pid)).count();
-    process.kill().unwrap();
-    process.wait().unwrap();
-    assert_eq!(missed, 0);
+#[tokio::test]
+async fn a_child_gets_variables_that_a_shell_cannot_name() {
+    let (log, mut command) = (tempfile::NamedTempFile::new().unwrap(), Command::new("printenv"));
+    command.arg("log.level").env("log.level", "a b");
+    Child::spawn(command, log.path()).unwrap().exited().await;
+    assert_eq!(log_tail(log.path(), 9), "a b");
 }
 
 #[test]
 fn a_kept_child_lives_until_its_folder_goes() {
-    let dir = scratch();
-    let child = shell(STUBBORN, dir.path());
+    let dir = tempdir().unwrap();
+    let child = shell(IGNORES_SIGTERM, dir.path());
     let grandchild = printed_pid(dir.path());
     child.keep(dir.path());
     drop(child);
@@ -137,8 +124,8 @@ fn a_kept_child_lives_until_its_folder_goes() {
 #[test]
 fn a_killed_harness_leaves_nothing() {
     if let Some(dir) = std::env::var_os("HARNESS_TO_KILL").map(PathBuf::from) {
-        let wrapper = if cfg!(target_os = "linux") { "setsid --fork" } else { "exec" };
-        let child = shell(&format!("{wrapper} sh -c {}", quoted(STUBBORN)), &dir);
+        let wrapper = if cfg!(target_os = "linux") { "env -i setsid --fork" } else { "exec" };
+        let child = shell(&format!("{wrapper} sh -c {}", quoted(IGNORES_SIGTERM)), &dir);
         let _cleanup = Cleanup::new(r#"touch "$1/cleaned up""#, &[dir.as_os_str()]).unwrap();
         printed_pid(&dir);
         child.terminate();
@@ -146,20 +133,20 @@ fn a_killed_harness_leaves_nothing() {
         kill(Pid::this(), Signal::SIGKILL).unwrap();
         unreachable!();
     }
-    let dir = scratch();
+    let dir = tempdir().unwrap();
     let mut harness = Command::new(std::env::current_exe().unwrap());
     harness.arg("a_killed_harness_leaves_nothing").env("HARNESS_TO_KILL", dir.path());
     assert_eq!(Exit::from(harness.output().unwrap().status).to_string(), "signal SIGKILL");
     assert_ends(printed_pid(dir.path()));
-    eventually("the chore ran", || dir.path().join("cleaned up").exists().then_some(()));
+    eventually("the script ran", || dir.path().join("cleaned up").exists().then_some(()));
 }
 
 #[rstest]
 #[case("no-such-allocator", "on PATH")]
 #[case("/no/such/allocator", "correct its path")]
 #[case(concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml"), "chmod +x")]
-fn a_program_that_cannot_start_gets_a_cure(#[case] program: &str, #[case] cure: &str) {
-    let error = Child::spawn(Command::new(program), &scratch().path().join("log")).err().unwrap().to_string();
+fn a_program_that_cannot_start_gets_advice(#[case] program: &str, #[case] cure: &str) {
+    let error = Child::spawn(Command::new(program), &tempdir().unwrap().path().join("log")).err().unwrap().to_string();
     assert!(error.contains(program) && error.contains(cure), "{error}");
 }
 

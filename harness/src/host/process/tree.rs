@@ -1,66 +1,70 @@
-//! All that a program has started, in whichever group or session. Only Linux tells; elsewhere a tree has no members.
+//! All that a program has started, in whichever group or session. Linux only: elsewhere a tree has no members.
 
 use std::fs;
-use std::process::Command;
+use std::io::{self, Read};
+use std::process::{Child, Command, Stdio};
 
+use nix::errno::Errno;
+use nix::sys::signal::kill;
 use nix::unistd::Pid;
 
-/// Its members inherit a variable, by which they are known even after their parents have ended.
+use super::is_alive;
+
+/// Sets the mark, and becomes the program. Its standard output closes then, or gets the status of a failed `exec`.
+const MARK_AND_EXEC: &str = r#"{ ulimit -S -x "$0" || ulimit -S -w "$0"; shopt -s execfail; } 2>/dev/null
+trap 'echo $?' EXIT; { exec "$@"; } >&2"#;
+
+/// Its members inherit a huge random limit on file locks, which Linux ignores and shows in `/proc/PID/limits`.
+///
+/// Unlike a variable, a descriptor or a parent, a limit survives `env -i`, `setsid` and a double fork.
 #[derive(Clone)]
 pub(super) struct Tree {
-    mark: String,
+    pub mark: String,
 }
 
 impl Tree {
-    pub fn rooted_in(command: &mut Command) -> Self {
-        let mark = format!("IPAMCHECK_TREE_{:032X}", rand::random::<u128>());
-        command.env(&mark, "");
-        Self { mark }
+    pub fn new() -> Self {
+        Self { mark: rand::random_range(1 << 60..i64::MAX).to_string() }
     }
 
-    pub fn mark(&self) -> &str {
-        &self.mark
+    /// `program` as the root of this tree, for [`spawn`]. A shell sets the limit, as `pre_exec` takes unsafe code.
+    pub fn wrap(&self, program: &Command) -> Command {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", MARK_AND_EXEC, &self.mark]).stdout(Stdio::piped());
+        let mut dropped_by_shells = Vec::new();
+        for (name, value) in program.get_envs() {
+            let is_identifier = name.as_encoded_bytes().iter().all(|&it| it.is_ascii_alphanumeric() || it == b'_');
+            match value {
+                Some(value) if is_identifier => _ = shell.env(name, value),
+                Some(value) => dropped_by_shells.push([name, value].join("=".as_ref())),
+                None => _ = shell.env_remove(name),
+            }
+        }
+        shell.args(dropped_by_shells.first().map(|_| "/usr/bin/env")).args(dropped_by_shells);
+        shell.arg(program.get_program()).args(program.get_args());
+        program.get_current_dir().map(|dir| shell.current_dir(dir));
+        shell
     }
 
-    /// Those that have not ended, unless they have cleared their environment.
-    #[cfg(target_os = "linux")]
-    pub fn marked(&self) -> Vec<Pid> {
-        // The most that Linux lets a program have.
-        let mut buffer = vec![0; 6 << 20];
-        let processes = procfs::process::all_processes().into_iter().flatten().flatten();
-        let is_marked = |variables: &[u8]| memchr::memmem::find(variables, self.mark.as_bytes()).is_some();
-        let members = processes.filter(|it| environment(it, &mut buffer).is_some_and(is_marked));
-        members.map(|it| Pid::from_raw(it.pid)).collect()
-    }
-
-    #[cfg(not(target_os = "linux"))]
-    pub fn marked(&self) -> Vec<Pid> {
-        Vec::new()
+    /// Those that have not ended, and that we may signal.
+    pub fn members(&self) -> Vec<Pid> {
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let all = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw);
+        all.filter(|pid| fs::read_to_string(format!("/proc/{pid}/limits")).is_ok_and(|it| it.contains(&self.mark)))
+            .filter(|&pid| is_alive(pid.as_raw().cast_unsigned()) && kill(pid, None).is_ok())
+            .collect()
     }
 }
 
-/// It is taken in one read, which gives all or nothing: between two, an `exec` could cut it short.
-#[cfg(target_os = "linux")]
-fn environment<'a>(process: &procfs::process::Process, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
-    use std::io::Read;
-    use std::time::{Duration, Instant};
-
-    // Any process on the machine may hang in an `exec`, such as on a dead mount.
-    const LONGEST_EXEC: Duration = Duration::from_secs(1);
-    let began = Instant::now();
-    while began.elapsed() < LONGEST_EXEC {
-        let length = process.open_relative("environ").ok()?.read(buffer).ok()?;
-        if length > 0 {
-            return Some(&buffer[..length]);
-        }
-        // Zombies and kernel threads have no memory. A program has no code until its variables are in place.
-        let layout = process.stat().ok().filter(|it| it.vsize > 0)?;
-        if layout.startcode != 0 && layout.env_start == layout.env_end {
-            break;
-        }
-        std::thread::yield_now();
+/// Starts what [`Tree::wrap`] made, and fails as starting the program itself would.
+pub(super) fn spawn(shell: &mut Command) -> io::Result<Child> {
+    let (mut process, mut status) = (shell.spawn()?, String::new());
+    process.stdout.take().map(|mut pipe| pipe.read_to_string(&mut status));
+    if status.is_empty() {
+        return Ok(process);
     }
-    None
+    process.wait()?;
+    Err(if status.trim() == "127" { Errno::ENOENT } else { Errno::EACCES }.into())
 }
 
 /// A process, and those that it has started from its main thread, as a wrapper does.

@@ -1,4 +1,4 @@
-//! Processes that the harness did not start. Only Linux tells of them.
+//! Processes that the harness did not start. Linux only.
 
 /// The process that has a connection to this port of the machine.
 #[cfg(target_os = "linux")]
@@ -17,17 +17,7 @@ pub(crate) fn client_of(port: u16) -> Option<u32> {
     all_processes().ok()?.flatten().find(holds_it).map(|process| process.pid.cast_unsigned())
 }
 
-#[cfg(target_os = "linux")]
-pub(crate) fn is_alive(pid: u32) -> bool {
-    procfs::process::Process::new(pid.cast_signed()).and_then(|it| it.stat()).is_ok_and(|stat| stat.state != 'Z')
-}
-
 #[cfg(not(target_os = "linux"))]
 pub(crate) fn client_of(_port: u16) -> Option<u32> {
     None
-}
-
-#[cfg(not(target_os = "linux"))]
-pub(crate) fn is_alive(_pid: u32) -> bool {
-    true
 }

@@ -1,8 +1,8 @@
-//! Which kind fits which Kubernetes.
+//! Which versions of kind support which Kubernetes.
 
 use super::version::{Release, Version};
 
-/// The kind that is downloaded. It fits every row below.
+/// The kind that is downloaded. It supports every row below.
 pub(super) const NEWEST_KIND: Version = Version(0, 33, 0);
 /// The first to load images into containerd 2.
 const CONTAINERD_2: Version = Version(0, 27, 0);
