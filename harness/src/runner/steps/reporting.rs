@@ -144,9 +144,8 @@ async fn get(port: u16, path: &str) -> Result<(u16, String), Box<dyn std::error:
 
 impl ExpectLog {
     async fn check(&self, log: &Path) -> Result<(), String> {
-        let log = tokio::fs::read(log).await.unwrap_or_default();
         let fits = |line: &str| self.mentions.iter().all(|text| line.contains(text));
-        let is_there = String::from_utf8_lossy(&log).lines().any(fits);
+        let is_there = crate::host::logs::read(log).lines().any(fits);
         is_there.then_some(()).ok_or_else(|| format!("no line of the log mentions {:?}", self.mentions))
     }
 }
