@@ -2,19 +2,19 @@
 apiVersion: ipamcheck/v1
 kind: Catalogue
 # Raised by each release that asks more of a target.
-suite: 3
+suite: 4
 
 invariants:
   - id: INV-01
     text: Nodes never share an address, and a terminating node still counts. Clashes that the scenario set up are exempt.
   - id: INV-02
-    text: Each block that the target writes is aligned, and has the range and size of a pool that may serve the node.
+    text: Each block that the target writes is aligned, and has the range and size of a pool that may serve the node. It is none of those that the target declares it keeps.
   - id: INV-03
     text: The target writes no block that overlaps a Service range known to it.
   - id: INV-04
     text: >-
       The target keeps running until it is told to stop. It may reject its configuration at start-up with a non-zero
-      exit code, which fails the step that needed it. It may quit on losing its lease, or with an error while the API
+      exit code, which is a failed start. It may quit on losing its lease, or with an error while the API
       server cannot be reached or refuses its reads, and is then restarted. Death by a crash signal, such as SIGSEGV, is never excused.
   - id: INV-05
     text: >-
@@ -24,6 +24,12 @@ invariants:
 expectation:
   id: EXPECT
   text: The target does what a step expects. A failed step is charged to this where its scenario has no `verifies`.
+
+start:
+  id: START
+  text: >-
+    The target starts, and lists or watches nodes. Once it has in a scenario, a later start that fails is charged to the
+    scenario's own requirement.
 
 profiles:
   - name: core

@@ -6,18 +6,17 @@ use std::time::{Duration, Instant};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::figures::{Figures, Latency, Trial};
 use super::meter::{Processes, Requests};
 use super::workload::Layout;
 use super::{Workload, realistic};
 use crate::cluster::api::{self, ApiContext};
-use crate::model::duration::Period;
 use crate::model::error::Result;
 use crate::model::history::Event;
-use crate::runner::steps::{LifecycleStep, NodeStep, StartTarget, Step};
-use crate::runner::{Played, RunConfig, ScenarioRun, Stop};
+use crate::runner::{Played, RunConfig, ScenarioRun};
+use crate::spec::scenario::steps::{LifecycleStep, NodeStep, StartTarget, Step};
 use crate::spec::scenario::{Scenario, WrittenStep};
 
 const BASELINE_WRITES_AT_ONCE: usize = 32;
@@ -83,7 +82,7 @@ pub(crate) async fn run_trial(
     };
     scenario_run.attempt(measure).await;
     on_phase("judging");
-    Ok(Trial::new(name, baseline, scenario_run.close().await?, figures))
+    Ok(Trial::new(name, baseline, scenario_run.close().await?.0, figures))
 }
 
 struct Run<'a> {
@@ -170,21 +169,13 @@ impl Run<'_> {
         self.add(waiting.clone()).await?;
         let waiting: Vec<String> = waiting.map(|number| self.layout.name_of(number)).collect();
         let (mut times, began, config) = (Vec::new(), Instant::now(), self.scenario_run.config());
-        let patience = config.patience;
         // By then the target has found each of them unservable.
         sleep(config.target.file.quiet()).await;
         while self.wants_more(&times, began) {
             let (freed, asked) = (times.len(), Instant::now());
             self.scenario_run.perform(&Step::Nodes(NodeStep::DeleteNodes(vec![self.layout.name_of(freed)]))).await?;
-            let mut served = Vec::new();
-            let one_more = self.scenario_run.observer.until(|view| {
-                served = waiting.iter().filter_map(|name| view.served_at(name)).collect();
-                served.len() > freed
-            });
-            timeout(patience, one_more).await.map_err(|_| {
-                Stop::Unmet(format!("a freed block reached no waiting node within {}", Period(patience)))
-            })?;
-            times.extend(served.into_iter().max().map(|at| at - asked));
+            self.scenario_run.await_served(&waiting, freed + 1).await?;
+            times.extend(self.served_at(&waiting).into_iter().max().map(|at| at - asked));
         }
         Ok(times)
     }
@@ -205,27 +196,20 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// When each of these nodes was served. The target's patience runs anew whenever it has made progress.
+    /// When each of these nodes was served.
     async fn await_served(&self, numbers: Range<usize>) -> Played<Vec<Instant>> {
         self.await_names(numbers.map(|number| self.layout.name_of(number)).collect()).await
     }
 
     async fn await_names(&self, names: Vec<String>) -> Played<Vec<Instant>> {
-        let (observer, patience) = (&self.scenario_run.observer, self.scenario_run.config().patience);
-        let (mut times, mut served_before) = (Vec::new(), 0);
-        loop {
-            let all_served = observer.until(|view| {
-                times.extend(names[times.len()..].iter().map_while(|name| view.served_at(name)));
-                times.len() == names.len()
-            });
-            if timeout(patience, all_served).await.is_ok() {
-                return Ok(times);
-            }
-            let served = observer.read(|view| names.iter().filter_map(|name| view.served_at(name)).count());
-            if std::mem::replace(&mut served_before, served) == served {
-                let (all, patience) = (names.len(), Period(patience));
-                return Err(Stop::Unmet(format!("{served} of {all} nodes were served, and none for {patience}")));
-            }
+        if !names.is_empty() {
+            self.scenario_run.await_served(&names, names.len()).await?;
         }
+        Ok(self.served_at(&names))
+    }
+
+    fn served_at(&self, names: &[String]) -> Vec<Instant> {
+        let at = |micros| self.scenario_run.recorder.began() + Duration::from_micros(micros);
+        self.scenario_run.world(|world| names.iter().filter_map(|name| world.nodes.served_at(name)).map(at).collect())
     }
 }

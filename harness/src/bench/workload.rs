@@ -8,7 +8,7 @@ use crate::model::cidr::{Cidr, Family};
 use crate::model::error::{Error, Result};
 use crate::model::pool::Pool;
 use crate::model::selector::{Labels, Term};
-use crate::runner::steps::{AddNodes, NodeStep, Step};
+use crate::spec::scenario::steps::{AddNodes, NodeStep, Step};
 use crate::spec::target::{Feature, TargetFile};
 
 const POOL_LABEL: &str = "ipamcheck/pool";

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Violation;
-use crate::model::history::{Event, Record, ReplicaChange};
+use crate::model::history::{Event, Record, ReplicaChange, StallCause};
 
 const MOST_EVENTS: usize = 12;
 
@@ -42,6 +42,7 @@ pub(super) fn attach(violation: &mut Violation, records: &[Record]) {
             | Event::Exited { .. }
             | Event::DeletingLease { .. }
             | Event::RestoringEtcd
+            | Event::Stalled { cause: StallCause::Cluster | StallCause::Cpu, micros: 1_000_000.. }
             | Event::ApiServerRestarting => context.push(index),
             _ => {}
         }

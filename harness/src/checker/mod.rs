@@ -1,22 +1,26 @@
 //! From a history to a verdict. Nothing here does I/O or reads a clock.
 
+mod blocks;
 mod bystanders;
 mod evidence;
+mod exits;
+mod expectations;
 mod nodes;
+mod observations;
 mod outcome;
-mod replicas;
-mod rules;
+mod running;
+mod starts;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
-
 pub use outcome::Outcome;
-pub(crate) use outcome::{ClusterFacts, HISTORY_FILE, Tries};
+pub(crate) use outcome::{ClusterFacts, HISTORY_FILE, Times, Tries};
+pub(crate) use running::Checker;
 use serde::{Deserialize, Serialize};
+pub(crate) use starts::START_TOLERANCE;
 
 use crate::model::catalogue::CATALOGUE;
-use crate::model::history::{Event, Header, History};
+use crate::model::history::{History, Micros};
 
 /// What came of a scenario.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -61,13 +65,16 @@ pub struct Violation {
     /// The index of the history's record that shows it.
     #[serde(default)]
     pub(crate) record: usize,
+    /// A starved cluster at about this time could have caused it.
+    #[serde(skip)]
+    doubtful_at: Option<Micros>,
 }
 
 pub(crate) const OVERLAP: &str = "INV-01";
 const UNLAWFUL_BLOCK: &str = "INV-02";
 const IN_SERVICE_RANGE: &str = "INV-03";
 const UNASKED_EXIT: &str = "INV-04";
-const VANDALISM: &str = "INV-05";
+const NODE_MODIFIED: &str = "INV-05";
 
 /// A broken target can break an invariant on every event; past this many, more say nothing new.
 const MOST_VIOLATIONS: usize = 100;
@@ -78,11 +85,32 @@ pub(crate) struct Judgement {
     pub violations: Vec<Violation>,
     /// Why the verdict is inconclusive or unsupported.
     pub reason: Option<String>,
+    /// Whether the cluster cannot express the scenario, which then does not count.
+    pub inexpressible: bool,
+    pub times: Times,
+    pub rerun: Option<Rerun>,
+    /// The soonest that the target is known to serve a node once it is up.
+    pub quickest_start: Option<Micros>,
+}
+
+/// Why another attempt could give a verdict where this one is inconclusive.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Rerun {
+    Starved,
+    /// The allocator starts this long after the target is up, or nobody knows when.
+    LateStart(Option<Micros>),
+}
+
+impl Judgement {
+    pub fn of(verdict: Verdict, reason: Option<String>) -> Self {
+        let (violations, inexpressible, times, rerun, quickest_start) = Default::default();
+        Self { verdict, violations, reason, inexpressible, times, rerun, quickest_start }
+    }
 }
 
 pub(crate) fn judge(history: &History) -> Judgement {
     let mut checker = Checker::new(&history.header);
-    history.records.iter().for_each(|record| checker.observe(&record.event));
+    history.records.iter().for_each(|record| checker.observe(record));
     let mut judgement = checker.conclude();
     for violation in &mut judgement.violations {
         evidence::attach(violation, &history.records);
@@ -96,110 +124,34 @@ struct Findings {
     /// The index of the record being judged.
     now: usize,
     violations: Vec<Violation>,
+    /// What an unmet expectation is charged to.
+    requirement: String,
+    /// Whether the target has been up in this scenario.
+    has_started: bool,
     /// Why the blocks in this history may not be the target's.
-    stranger: Option<String>,
+    other_allocator: Option<String>,
 }
 
 impl Findings {
     fn violate(&mut self, requirement: &str, message: String, nodes: &[&str]) {
+        self.add(requirement, message, nodes, None);
+    }
+
+    fn violate_unless_starved(&mut self, requirement: &str, message: String, at: Micros) {
+        self.add(requirement, message, &[], Some(at));
+    }
+
+    fn add(&mut self, requirement: &str, message: String, nodes: &[&str], doubtful_at: Option<Micros>) {
         let is_first_of_its_kind = || self.violations.iter().all(|earlier| earlier.requirement != requirement);
         if self.violations.len() < MOST_VIOLATIONS || is_first_of_its_kind() {
-            self.violations.push(Violation {
-                requirement: requirement.into(),
-                message,
-                step: None,
-                events: Vec::new(),
-                nodes: nodes.iter().map(ToString::to_string).collect(),
-                record: self.now,
-            });
-        }
-    }
-}
-
-/// Judges one event at a time, each in O(log n).
-pub(crate) struct Checker {
-    expectation: String,
-    findings: Findings,
-    rules: rules::Rules,
-    nodes: nodes::Nodes,
-    replicas: replicas::Replicas,
-    /// Only in a borrowed cluster.
-    bystanders: Option<bystanders::Bystanders>,
-    faults_not_hit: BTreeSet<String>,
-    doubt: Option<String>,
-    /// Why the scenario could not go on, through no fault of the target, and what that makes of it.
-    broken: Option<(Verdict, String)>,
-    ended: bool,
-}
-
-impl Checker {
-    pub fn new(header: &Header) -> Self {
-        Self {
-            expectation: header.verifies.first().unwrap_or(&CATALOGUE.expectation.id).clone(),
-            findings: Findings::default(),
-            rules: rules::Rules::default(),
-            nodes: nodes::Nodes::new(header),
-            replicas: replicas::Replicas::default(),
-            bystanders: header.borrowed.then(Default::default),
-            faults_not_hit: BTreeSet::new(),
-            doubt: None,
-            broken: None,
-            ended: false,
+            let (requirement, nodes) = (requirement.into(), nodes.iter().map(ToString::to_string).collect());
+            let (step, events, record) = (None, Vec::new(), self.now);
+            self.violations.push(Violation { requirement, message, step, events, nodes, record, doubtful_at });
         }
     }
 
-    pub fn observe(&mut self, event: &Event) {
-        self.rules.observe(event, self.findings.now);
-        self.nodes.observe(event, &self.rules, &mut self.findings);
-        self.replicas.observe(event, &mut self.findings);
-        if let Some(bystanders) = &mut self.bystanders {
-            let damage = self.findings.violations.iter().find(|it| it.requirement == VANDALISM);
-            let excuse =
-                bystanders.observe(event).or(damage.map(|it| format!("someone else interfered: {}", it.message)));
-            self.broken = self.broken.take().or(excuse.map(|reason| (Verdict::Inconclusive, reason)));
-        }
-        match event {
-            Event::FaultInjected { name, optional: false, .. } => drop(self.faults_not_hit.insert(name.clone())),
-            Event::FaultHit { name, .. } => drop(self.faults_not_hit.remove(name)),
-            Event::Unmet { message } => self.findings.violate(&self.expectation, message.clone(), &[]),
-            Event::Doubt { reason } => drop(self.doubt.get_or_insert_with(|| reason.clone())),
-            Event::Broken { reason } => drop(self.broken.get_or_insert((Verdict::Inconclusive, reason.clone()))),
-            Event::Unsupported { reason } => drop(self.broken.get_or_insert((Verdict::Unsupported, reason.clone()))),
-            Event::End => self.ended = true,
-            _ => {}
-        }
-        self.findings.now += 1;
-    }
-
-    /// Whether nothing that comes later can make the scenario pass, or is worth waiting for.
-    pub fn is_decided(&self) -> bool {
-        !self.findings.violations.is_empty() || self.findings.stranger.is_some() || self.broken.is_some()
-    }
-
-    pub fn is_owed_a_restart(&self, replica: usize, code: Option<i32>) -> bool {
-        self.replicas.is_owed_a_restart(replica, code)
-    }
-
-    pub fn is_refusal_to_start(&self, replica: usize, code: Option<i32>) -> bool {
-        self.replicas.is_refusal_to_start(replica, code)
-    }
-
-    fn conclude(self) -> Judgement {
-        let Findings { mut violations, stranger, .. } = self.findings;
-        if stranger.is_some() {
-            violations.clear();
-        } else if self.broken.is_some() {
-            // A broken cluster can stall or crash a target, but does not excuse a wrong block.
-            violations.retain(|each| [OVERLAP, UNLAWFUL_BLOCK, IN_SERVICE_RANGE].contains(&&*each.requirement));
-        }
-        if !violations.is_empty() {
-            return Judgement { verdict: Verdict::Failed, violations, reason: None };
-        }
-        let never_hit = self.faults_not_hit.first().map(|name| format!("the fault `{name}` never hit"));
-        let unfinished = (!self.ended).then(|| "the history has no end".to_owned());
-        let unproven = |reason: Option<String>| reason.map(|reason| (Verdict::Inconclusive, reason));
-        let (verdict, reason) =
-            unproven(stranger).or(self.broken).or(unproven(self.doubt.or(never_hit).or(unfinished))).unzip();
-        Judgement { verdict: verdict.unwrap_or(Verdict::Passed), violations, reason }
+    /// Only a target that has started once shows that a later start failed because of the scenario.
+    fn requirement_for_start(&self) -> String {
+        if self.has_started { &self.requirement } else { &CATALOGUE.start.id }.clone()
     }
 }

@@ -35,6 +35,13 @@ pub struct Outcome {
 
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) unclaimed_family: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) inexpressible: bool,
+    #[serde(default)]
+    pub(crate) times: Times,
+    /// Why each earlier attempt at it was inconclusive.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) reruns: Vec<String>,
     /// The reason that a file of known failures gives for it, whether it failed or unexpectedly passed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) known_failure: Option<String>,
@@ -67,6 +74,26 @@ pub(crate) struct ClusterFacts {
     pub etcd: Option<String>,
 }
 
+/// The longest that the target took over a start, and over anything else, in seconds of its own time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Times {
+    pub start: f64,
+    pub wait: f64,
+}
+
+impl Times {
+    /// What a conformant target may take, whatever its `startup` and `patience` allow.
+    pub const CEILING: Self = Self { start: 300.0, wait: 120.0 };
+
+    pub fn are_within_ceiling(self) -> bool {
+        self.start <= Self::CEILING.start && self.wait <= Self::CEILING.wait
+    }
+
+    pub fn max(self, other: Self) -> Self {
+        Self { start: self.start.max(other.start), wait: self.wait.max(other.wait) }
+    }
+}
+
 /// How often a scenario got each verdict under `--repeat`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Tries {
@@ -82,7 +109,8 @@ impl Outcome {
         Self::new(&history.header, judge(history), seconds)
     }
 
-    pub(crate) fn new(header: &Header, Judgement { verdict, violations, reason }: Judgement, seconds: f64) -> Self {
+    pub(crate) fn new(header: &Header, judgement: Judgement, seconds: f64) -> Self {
+        let Judgement { verdict, violations, reason, inexpressible, times, .. } = judgement;
         Self {
             name: header.scenario.clone(),
             profile: header.profile.clone(),
@@ -93,6 +121,9 @@ impl Outcome {
             reason,
             extended: CATALOGUE.are_all_optional(&header.verifies),
             unclaimed_family: false,
+            inexpressible,
+            times,
+            reruns: Vec::new(),
             description: None,
             sources: Vec::new(),
             digest: String::new(),
@@ -107,7 +138,8 @@ impl Outcome {
     }
 
     pub(crate) fn set_judgement(&mut self, judgement: Judgement) {
-        Judgement { verdict: self.verdict, violations: self.violations, reason: self.reason } = judgement;
+        (self.inexpressible, self.times) = (judgement.inexpressible, judgement.times);
+        Judgement { verdict: self.verdict, violations: self.violations, reason: self.reason, .. } = judgement;
     }
 
     /// Fails the calling test unless the scenario passed.
@@ -127,7 +159,7 @@ impl Outcome {
 
     /// Whether it bears on its profile's result. An overlap always does.
     pub(crate) fn counts(&self, strict: bool) -> bool {
-        self.overlap().is_some() || (!self.unclaimed_family && (strict || !self.extended))
+        self.overlap().is_some() || (!self.unclaimed_family && !self.inexpressible && (strict || !self.extended))
     }
 
     pub(crate) fn overlap(&self) -> Option<&Violation> {

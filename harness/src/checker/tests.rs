@@ -10,7 +10,7 @@ use serde_json::json;
 use super::*;
 use crate::model::cidr::{Cidr, Family};
 use crate::model::history::ReplicaChange::{self, Delayed, Partitioned, Paused, Ready, Started, Stopping};
-use crate::model::history::{NodeState, Record, Verb};
+use crate::model::history::{Event, Header, NodeState, Record, Verb};
 
 /// Writes a history in a few words an event. A node's UID is its name, and its name is what precedes any `#`.
 #[derive(Default)]
@@ -269,7 +269,7 @@ fn a_bad_history_fails_for_exactly_its_fault(#[case] story: Story, #[case] requi
 #[case::seen_writing(story().proxied().add("a").writes("nodes", "a", 200).gets("a", "10.0.0.0/24"))]
 #[case::preset_over_an_old_claim(story().preset("heir", "10.0.1.0/24").add("a").change("a", |a| (a.blocks, a.inherited) = (strings(&["10.0.1.0/24"]), true)))]
 fn a_lawful_history_passes(#[case] story: Story) {
-    assert_eq!(story.judged(), Judgement { verdict: Verdict::Passed, violations: Vec::new(), reason: None });
+    assert_eq!(story.judged(), Judgement::of(Verdict::Passed, None));
 }
 
 #[rstest]

@@ -8,7 +8,7 @@ use super::{say, tell};
 use crate::cluster::{Existing, GUEST, Guests};
 use crate::host::prompt;
 use crate::model::error::{Error, Result};
-use crate::runner::steps::fitting::{MOST_GUESTS, MOST_TO_FILL};
+use crate::spec::scenario::fitting::{MOST_GUESTS, MOST_TO_FILL};
 
 #[derive(Args)]
 #[command(next_help_heading = "An existing cluster")]

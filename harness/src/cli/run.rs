@@ -22,9 +22,9 @@ use crate::host::machine::default_jobs;
 use crate::host::process::quoted;
 use crate::model::error::{Error, Result};
 use crate::report::{AFTER_A_FAILURE, IN_ANOTHER_SHARD, OutFolder, Outcome, REPORT_FILE, Report, Shard, Status, Tries};
-use crate::runner::steps::fitting::{WITHOUT_FILL, why_unfit, without_fill};
 use crate::runner::{RunConfig, RunEvent, run_suite};
 use crate::spec::known_failures::KnownFailures;
+use crate::spec::scenario::fitting::{WITHOUT_FILL, why_unfit, without_fill};
 use crate::spec::scenario::{Scenario, suite};
 use crate::spec::target::{Target, is_secret};
 
@@ -116,7 +116,7 @@ impl Run {
                 (true, false) => IN_ANOTHER_SHARD,
                 (false, _) => "not selected",
             };
-            outcomes.push(Outcome::not_run(scenario, &target, Verdict::Skipped, reason.into()));
+            outcomes.push(Outcome::skipped(scenario, &target, reason));
         }
         if to_run.is_empty() {
             return Err(Error::usage("this shard has no scenario").help(format!("use at most {dealt} shards")));

@@ -9,9 +9,9 @@ use serde_json::{Map, Value, json};
 use super::say;
 use crate::model::error::Result;
 use crate::report::Status;
-use crate::runner::steps::Step;
 use crate::spec::known_failures::KnownFailuresFile;
 use crate::spec::scenario::ScenarioFile;
+use crate::spec::scenario::steps::Step;
 use crate::spec::target::TargetFile;
 use crate::spec::yaml::Node;
 

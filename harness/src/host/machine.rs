@@ -19,7 +19,6 @@ fn jobs_for(cores: usize, memory: Option<u64>) -> usize {
 }
 
 /// True where the system does not tell.
-#[allow(dead_code, reason = "for the runner")]
 pub(crate) fn memory_for_another_cluster() -> bool {
     available_memory(Path::new("/")).is_none_or(|bytes| bytes >= MEMORY_PER_CLUSTER)
 }

@@ -3,6 +3,7 @@
 pub(crate) mod binaries;
 pub(crate) mod files;
 pub(crate) mod history_file;
+pub(crate) mod http;
 pub(crate) mod logs;
 pub(crate) mod machine;
 pub(crate) mod pki;

@@ -6,7 +6,7 @@ use crate::checker::Outcome;
 use crate::library::harness::{Harness, block_on};
 use crate::model::catalogue::Judged;
 use crate::model::error::{Error, Result};
-use crate::runner::{RunConfig, ScenarioRun};
+use crate::runner::{RunConfig, ScenarioRun, time_start};
 use crate::spec::scenario::{Scenario, Validator, check_name, read_step};
 use crate::spec::yaml::{Node, Problems, Source, Value};
 
@@ -25,6 +25,8 @@ impl Session {
         check_name("session", name, &Node::word(name))
             .map_err(|it| Error::usage(it.message).help(it.help.unwrap_or_default()))?;
         let scenario = Scenario::blank(name);
+        // A session cannot be run again, so it must know beforehand how late the allocator starts.
+        block_on(|| time_start(&harness.config))?;
         let run = block_on(|| ScenarioRun::open(&harness.config, &scenario))?;
         let mut validator = Validator::new(harness.config.target.file.replicas, false);
         // The test has a client of its own.
@@ -82,6 +84,6 @@ impl Session {
 
     /// Stops the target, and judges all that has happened.
     pub fn finish(self) -> Result<Outcome> {
-        block_on(|| self.run.close())
+        block_on(|| self.run.close()).map(|(outcome, _)| outcome)
     }
 }

@@ -60,6 +60,7 @@ impl Harness {
         match outcome.verdict {
             Verdict::Passed => Ok(Completion::Completed),
             _ if outcome.is_known_failure() => Ok(Completion::ignored_with("it failed, as it is known to")),
+            _ if outcome.inexpressible => Ok(Completion::ignored_with(outcome.reason.unwrap_or_default())),
             verdict if is_lenient && !outcome.counts(false) => {
                 Ok(Completion::ignored_with(format!("extended, and {verdict}")))
             }

@@ -11,6 +11,7 @@ pub(crate) struct Catalogue {
     pub suite: u32,
     pub invariants: Vec<Requirement>,
     pub expectation: Requirement,
+    pub start: Requirement,
     pub profiles: Vec<Profile>,
 }
 
@@ -71,7 +72,7 @@ impl Catalogue {
         self.invariants
             .iter()
             .chain(self.profiles.iter().flat_map(|profile| &profile.requirements))
-            .chain([&self.expectation])
+            .chain([&self.expectation, &self.start])
     }
 
     /// Whether these are some requirements, and only SHOULD ones.

@@ -16,6 +16,16 @@ const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 #[schemars(extend("pattern" = r"^(0|(\s*[0-9][0-9.]*\s*[a-zA-Zµ]+)+\s*)$"))]
 pub(crate) struct Period(pub Duration);
 
+impl Period {
+    pub fn of(micros: u64) -> Self {
+        Self(Duration::from_micros(micros))
+    }
+}
+
+pub(crate) fn micros(duration: Duration) -> u64 {
+    duration.as_micros().try_into().unwrap_or(u64::MAX)
+}
+
 impl FromStr for Period {
     type Err = String;
 

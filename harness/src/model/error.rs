@@ -18,8 +18,19 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     help: Option<String>,
-    /// Nothing broke: the scenario cannot be set up for this target on this cluster.
-    pub(crate) is_unsupported: bool,
+    pub(crate) cause: Cause,
+}
+
+/// What an error in the middle of a scenario says about it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Cause {
+    Breakage,
+    /// It cannot be set up for this target on this cluster.
+    Unsupported,
+    /// This cluster rejects what it is about.
+    Inexpressible,
+    /// Its step asks for what no target could do.
+    Mistake,
 }
 
 /// A result with the harness's [`Error`].
@@ -27,15 +38,19 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     pub(crate) fn usage(message: impl Into<String>) -> Self {
-        Self { kind: ErrorKind::Usage, message: message.into(), help: None, is_unsupported: false }
+        Self { kind: ErrorKind::Usage, message: message.into(), help: None, cause: Cause::Breakage }
     }
 
     pub(crate) fn environment(message: impl Into<String>) -> Self {
-        Self { kind: ErrorKind::Environment, message: message.into(), help: None, is_unsupported: false }
+        Self { kind: ErrorKind::Environment, message: message.into(), help: None, cause: Cause::Breakage }
     }
 
     pub(crate) fn unsupported(message: impl Into<String>) -> Self {
-        Self { is_unsupported: true, ..Self::environment(message) }
+        Self::of(Cause::Unsupported, message)
+    }
+
+    pub(crate) fn of(cause: Cause, message: impl Into<String>) -> Self {
+        Self { cause, ..Self::environment(message) }
     }
 
     /// Adds what the user can do about it.

@@ -11,3 +11,4 @@ pub(crate) mod history;
 pub(crate) mod pool;
 pub(crate) mod selector;
 pub(crate) mod settings;
+pub(crate) mod world;

@@ -96,6 +96,12 @@ impl Pool {
         self.host_bits_ipv6.filter(|_| family == Family::Ipv6).unwrap_or(self.host_bits)
     }
 
+    /// How many nodes it serves.
+    pub fn capacity(&self) -> u128 {
+        let blocks = |range: Cidr| 1_u128.checked_shl((range.host_bits() - self.host_bits_in(range.family())).into());
+        self.ranges().filter_map(blocks).min().unwrap_or(u128::MAX)
+    }
+
     /// Whether `block` is one of the blocks that this pool is cut into.
     pub fn yields(&self, block: Cidr) -> bool {
         block.host_bits() == self.host_bits_in(block.family()) && self.ranges().any(|range| range.contains(block))

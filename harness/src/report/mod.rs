@@ -29,8 +29,8 @@ pub(crate) use shards::{AFTER_A_FAILURE, IN_ANOTHER_SHARD, join};
 pub(crate) use stored::Stored;
 pub(crate) use text::{bare, defused, listed, printable, table};
 
-use crate::checker::Verdict;
 pub(crate) use crate::checker::{ClusterFacts, HISTORY_FILE, Outcome, Tries};
+use crate::checker::{Times, Verdict};
 use crate::host::files::write_atomically;
 use crate::model::backend::Backend;
 use crate::model::catalogue::{CATALOGUE, Judged};
@@ -179,6 +179,15 @@ impl Report {
         self.counts(outcome) && !outcome.is_known_failure()
     }
 
+    /// The longest that the target took in the scenarios that count, of one profile or of all.
+    fn times_in(&self, profile: Option<&str>) -> Times {
+        let chosen = self
+            .scenarios
+            .iter()
+            .filter(|it| self.counts(it) && (profile.is_none() || it.profile.as_deref() == profile));
+        chosen.map(|it| it.times).fold(Times::default(), Times::max)
+    }
+
     fn result_of(&self, profile: &str) -> ProfileResult {
         let verdicts: Vec<_> = self.outcomes_in(profile).filter(|it| self.counts(it)).map(|it| it.verdict).collect();
         // A user's own files may name a profile, but only the built-in scenarios can earn it.
@@ -188,7 +197,10 @@ impl Report {
         let is_whole = !verdicts.is_empty() && required.all(|scenario| digests.contains(scenario.digest.as_str()));
         if verdicts.contains(&Verdict::Failed) {
             ProfileResult::Failed
-        } else if is_whole && verdicts.iter().all(|verdict| *verdict == Verdict::Passed) {
+        } else if is_whole
+            && self.times_in(Some(profile)).are_within_ceiling()
+            && verdicts.iter().all(|verdict| *verdict == Verdict::Passed)
+        {
             ProfileResult::Conformant
         } else {
             ProfileResult::Partial

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{Outcome, ProfileReport, Report};
 use crate::checker::Verdict;
-use crate::model::catalogue::{Level, Requirement};
+use crate::model::catalogue::{CATALOGUE, Level, Requirement};
 
 #[derive(Serialize)]
 pub(super) struct RequirementResult<'a> {
@@ -20,8 +20,14 @@ pub(super) struct RequirementResult<'a> {
 impl<'a> RequirementResult<'a> {
     pub fn of_requirement(report: &'a Report, requirement: &'a Requirement) -> Self {
         let outcomes: Vec<_> = report.scenarios.iter().filter(|it| it.verifies.contains(&requirement.id)).collect();
-        let any = |verdict| outcomes.iter().any(|outcome| outcome.verdict == verdict);
-        let is_whole = outcomes.iter().all(|outcome| outcome.verdict == Verdict::Passed || outcome.unclaimed_family);
+        // A target that did not start has not been tested.
+        let is_untested = |it: &Outcome| it.violations.first().is_some_and(|it| it.requirement == CATALOGUE.start.id);
+        let any = |verdict| {
+            outcomes.iter().any(|it| verdict == if is_untested(it) { Verdict::Inconclusive } else { it.verdict })
+        };
+        let is_whole = outcomes
+            .iter()
+            .all(|outcome| outcome.verdict == Verdict::Passed || outcome.unclaimed_family || outcome.inexpressible);
         let by_weight = [Verdict::Failed, Verdict::Inconclusive, Verdict::Passed, Verdict::Unsupported];
         let result = match by_weight.into_iter().find(|&verdict| any(verdict)).unwrap_or(Verdict::Skipped) {
             Verdict::Passed if !is_whole => "partial".into(),

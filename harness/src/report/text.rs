@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use console::{Style, StyledObject};
 
 use super::{Outcome, ProfileResult, Report};
-use crate::checker::{Verdict, Violation};
+use crate::checker::{Times, Verdict, Violation};
 use crate::model::catalogue::CATALOGUE;
 use crate::model::cidr::Cidr;
 
@@ -88,6 +88,7 @@ impl fmt::Display for Outcome {
         if let Some(reason) = &self.reason {
             writeln!(text, "  {reason}")?;
         }
+        self.reruns.iter().try_for_each(|reason| writeln!(text, "  run again, since {reason}"))?;
         for (index, violation) in self.violations.iter().take(MAX_VIOLATIONS_SHOWN).enumerate() {
             match index {
                 0 => write!(text, "{violation}")?,
@@ -125,7 +126,8 @@ impl Outcome {
         };
         let extended = if self.extended && self.verdict == Verdict::Failed { " (extended)" } else { "" };
         let known = if self.is_known_failure() { " (known)" } else { "" };
-        format!("{:>12} {:5.1} s  {}{note}{extended}{known}", self.verdict.styled(), self.seconds, self.name)
+        let again = self.reruns.last().map(|it| format!("  (run again, since {})", printable(it))).unwrap_or_default();
+        format!("{:>12} {:5.1} s  {}{note}{extended}{known}{again}", self.verdict.styled(), self.seconds, self.name)
     }
 
     /// What to tell the user if it passed though it is listed as a known failure.
@@ -160,6 +162,14 @@ impl Report {
             let counts = self.tally(self.outcomes_in(&profile.name));
             let subject = if profile.subject == self.target.name { "" } else { "; judges the cluster" };
             lines.push(format!("  {:14} {:11} {counts}{subject}", profile.name, style.apply_to(profile.result)));
+        }
+        let (times @ Times { start, wait }, ceiling) = (self.times_in(None), Times::CEILING);
+        lines.extend(
+            (times != Times::default())
+                .then(|| format!("  it took up to {start:.1} s to start, and {wait:.1} s for a step")),
+        );
+        if !times.are_within_ceiling() {
+            lines.push(format!("  a conformant target takes at most {} s and {} s", ceiling.start, ceiling.wait));
         }
         for (outcome, overlap) in self.scenarios.iter().filter_map(|it| it.overlap().map(|overlap| (it, overlap))) {
             lines.push(format!("  overlap in {}: {}", outcome.name, printable(&overlap.message)));

@@ -1,6 +1,8 @@
 //! Clusters that are ready for a target, kept for the next scenario.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -9,6 +11,7 @@ use super::install::{Installation, await_garbage_collector, install, watching_fo
 use super::launcher::Deployer;
 use crate::cluster::api::Discovery;
 use crate::cluster::{Cluster, ClusterSpec};
+use crate::host::machine::memory_for_another_cluster;
 use crate::model::error::Result;
 
 /// One for the process, so that the tests of a binary share clusters. Their janitors stop them when it exits.
@@ -18,8 +21,48 @@ static IDLE: Mutex<Vec<PreparedCluster>> = Mutex::new(Vec::new());
 static TURN: Semaphore = Semaphore::const_new(1);
 
 /// A start fills a core. More at once would all be ready late, and no scenario could do its waiting meanwhile.
-static STARTS: LazyLock<Semaphore> =
-    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(2, usize::from)));
+static STARTS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(*CORES));
+static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(2, usize::from));
+
+/// How many clusters are being started or used.
+static BUSY: AtomicUsize = AtomicUsize::new(0);
+static LAST_STALL: Mutex<Option<Instant>> = Mutex::new(None);
+/// For this long after a stall, a scenario begins only if there is a core for it alone.
+const CALM: Duration = Duration::from_secs(1);
+
+struct Busy;
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        BUSY.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+pub(super) fn note_starvation() {
+    *LAST_STALL.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+}
+
+/// Waits until the machine can carry another scenario, for an idle cluster or else for a core to start one on.
+async fn admit(layout: &Layout) -> (Busy, Result<PreparedCluster, SemaphorePermit<'static>>) {
+    loop {
+        let (others, busy) = (BUSY.fetch_add(1, Ordering::Relaxed), Busy);
+        let is_starved =
+            LAST_STALL.lock().unwrap_or_else(PoisonError::into_inner).is_some_and(|at| at.elapsed() < CALM);
+        if others < *CORES || !is_starved {
+            if let Some(prepared) = idle().extract_if(.., |prepared| prepared.layout == *layout).next() {
+                return (busy, Ok(prepared));
+            }
+            if let Ok(core) = STARTS.try_acquire() {
+                if others == 0 || memory_for_another_cluster() {
+                    return (busy, Err(core));
+                }
+                drop(idle().pop());
+            }
+        }
+        drop(busy);
+        tokio::time::sleep(super::POLL).await;
+    }
+}
 
 /// An empty cluster with a target's objects installed.
 pub(crate) struct PreparedCluster {
@@ -30,6 +73,7 @@ pub(crate) struct PreparedCluster {
     pub(super) deployer: Option<Deployer>,
     layout: Layout,
     turn: Option<SemaphorePermit<'static>>,
+    busy: Option<Busy>,
 }
 
 /// What must be the same for a cluster to be used again.
@@ -44,17 +88,15 @@ impl PreparedCluster {
         let target = &config.target;
         let layout = Layout { spec, footprint: target.footprint() };
         let turn = if layout.spec.abilities().side_by_side { None } else { TURN.acquire().await.ok() };
-        let fitting = idle().extract_if(.., |prepared| prepared.layout == layout).next();
-        if let Some(prepared) = fitting {
-            return Ok(Self { turn, ..prepared });
-        }
+        let (busy, core) = match admit(&layout).await {
+            (busy, Ok(prepared)) => return Ok(Self { turn, busy: Some(busy), ..prepared }),
+            (busy, Err(core)) => (Some(busy), core),
+        };
         if turn.is_some() {
             idle().retain(|prepared| prepared.layout.spec.abilities().side_by_side);
         }
-        let cluster = {
-            let _core = STARTS.acquire().await;
-            Cluster::start(&layout.spec, &config.notify).await?
-        };
+        let cluster = Cluster::start(&layout.spec, &config.notify).await?;
+        drop(core);
         let discovery = Discovery::new(cluster.client());
         let deployer = Deployer::new(config, &cluster, &discovery).await?;
         let definitions = match &deployer {
@@ -65,7 +107,7 @@ impl PreparedCluster {
             true => Installation::default(),
             false => watching_for_other_allocators(&discovery, install(&discovery, target, definitions)).await?,
         };
-        let prepared = Self { cluster, discovery, installation, deployer, layout, turn };
+        let prepared = Self { cluster, discovery, installation, deployer, layout, turn, busy };
         prepared.provide_garbage_collector(config).await?;
         Ok(prepared)
     }
@@ -85,7 +127,7 @@ impl PreparedCluster {
 
     /// Takes back a cluster that has been emptied.
     pub fn give_back(mut self) {
-        let _turn = self.turn.take();
+        let _held = (self.turn.take(), self.busy.take());
         if self.layout.spec.kind.sharing.is_some() {
             self.cluster.pass_on();
         } else {

@@ -9,12 +9,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::health::TargetHealth;
 use super::launcher::{Launcher, launcher_for};
-use crate::checker::{Outcome, Verdict};
+use crate::checker::Outcome;
 use crate::cluster::{ClusterSpec, KindOptions, RealNodes};
 use crate::host::binaries::{Notify, Release};
 use crate::model::catalogue::Judged;
 use crate::model::error::{Error, Result};
 use crate::spec::known_failures::KnownFailures;
+use crate::spec::scenario::fitting::why_unfit;
 use crate::spec::scenario::{Need, Scenario};
 use crate::spec::target::{DEFAULT_PATIENCE, LocalImage, Target};
 
@@ -116,17 +117,14 @@ impl RunConfig {
         let of_needs = of_needs.or_else(|| self.target.lacks_dual_stack_for(scenario));
         if let Some(existing) = &self.spec.existing {
             let of_family = scenario.families().find_map(|family| self.target.lacks(Need::Family(family)));
-            let unfit = || super::steps::fitting::why_unfit(scenario, &self.target.file.pools, existing.disposable);
+            let unfit = || why_unfit(scenario, &self.target.file.pools, existing.disposable);
             return of_family.or_else(unfit).or(of_needs);
         }
         of_needs.or_else(|| scenario.has_real_nodes().then(|| self.why_no_real_nodes(scenario))?)
     }
 
-    /// The outcome of a scenario that is not played: unsupported if it is, and else inconclusive for this reason.
     pub(super) fn not_run(&self, scenario: &Scenario, reason: &str) -> Outcome {
-        let unsupported = self.why_unsupported(scenario).map(|lack| (Verdict::Unsupported, lack));
-        let (verdict, reason) = unsupported.unwrap_or((Verdict::Inconclusive, reason.into()));
-        Outcome::not_run(scenario, &self.target, verdict, reason)
+        Outcome::not_played(scenario, &self.target, self.why_unsupported(scenario), reason)
     }
 
     fn why_no_real_nodes(&self, scenario: &Scenario) -> Option<String> {

@@ -1,15 +1,16 @@
 //! Readies a new cluster for a target: its objects, and an identity to run as.
 
 use std::collections::HashSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use backon::{ConstantBuilder, Retryable};
 use k8s_openapi::api::authentication::v1::TokenRequest;
 use k8s_openapi::api::authorization::v1::SubjectAccessReview;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::api::{Api, ListParams, PostParams};
 use serde_json::{Value, from_value, json};
 
-use super::{POLL, SETUP_PATIENCE, waits};
+use super::{POLL, SETUP_PATIENCE};
 use crate::cluster::api::{self, ApiContext, Discovery, name_of};
 use crate::model::error::{Context, Error, Result};
 use crate::spec::target::Target;
@@ -152,5 +153,6 @@ pub(super) async fn watching_for_other_allocators<T>(
 }
 
 async fn retry<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
-    waits::retry(SETUP_PATIENCE, POLL, |_| true, attempt).await
+    let (began, pace) = (Instant::now(), ConstantBuilder::new().with_delay(POLL).without_max_times());
+    attempt.retry(pace).when(|_| began.elapsed() < SETUP_PATIENCE).await
 }

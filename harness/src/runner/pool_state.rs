@@ -1,14 +1,12 @@
-//! The pools and Service ranges that are on offer.
+//! The pools and Service ranges that the target is configured with, under the names that it knows.
 
-use std::collections::HashMap;
-use std::net::IpAddr;
+use std::collections::{BTreeSet, HashMap};
 
-use super::steps::ServiceCidr;
-use super::waits::Awaited;
 use crate::cluster::api::{self, Objects};
-use crate::model::cidr::{Cidr, Family};
+use crate::model::cidr::Cidr;
 use crate::model::error::{Error, Result};
 use crate::model::pool::Pool;
+use crate::spec::scenario::steps::ServiceCidr;
 
 #[derive(Default)]
 pub(super) struct PoolState {
@@ -19,12 +17,10 @@ pub(super) struct PoolState {
     offered: Vec<(Pool, String)>,
     service_ranges: Vec<Cidr>,
     pub service_cidrs: HashMap<String, (ServiceCidr, bool)>,
-    /// The addresses that steps have given to nodes, by the node's name.
-    node_addresses: HashMap<String, Vec<Cidr>>,
     /// Where the target's pool objects live.
     pub objects: Option<Objects>,
-    /// Changes that the target may not know of yet.
-    pub unsettled: Option<Vec<Awaited>>,
+    /// The resources with changes that the target may not know of yet. Its flags count as one.
+    pub unsettled: BTreeSet<String>,
 }
 
 /// How one configuration differs from the last.
@@ -58,35 +54,12 @@ impl PoolState {
         Pool { name: self.last_named(&pool.name).map_or(&pool.name, |(_, alias)| alias).clone(), ..pool.clone() }
     }
 
-    pub fn ever_offered(&self) -> impl Iterator<Item = &Pool> {
-        self.offered.iter().map(|(pool, _)| pool)
-    }
-
-    pub fn latest(&self, name: &str) -> Option<&Pool> {
-        self.last_named(name).map(|(pool, _)| pool)
-    }
-
     fn last_named(&self, name: &str) -> Option<&(Pool, String)> {
         self.offered.iter().rfind(|(pool, _)| pool.name == name)
     }
 
     pub fn service_ranges(&self) -> &[Cidr] {
         &self.service_ranges
-    }
-
-    pub fn note_node_addresses(&mut self, node: &str, addresses: &[IpAddr]) {
-        let alone = |address: &IpAddr| match *address {
-            IpAddr::V4(address) => Cidr::around(Family::Ipv4, address.to_bits().into(), 32),
-            IpAddr::V6(address) => Cidr::around(Family::Ipv6, address.to_bits(), 128),
-        };
-        self.node_addresses.insert(node.into(), addresses.iter().map(alone).collect());
-    }
-
-    /// The Service ranges, ServiceCIDRs and nodes' addresses that a target is right to keep out of.
-    pub fn reserved(&self) -> impl Iterator<Item = Cidr> {
-        let existing = self.service_cidrs.values().filter(|(it, deleted)| !deleted || !it.finalizers.is_empty());
-        let services = self.service_ranges.iter().chain(existing.flat_map(|(object, _)| &object.ranges));
-        services.chain(self.node_addresses.values().flatten()).copied()
     }
 
     pub fn resource(&self) -> Option<String> {

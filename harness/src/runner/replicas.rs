@@ -8,20 +8,21 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::sync::watch::Sender;
 use tokio::task::JoinSet;
-use tokio::time::timeout;
 
 use super::agents::{Placeholder, SideProcesses};
+use super::clock::Clock;
 use super::launcher::{Deployer, Home, Instance, Signal};
 use super::{PreparedCluster, RunConfig};
 use crate::cluster;
 use crate::host::process::{Exit, Port, is_busy};
+use crate::host::{http, logs};
 use crate::model::cidr::Cidr;
 use crate::model::error::{Context, Error, Result};
 use crate::model::history::{Event, ReplicaChange};
 use crate::model::pool::Pool;
 use crate::runner::Recorder;
 use crate::runner::proxy::{Proxy, State};
-use crate::spec::target::{Launch, Setting};
+use crate::spec::target::{Launch, ReadySign, Setting};
 
 /// How long a process has between SIGTERM and SIGKILL.
 pub(super) const GRACE: Duration = Duration::from_secs(10);
@@ -43,6 +44,7 @@ struct Replica {
     deployer: Option<Deployer>,
     proxy: Arc<Proxy>,
     recorder: Recorder,
+    clock: Clock,
     dir: PathBuf,
     kubeconfig: PathBuf,
     log: PathBuf,
@@ -56,10 +58,9 @@ struct Status {
     process: Option<Arc<dyn Instance>>,
     launch: Option<Launch>,
     ready: bool,
-    paused: bool,
     stopping: bool,
-    /// An exit before it is ready is an answer, and not a failure.
-    may_refuse: bool,
+    /// How many lines its log had when it started.
+    earlier_lines: usize,
 }
 
 /// What the target is told on its command line or in its files.
@@ -74,11 +75,12 @@ impl Replicas {
     pub(super) fn new(
         config: &Arc<RunConfig>,
         proxy: &Arc<Proxy>,
-        recorder: &Recorder,
+        clock: &Clock,
         count: usize,
         scratch: &Path,
         prepared: &PreparedCluster,
     ) -> Result<Self> {
+        let recorder = &clock.recorder;
         // Node agents and companions share the number after the last replica's.
         let write_kubeconfig = |number: usize| -> Result<(PathBuf, PathBuf)> {
             let dir = scratch.join(format!("replica-{number}"));
@@ -102,6 +104,7 @@ impl Replicas {
                 deployer: prepared.deployer.clone(),
                 proxy: proxy.clone(),
                 recorder: recorder.clone(),
+                clock: clock.clone(),
                 log: scratch.join(if count == 1 { "target.log".into() } else { format!("target-{number}.log") }),
                 dir,
                 kubeconfig,
@@ -140,11 +143,12 @@ impl Replicas {
     }
 
     pub fn process_ids(&self) -> Vec<u32> {
-        self.all.iter().filter_map(|replica| replica.status.borrow().process.as_ref()?.pid()).collect()
+        self.process_id_source()()
     }
 
-    pub fn paused(&self) -> Vec<usize> {
-        self.those(|status| status.paused)
+    pub(super) fn process_id_source(&self) -> impl Fn() -> Vec<u32> + use<> {
+        let all = self.all.clone();
+        move || all.iter().filter_map(|replica| replica.status.borrow().process.as_ref()?.pid()).collect()
     }
 
     fn those(&self, chosen: impl Fn(&Status) -> bool) -> Vec<usize> {
@@ -159,34 +163,45 @@ impl Replicas {
     }
 
     /// Starts those that are down.
-    pub(super) async fn start(&mut self, configuration: Configuration<'_>, may_refuse: bool) -> Result<()> {
+    pub(super) async fn start(&mut self, configuration: Configuration<'_>) -> Result<()> {
         self.side.start_companions().await?;
         for number in self.those(|status| status.process.is_none()) {
             let replica = self.all[number].clone();
             let launch = replica.launch(configuration)?;
-            let process = replica.spawn(&launch, may_refuse).await?;
+            let process = replica.spawn(&launch).await?;
             self.supervisors.spawn(replica.supervise(process, launch));
         }
         self.side.start_agents(configuration.pools, configuration.service_ranges).await
     }
 
-    /// Waits until each replica is ready or has exited, and tells whether all are ready.
-    pub(super) async fn come_up(&self) -> bool {
-        for replica in &self.all {
-            replica.until(|status| status.ready || status.process.is_none()).await;
+    pub(super) async fn until_ready(&self, numbers: &[usize]) {
+        for &number in numbers {
+            self.all[number].until(|status| status.ready).await;
         }
-        self.running().len() == self.all.len()
     }
 
-    /// Resolves when some replica has no process.
-    pub(super) async fn any_down(&self) {
-        let down = self.all.iter().map(|replica| Box::pin(replica.until(|status| status.process.is_none())));
+    /// Resolves when one of these has no process.
+    pub(super) async fn any_down(&self, numbers: &[usize]) {
+        let down = numbers.iter().map(|&it| Box::pin(self.all[it].until(|status| status.process.is_none())));
         futures::future::select_all(down).await;
     }
 
-    /// From here on, an exit before being ready is a failure again.
-    pub(super) fn insist(&self) {
-        self.all.iter().for_each(|replica| replica.status.send_modify(|status| status.may_refuse = false));
+    /// One is enough, since a standby may never say so.
+    pub(super) async fn any_says_ready(&self, sign: &ReadySign) -> bool {
+        for replica in self.running().into_iter().map(|number| &self.all[number]) {
+            let earlier_lines = replica.status.borrow().earlier_lines;
+            if match sign {
+                ReadySign::Log(text) => {
+                    logs::read(&replica.log).lines().skip(earlier_lines).any(|it| it.contains(text))
+                }
+                ReadySign::Path(path) => {
+                    matches!(http::get(replica.ports[0].number(), path, GRACE).await, Ok((200..300, _)))
+                }
+            } {
+                return true;
+            }
+        }
+        false
     }
 
     pub(super) async fn stop(&self, numbers: &[usize], kill: bool) {
@@ -200,7 +215,6 @@ impl Replicas {
         let replica = &self.all[number];
         let Some(process) = replica.status.borrow().process.clone() else { return Ok(()) };
         replica.note(if paused { ReplicaChange::Paused } else { ReplicaChange::Resumed });
-        replica.status.send_modify(|status| status.paused = paused);
         process.signal(if paused { Signal::Pause } else { Signal::Resume }).await
     }
 }
@@ -219,10 +233,11 @@ impl Replica {
         })
     }
 
-    async fn spawn(&self, launch: &Launch, may_refuse: bool) -> Result<Arc<dyn Instance>> {
+    async fn spawn(&self, launch: &Launch) -> Result<Arc<dyn Instance>> {
         for (name, content) in &launch.files {
             fs::write(self.dir.join(name), content).cannot(format_args!("write the target's file {name}"))?;
         }
+        let earlier_lines = self.config.target.file.ready.as_ref().map_or(0, |_| logs::read(&self.log).lines().count());
         self.proxy.begin_life(self.number);
         self.note(ReplicaChange::Started);
         let (config, deployer) = (&*self.config, self.deployer.as_ref());
@@ -233,7 +248,7 @@ impl Replica {
         };
         self.status.send_modify(|status| {
             let (process, launch) = (Some(process.clone()), Some(launch.clone()));
-            *status = Status { process, launch, may_refuse, stopping: status.stopping, ..Status::default() };
+            *status = Status { process, launch, earlier_lines, stopping: status.stopping, ready: false };
         });
         Ok(process)
     }
@@ -255,7 +270,7 @@ impl Replica {
             if !self.status.borrow().ready {
                 tokio::time::sleep(CRASH_LOOP_PAUSE).await;
             }
-            match self.spawn(&launch, false).await {
+            match self.spawn(&launch).await {
                 Ok(next) => process = next,
                 Err(error) => break self.note_broken(&error),
             }
@@ -269,14 +284,9 @@ impl Replica {
 
     /// Records an exit, and tells whether to start it again, as a kubelet would after a lost lease or an outage.
     fn note_exit(&self, exit: Exit) -> bool {
-        let Status { stopping, may_refuse, .. } = self.status.borrow().clone();
         let is_excused = self.recorder.ask(|checker| checker.is_owed_a_restart(self.number, exit.code));
         self.recorder.record(Event::Exited { replica: self.number, code: exit.code, signal: exit.signal });
-        let refused = self.recorder.ask(|checker| checker.is_refusal_to_start(self.number, exit.code));
-        if refused && !(stopping || may_refuse || is_excused) {
-            self.recorder.record(Event::Unmet { message: format!("the target did not start: it ended with {exit}") });
-        }
-        is_excused && !stopping
+        is_excused && !self.status.borrow().stopping
     }
 
     /// Finds out whether it watches nodes or polls. A standby may do neither until long after it is ready.
@@ -285,7 +295,7 @@ impl Replica {
         let polling = async {
             proxy.until(|state| state.reading(number, "nodes").lists > 0).await;
             if !health.has_polled.get() {
-                tokio::time::sleep(WATCH_FOLLOWS_WITHIN).await;
+                let _ = self.clock.sleep(self.recorder.now(), WATCH_FOLLOWS_WITHIN).await;
             }
             if health.has_watched.get() || proxy.read(|state| state.is_cut_off(number, "nodes")) {
                 return std::future::pending().await;
@@ -328,7 +338,7 @@ impl Replica {
             if !kill {
                 process.signal(Signal::Terminate).await?;
                 process.signal(Signal::Resume).await?;
-                let _ = timeout(GRACE, down()).await;
+                let _ = self.clock.within(self.recorder.now(), GRACE, down()).await;
             }
             process.signal(Signal::Kill).await
         };

@@ -1,57 +1,59 @@
 //! One scenario in progress: its parts, and the order of its steps.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::Duration;
 
 use tempfile::TempDir;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::agents::{NodeAgent, NodeObjects, renew_stores};
+use super::clock::Clock;
 use super::install::{install, is_node};
 use super::made::Made;
 use super::observer::Observer;
-use super::pace::Pace;
 use super::pool_state::PoolState;
 use super::replicas::Replicas;
-use super::steps::lifecycle::{start_target, stop_replicas};
 use super::steps::pools::reconfigure;
-use super::steps::{Background, Step, StepFamily};
+use super::steps::{self, Background};
 use super::{Played, PreparedCluster, RunConfig, Stop};
+use crate::checker::Checker;
 use crate::cluster::api::{self, ApiContext};
 use crate::cluster::store;
 use crate::host::logs::LogClock;
 use crate::model::catalogue::Judged;
-use crate::model::error::{Context, Result};
+use crate::model::error::{Context, Error, Result};
 use crate::model::history::{Event, Header};
 use crate::runner::Recorder;
 use crate::runner::proxy::{Proxy, StandIns};
-use crate::spec::scenario::{ExpectedNodes, Need, Scenario, WrittenStep};
+use crate::spec::scenario::steps::Step;
+use crate::spec::scenario::{ExpectedNodes, Scenario, WrittenStep};
 use crate::spec::target::{Feature, NodeSetting};
 
 pub(crate) struct ScenarioRun {
     pub(super) config: Arc<RunConfig>,
     pub(super) scenario: Scenario,
     pub recorder: Recorder,
+    pub(super) clock: Clock,
+    probes: AbortOnDropHandle<()>,
     pub(super) background: Background,
     // The target goes before its proxy, its folder and its cluster.
     pub replicas: Replicas,
     pub(super) proxy: Arc<Proxy>,
-    pub observer: Observer,
+    pub(super) observer: Observer,
     pub(super) log_clock: LogClock,
     pub(super) scratch: TempDir,
     pub(super) prepared: PreparedCluster,
 
     pub expected: ExpectedNodes,
-    pub(super) pace: Pace,
     pub(super) pool_state: PoolState,
     pub made: Made,
     pub(super) node_objects: Arc<NodeObjects>,
     /// The nodes as they were when etcd was copied.
     pub(super) backed_up: ExpectedNodes,
-    /// The UIDs that the last `expectObjects` found.
-    pub(super) counted: Vec<String>,
+    /// What an earlier attempt found the allocator to need after each start.
+    pub(super) warm_up: Option<Duration>,
 
-    pub(super) began: Instant,
-    steps_played: usize,
+    pub(super) steps_played: usize,
     over: bool,
 }
 
@@ -64,9 +66,9 @@ impl ScenarioRun {
         let prepared = PreparedCluster::lease(config, config.spec_for(scenario)).await?;
         let (writes_visible, borrowed) = (config.shows_writes(), config.spec.abilities().is_borrowed);
         let blocks_stay = !target.file.features.contains(&Feature::ReturnsSpareBlocks);
-        let recorder =
-            Recorder::new(Header { writes_visible, borrowed, blocks_stay, ..scenario.header(target.name()) });
-        let began = Instant::now();
+        let (block_use, header) = (target.file.block_use(), scenario.header(target.name()));
+        let recorder = Recorder::new(Header { writes_visible, borrowed, blocks_stay, block_use, ..header });
+        let clock = Clock::new(&recorder, prepared.discovery.nodes(), borrowed);
 
         let nodes = prepared.discovery.nodes();
         let mut made = Made::after(&nodes).await?;
@@ -83,25 +85,26 @@ impl ScenarioRun {
         let count = if target.file.is_running() { 0 } else { scenario.replicas.or(target.file.replicas).unwrap_or(1) };
         let scratch = tempfile::tempdir_in(prepared.cluster.dir()).cannot("make a folder for the target")?;
         let proxy = Arc::new(Proxy::start(&prepared.cluster, count, recorder.clone()).await?);
+        let replicas = Replicas::new(config, &proxy, &clock, count, scratch.path(), &prepared)?;
         let mut run = Self {
-            replicas: Replicas::new(config, &proxy, &recorder, count, scratch.path(), &prepared)?,
+            probes: AbortOnDropHandle::new(tokio::spawn(clock.clone().run(replicas.process_id_source()))),
+            log_clock: LogClock::start(scratch.path(), recorder.began()),
+            clock,
+            replicas,
             node_objects: NodeObjects::new(config, &prepared.discovery).into(),
             background: Background::default(),
             backed_up: ExpectedNodes::default(),
             config: config.clone(),
-            scenario: scenario.clone(),
+            scenario: if borrowed { scenario.clone() } else { scenario.widened_for(block_use) },
             recorder,
             proxy,
             observer,
-            log_clock: LogClock::start(scratch.path(), began),
             scratch,
             prepared,
             expected: ExpectedNodes::default(),
-            pace: Pace::default(),
             pool_state: PoolState::default(),
             made,
-            counted: Vec::new(),
-            began,
+            warm_up: None,
             steps_played: 0,
             over: false,
         };
@@ -123,7 +126,7 @@ impl ScenarioRun {
     }
 
     pub fn blocks(&self, node: &str) -> Vec<String> {
-        self.observer.read(|view| view.blocks(node).to_vec())
+        self.world(|world| world.nodes.blocks(node).to_vec())
     }
 
     /// Sets up the first pools, and starts the target unless a step is to.
@@ -131,10 +134,10 @@ impl ScenarioRun {
         let scenario = self.scenario.clone();
         self.attempt(async |run| {
             if let Some(id) = run.prepared.cluster.record().map(|record| record.run().to_owned()) {
-                return super::steps::borrowed::begin(run, &id).await;
+                return steps::borrowed::begin(run, &id).await;
             }
             reconfigure(run, scenario.pools.clone(), scenario.service_ranges.clone(), false).await?;
-            if scenario.starts_target() { start_target(run, true).await } else { Ok(()) }
+            if scenario.starts_target() { run.start_target(true, false).await } else { Ok(()) }
         })
         .await;
     }
@@ -154,9 +157,9 @@ impl ScenarioRun {
 
     pub async fn perform(&mut self, step: &Step) -> Played {
         if step.changes_the_rules() {
-            self.pace.next_epoch();
+            self.recorder.record(Event::Changing);
         }
-        step.play(self).await
+        steps::play(self, step).await
     }
 
     /// Stops the target, takes its pools away, and makes the target of `config` the one that later steps act on.
@@ -165,12 +168,13 @@ impl ScenarioRun {
         self.background.stop().await;
         self.attempt(async |run| {
             config.launcher.fetch(config).await?;
-            stop_replicas(run, &run.replicas.running(), false).await?;
+            run.stop_replicas(&run.replicas.running(), false).await?;
             reconfigure(run, Vec::new(), Vec::new(), false).await?;
             run.prepared.installation = install(&run.prepared.discovery, &config.target, Vec::new()).await?;
             run.prepared.provide_garbage_collector(config).await?;
             let (count, scratch) = (run.replicas.count(), run.scratch.path());
-            run.replicas = Replicas::new(config, &run.proxy, &run.recorder, count, scratch, &run.prepared)?;
+            run.replicas = Replicas::new(config, &run.proxy, &run.clock, count, scratch, &run.prepared)?;
+            run.probes = AbortOnDropHandle::new(tokio::spawn(run.clock.clone().run(run.replicas.process_id_source())));
             run.config = config.clone();
             run.switch_observer().await?;
             run.switch_agents().await
@@ -184,39 +188,41 @@ impl ScenarioRun {
             return;
         }
         let (recorder, interrupt) = (self.recorder.clone(), self.config.interrupt.clone());
+        let clock = self.clock.clone();
         let played = tokio::select! {
             biased;
-            () = interrupt.cancelled() => Err(Stop::Doubt("interrupted".into())),
-            () = recorder.decided() => Err(Stop::Decided),
+            () = interrupt.cancelled() => {
+                recorder.record(Event::Interrupted);
+                Err(Stop::Ended)
+            }
+            () = recorder.until(Checker::is_decided) => Err(Stop::Ended),
+            lost = clock.cluster_lost() => Err(lost.into()),
             played = action(self) => played,
         };
         let Err(stop) = played else { return };
         self.over = true;
-        let event = match (self.prepared.cluster.check_alive(), stop) {
-            (_, Stop::Doubt(reason)) => Event::Doubt { reason },
-            (Err(error), _) | (_, Stop::Broken(error)) => Event::from(&error),
-            (_, Stop::Mistake(why)) => Event::Doubt {
-                reason: format!("step {} of the scenario is at fault, not the target: {why}", self.steps_played),
-            },
-            (_, Stop::Unmet(message)) => Event::Unmet { message },
-            (_, Stop::Exited) => Event::Doubt { reason: "the target exited before it was ready".into() },
-            (_, Stop::Decided) => return,
+        // A dead control plane is the cause of whatever else went wrong.
+        let error = match (self.prepared.cluster.check_alive(), stop) {
+            (Err(error), _) => error,
+            _ if recorder.ask(Checker::is_decided) => return,
+            (_, Stop::Error(error)) => error,
+            (_, Stop::Exited) => Error::environment("the target exited before it was ready").help("read its log"),
+            (_, Stop::Ended) => return,
         };
-        recorder.record(event);
-    }
-
-    /// Whether the scenario asks so little that a target which serves no node in it would serve none in any.
-    pub(super) fn is_plain(&self) -> bool {
-        let is_basic = |need: &Need| matches!(need, Need::Family(_) | Need::PresetBlocks);
-        !self.scenario.is_extended() && self.scenario.needs.iter().all(is_basic)
+        recorder.record(Event::from(&error));
     }
 
     async fn follow_pools(&mut self) -> Result<()> {
         self.pool_state.objects = None;
         if let Some(template) = &self.config.target.file.pool_object {
             let objects = self.prepared.discovery.home_of(template).await?;
-            self.observer.follow_pools(objects.clone()).await?;
+            self.observer.follow(objects.clone(), true).await?;
             self.pool_state.objects = Some(objects);
+        }
+        for write in
+            self.config.target.node_objects(&NodeSetting { name: "sample", uid: "", blocks: &[], pool: None })?
+        {
+            self.observer.follow(self.prepared.discovery.home_of(&write.object).await?, false).await?;
         }
         Ok(())
     }
@@ -239,7 +245,7 @@ impl ScenarioRun {
     async fn switch_agents(&mut self) -> Played {
         self.name_stand_ins().await?;
         self.node_objects = NodeObjects::new(&self.config, &self.prepared.discovery).into();
-        let states: Vec<_> = self.observer.read(|view| view.nodes.values().map(|seen| seen.state.clone()).collect());
+        let states: Vec<_> = self.world(|world| world.nodes.all().map(|node| node.state.clone()).collect());
         for state in states.iter().filter(|state| self.expected.get(&state.name).is_some()) {
             for agent in self.agents() {
                 agent.node_added(NodeSetting { name: &state.name, uid: &state.uid, blocks: &[], pool: None }).await?;
@@ -252,7 +258,11 @@ impl ScenarioRun {
     async fn switch_observer(&mut self) -> Played {
         self.catch_up().await?;
         let (name, writes_visible) = (self.config.target.name().into(), self.config.shows_writes());
-        self.recorder.record(Event::TargetSwitched { name, writes_visible });
+        self.recorder.record(Event::TargetSwitched {
+            name,
+            writes_visible,
+            block_use: self.config.target.file.block_use(),
+        });
         Ok(self.observe_anew().await?)
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 
 use super::{RunConfig, run_scenario};
-use crate::checker::{Outcome, Verdict};
+use crate::checker::Outcome;
 use crate::model::error::Error;
 use crate::spec::scenario::Scenario;
 
@@ -37,7 +37,7 @@ pub(crate) async fn run_suite(
             return not_run("interrupted");
         }
         if let Some(reason) = why_skip() {
-            return (index, Outcome::not_run(scenario, &config.target, Verdict::Skipped, reason.into()));
+            return (index, Outcome::skipped(scenario, &config.target, reason));
         }
         if fatal.get().is_none() {
             match run_scenario(config, scenario, |step| listener(RunEvent::Step(scenario, step))).await {

@@ -1,166 +1,204 @@
-//! The ways in which steps wait.
+//! The ways in which steps wait. Each records what it waited for, and leaves the judging to the checker.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use backon::{ConstantBuilder, Retryable};
-use futures::StreamExt;
-use kube::runtime::{WatchStreamExt, watcher};
 use tokio::time::{sleep, timeout};
 
-use super::proxy::State;
 use super::{POLL, Played, SETUP_PATIENCE, ScenarioRun, Stop};
-use crate::cluster::api::Objects;
-use crate::model::duration::Period;
+use crate::checker::Checker;
+use crate::model::duration::{Period, micros};
 use crate::model::error::{Error, Result};
-use crate::model::history::Event;
+use crate::model::history::{Delivery, Event, Expectation, Micros, Observation};
+use crate::model::world::World;
 
 /// A quiet period lasts at least this many times the longest that the target took over a node.
 const QUIET_LATENCIES: u32 = 4;
-/// How many times longer it may get, for a target that is never idle.
-const MOST_QUIET_STRETCH: u32 = 8;
-
-/// How much of a resource the proxy had passed to a replica before a change.
-pub(super) struct Awaited {
-    replica: usize,
-    resource: String,
-    deliveries: u64,
-}
-
-/// For what no watch reports: repeats `attempt` while it fails in a way that `may_pass`, for as long as `patience`.
-pub(super) async fn retry<T, E, F: Future<Output = Result<T, E>>>(
-    patience: Duration,
-    pause: Duration,
-    may_pass: impl Fn(&E) -> bool,
-    attempt: impl FnMut() -> F,
-) -> Result<T, E> {
-    let (began, pace) = (Instant::now(), ConstantBuilder::new().with_delay(pause).without_max_times());
-    attempt.retry(pace).when(|error| may_pass(error) && began.elapsed() < patience).await
-}
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
 impl ScenarioRun {
-    /// Lets the target do all that it will. Only time in which it is idle counts, so that a loaded machine makes the
-    /// wait longer and not the proof weaker.
-    pub(super) async fn stay_quiet(&self) {
-        let scaled = (self.pace.slowest_service() * QUIET_LATENCIES).min(self.config.patience / 2);
-        let quiet = scaled.max(self.config.target.file.quiet());
-        sleep(self.proxy.read(|state| state.watch_delay())).await;
-        self.await_poll().await;
-        let (began, mut idle) = (Instant::now(), Duration::ZERO);
-        let stretched = if self.config.is_timed { quiet * MOST_QUIET_STRETCH } else { Duration::MAX };
-        let longest = stretched.min(self.config.patience).max(quiet);
-        while idle < quiet && began.elapsed() < longest {
+    pub fn world<T>(&self, read: impl FnOnce(&World) -> T) -> T {
+        self.recorder.world(read)
+    }
+
+    /// Ends a wait. The scenario ends with it, unless the checker finds the expectation met.
+    pub(super) fn submit(&self, that: Expectation, since: Micros, limit: Duration) -> Played {
+        self.recorder.record(Event::Expected { that, since, limit: micros(limit) });
+        if self.recorder.ask(Checker::is_decided) { Err(Stop::Ended) } else { Ok(()) }
+    }
+
+    /// For what must hold at once.
+    pub(super) fn check(&self, that: Expectation) -> Played {
+        self.submit(that, self.recorder.now(), Duration::ZERO)
+    }
+
+    /// Waits for something that the history will show.
+    pub async fn expect(&self, that: Expectation) -> Played {
+        let (since, limit) = (self.recorder.now(), self.config.patience);
+        self.clock.within(since, limit, self.recorder.until(|checker| checker.is_settled(&that))).await?;
+        self.submit(that, since, limit)
+    }
+
+    /// Waits for something that the history will not show, by reading it again and again.
+    pub(super) async fn poll(
+        &mut self,
+        limit: Duration,
+        mut read: impl AsyncFnMut(&mut Self) -> Played<Observation>,
+    ) -> Played {
+        let (since, mut pause) = (self.recorder.now(), POLL);
+        loop {
+            let is_last = self.clock.has_passed(since, limit).await?;
+            let that = Expectation::Seen(read(self).await?);
+            if is_last || self.recorder.ask(|checker| checker.is_settled(&that)) {
+                return self.submit(that, since, limit);
+            }
+            sleep(pause).await;
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+    }
+
+    /// Waits until this many of the nodes are served. The patience runs anew from each, as the checker counts it.
+    pub async fn await_served(&self, nodes: &[String], at_least: usize) -> Played {
+        let (since, health, mut done) = (self.recorder.now(), &self.config.health, 0);
+        let mut enough = std::pin::pin!(self.recorder.until_world(|world| {
+            done += nodes[done..].iter().take_while(|name| world.nodes.is_served(name)).count();
+            done == nodes.len() || (at_least < nodes.len() && world.nodes.served_among(nodes).len() >= at_least)
+        }));
+        let is_untried =
+            || self.scenario.is_plain() && !health.has_served.get() && self.world(|it| it.last_service.is_none());
+        let progress =
+            || self.world(|it| nodes.iter().filter_map(|name| it.nodes.served_at(name)).fold(since, Micros::max));
+        let mut limit = if is_untried() { self.config.first_node_patience() } else { self.config.patience };
+        let mut from = since;
+        while self.clock.within(from, limit, &mut enough).await?.is_none() {
+            if is_untried() {
+                if self.world(|world| world.unallocated_despite_capacity(nodes).is_some()) {
+                    health.note_never_served(&self.scenario.name);
+                }
+                break;
+            } else if (from, limit) == (progress(), self.config.patience) {
+                break;
+            }
+            (from, limit) = (progress(), self.config.patience);
+        }
+        if self.world(|world| world.last_service.is_some()) {
+            health.has_served.set();
+        }
+        self.submit(Expectation::Served { nodes: nodes.to_vec(), at_least }, since, limit)
+    }
+
+    /// Lets the target do all that it will, for at least `least`.
+    pub(super) async fn stay_quiet(&self, least: Duration) -> Played {
+        self.await_allocator().await?;
+        let since = self.recorder.now();
+        self.quiet_period().await?;
+        Ok(self.clock.sleep(since, least).await?)
+    }
+
+    /// Waits until the replicas have been given all that has changed, and have then been idle for a while. Only idle
+    /// time counts, so that a loaded machine makes the wait longer and not the proof weaker.
+    pub(super) async fn quiet_period(&self) -> Played<bool> {
+        let (since, patience) = (self.recorder.now(), self.config.patience);
+        if !self.config.target.file.node_objects.is_empty() {
+            self.catch_up().await?;
+        }
+        let awaited = self.undelivered();
+        let delivered = self.recorder.until_world(|world| awaited.iter().all(|it| world.replicas.has_been_given(it)));
+        let was_delivered = self.clock.within(since, patience, delivered).await?.is_some();
+        // The watches of node agents, and those with a selector, are not followed by their versions.
+        self.clock.sleep(since, self.proxy.read(|state| state.watch_delay())).await?;
+
+        let scaled = Duration::from_micros(self.world(|world| world.slowest_service)) * QUIET_LATENCIES;
+        let needed = scaled.min(patience / 2).max(self.config.target.file.quiet());
+        let (since, mut sampled, mut idle) = (self.recorder.now(), Duration::ZERO, Duration::ZERO);
+        while idle < needed && !self.clock.has_passed(since, patience.max(needed * 8)).await? {
+            let before = self.recorder.now();
             sleep(POLL).await;
-            if !self.replicas.any_busy() && !self.proxy.read(|state| state.has_writes_under_way()) {
-                idle += POLL;
+            let is_idle = !self.replicas.any_busy() && !self.proxy.read(|state| state.has_writes_under_way());
+            sampled += if is_idle { POLL } else { Duration::ZERO };
+            if sampled + idle >= needed {
+                // A target that waits for a stalled API server looks idle, so the samples count once it has answered.
+                let _ = self.clock.probe().await;
+                let from = before.saturating_sub(micros(sampled));
+                let stalled = Duration::from_micros(self.world(|world| world.stalls.starved(from, world.now)));
+                idle += std::mem::take(&mut sampled).saturating_sub(stalled);
             }
         }
+        self.recorder.record(Event::Quiet { awaited, needed: micros(needed), idle: micros(idle + sampled) });
+        Ok(was_delivered)
     }
 
-    /// The silence of a target that polls says nothing until it has listed the nodes as they are now.
-    async fn await_poll(&self) {
-        let (now, paused, mut awake) = (Instant::now(), self.replicas.paused(), self.replicas.running());
-        awake.retain(|replica| !paused.contains(replica));
-        let is_informed = |state: &State| {
-            let mut readings = awake.iter().map(|&replica| state.reading(replica, "nodes"));
-            state.is_faulty()
-                || !awake.iter().any(|&replica| state.polls(replica, "nodes"))
-                || readings.any(|it| it.has_watched || it.last_list >= Some(now))
-        };
-        if timeout(self.config.patience, self.proxy.until(is_informed)).await.is_err() {
-            let reason =
-                format!("the target neither watches nodes nor listed them in {}", Period(self.config.patience));
-            self.recorder.record(Event::Doubt { reason });
+    /// The latest changes that each replica follows, and that no fault hides from it.
+    fn undelivered(&self) -> Vec<Delivery> {
+        let (awake, leader) = self.world(|world| (Vec::from_iter(world.replicas.awake()), world.replicas.leader()));
+        let latest = self.observer.latest_changes();
+        let pairs = awake.iter().flat_map(|&replica| latest.iter().map(move |change| (replica, change)));
+        self.proxy.read(|state| {
+            let owed = pairs.filter(|&(replica, change)| {
+                let is_in_charge = awake.len() == 1 || leader == Some(replica);
+                state.is_owed(replica, &change.resource, change.seen, is_in_charge)
+                    && !state.is_blind(replica, &change.resource)
+            });
+            owed.map(|(replica, it)| Delivery { replica, resource: it.resource.clone(), version: it.version }).collect()
+        })
+    }
+
+    /// Whether one of these nodes is served before the target has been quiet for long enough.
+    pub(super) async fn is_any_served_after_quiet(&self, names: &[String], least: Duration) -> Played<bool> {
+        let any_served = |world: &World| names.iter().any(|name| world.nodes.is_served(name));
+        tokio::select! {
+            () = self.recorder.until_world(any_served) => {}
+            quiet = self.stay_quiet(least) => quiet?,
         }
+        self.catch_up().await?;
+        Ok(self.world(any_served))
     }
 
-    /// A quiet period that lasts at least `least`.
-    pub(super) async fn stay_quiet_for(&self, least: Duration) {
-        tokio::join!(self.stay_quiet(), sleep(least));
-    }
-
-    /// Reads a condition whenever one of `objects` changes, until it holds. At the end of the target's patience, its
-    /// last complaint is the failure.
-    pub(super) async fn eventually<F>(&self, objects: &Objects, check: impl Fn() -> F) -> Played
-    where
-        F: Future<Output = Result<Option<String>>>,
-    {
-        let began = Instant::now();
-        let mut changes =
-            watcher(objects.clone(), watcher::Config::default()).default_backoff().ready_chunks(1024).boxed();
-        while let Some(complaint) = check().await? {
-            let Some(left) = self.config.patience.checked_sub(began.elapsed()) else {
-                return Err(Stop::Unmet(format!("after {}, {complaint}", Period(self.config.patience))));
+    /// Marks the changes to pools and Service ranges as known to the target, once they are. While a fault or a pause
+    /// hides them from a replica, they stay open.
+    pub(super) async fn settle(&mut self) -> Played {
+        if self.pool_state.unsettled.is_empty() {
+            return Ok(());
+        }
+        let (running, paused) = (self.replicas.running(), self.world(|world| world.replicas.paused()));
+        if !running.is_empty() {
+            let is_hidden = |replica: usize, resource: &str| {
+                self.proxy.read(|it| {
+                    it.follows(replica, resource) && (paused.contains(&replica) || it.is_blind(replica, resource))
+                })
             };
-            let _ = timeout(left, changes.next()).await;
+            if running.iter().any(|&replica| self.pool_state.unsettled.iter().any(|it| is_hidden(replica, it))) {
+                return Ok(());
+            }
+            self.catch_up().await?;
+            self.await_allocator().await?;
+            if !self.quiet_period().await? {
+                return Ok(());
+            }
         }
+        self.pool_state.unsettled.clear();
+        self.recorder.record(Event::Settled);
         Ok(())
     }
 
     /// Waits for something that is up to the cluster, and not to the target.
-    pub(super) async fn cluster_does<T>(&self, what: &str, wait: impl Future<Output = T>) -> Played<T> {
+    pub(super) async fn cluster_does<T>(&self, what: &str, wait: impl Future<Output = T>) -> Result<T> {
         let late = || Error::environment(format!("the cluster did not {what} within {}", Period(SETUP_PATIENCE)));
-        Ok(timeout(SETUP_PATIENCE, wait).await.map_err(|_| late())?)
+        self.clock.within(self.recorder.now(), SETUP_PATIENCE, wait).await?.ok_or_else(late)
     }
 
     pub(super) async fn writes_land(&self) {
         let landed = self.proxy.until(|state| !state.has_writes_under_way());
         // A target that never stops writing is no reason to wait for ever.
-        let _ = timeout(SETUP_PATIENCE / 10, landed).await;
+        let _ = timeout(SETUP_PATIENCE, self.clock.within(self.recorder.now(), SETUP_PATIENCE / 10, landed)).await;
     }
 
-    pub(super) async fn watch_reaches(&self, version: u64) -> Played {
-        self.cluster_does("report a change to a node", self.observer.until(|view| view.version >= version)).await
+    pub(super) async fn watch_reaches(&self, version: u64) -> Result<()> {
+        self.cluster_does("report a change to a node", self.observer.reaches(version)).await
     }
 
-    /// Returns once the history holds all that has happened to nodes so far.
-    pub(super) async fn catch_up(&self) -> Played {
+    /// Returns once the history holds all that has happened so far.
+    pub(super) async fn catch_up(&self) -> Result<()> {
         self.writes_land().await;
-        Ok(self.cluster_does("report the changes to nodes and their blocks", self.observer.catch_up()).await??)
-    }
-
-    /// How much of a resource each replica that follows it has been given so far.
-    pub(super) fn deliveries(&self, resource: &str) -> Vec<Awaited> {
-        let running = self.replicas.running();
-        self.proxy.read(|state| {
-            let following = running.into_iter().filter(|&replica| state.follows(replica, resource));
-            let now = |replica| state.reading(replica, resource).deliveries;
-            following.map(|replica| Awaited { replica, resource: resource.into(), deliveries: now(replica) }).collect()
-        })
-    }
-
-    /// Waits until more has been passed to those replicas that can take it, and tells whether all can.
-    pub(super) async fn await_deliveries(&self, awaited: &[Awaited]) -> bool {
-        let (running, paused) = (self.replicas.running(), self.replicas.paused());
-        let is_cut_off = |it: &Awaited| {
-            paused.contains(&it.replica) || self.proxy.read(|state| state.is_blind(it.replica, &it.resource))
-        };
-        let (cut_off, reachable): (Vec<_>, Vec<_>) =
-            awaited.iter().filter(|it| running.contains(&it.replica)).partition(|it| is_cut_off(it));
-        let delivered = self.proxy.until(|state| {
-            // A replica that was restarted meanwhile counts from nothing again, and lists afresh.
-            reachable.iter().all(|it| state.reading(it.replica, &it.resource).deliveries != it.deliveries)
-        });
-        // A target whose watch filters the change out is never given it. The quiet period that follows must do.
-        let _ = timeout(self.config.patience, delivered).await;
-        cut_off.is_empty()
-    }
-
-    /// To be called just before a change to this resource.
-    pub(super) fn expect_delivery(&mut self, resource: &str) {
-        let awaited = self.deliveries(resource);
-        self.pool_state.unsettled.get_or_insert_default().extend(awaited);
-    }
-
-    /// Marks the changes so far as known to the target, once they are. While a fault blinds it, they stay open.
-    pub(super) async fn settle(&mut self) {
-        let Some(awaited) = &self.pool_state.unsettled else { return };
-        if !self.replicas.running().is_empty() {
-            if !self.await_deliveries(awaited).await {
-                return;
-            }
-            self.stay_quiet().await;
-        }
-        self.pool_state.unsettled = None;
-        self.recorder.record(Event::Settled);
+        self.cluster_does("report the changes to nodes and their blocks", self.observer.catch_up()).await?
     }
 }

@@ -4,21 +4,35 @@ use std::fs;
 use std::path::Path;
 
 use super::ScenarioRun;
-use crate::checker::{HISTORY_FILE, Outcome, Verdict, judge};
+use crate::checker::{HISTORY_FILE, Outcome, Rerun, Verdict, judge};
 use crate::host::files::write_atomically;
 use crate::host::logs::{LogTimes, excerpt};
 use crate::host::process::quoted;
 use crate::model::error::{Context, Error, Result};
-use crate::model::history::History;
+use crate::model::history::{Event, History};
 
 impl ScenarioRun {
-    pub async fn close(mut self) -> Result<Outcome> {
+    pub async fn close(mut self) -> Result<(Outcome, Option<Rerun>)> {
         self.background.stop().await;
-        self.attempt(async |run| run.catch_up().await).await;
+        self.attempt(async |run| Ok(run.catch_up().await?)).await;
+        // A failure needs a sound cluster, and this is the last chance to find that it was not.
+        if !self.config.interrupt.is_cancelled() {
+            let reached = self.clock.probe().await;
+            if let Err(error) = self.prepared.cluster.check_alive().and(reached) {
+                self.recorder.record(Event::from(&error));
+            }
+        }
+        self.config
+            .health
+            .quickest_start(None)
+            .into_iter()
+            .for_each(|it| self.recorder.record(Event::QuickestStart(it)));
         let mut history = self.recorder.finish();
         history.redact(|text| self.redact(text));
-        let seconds = self.began.elapsed().as_secs_f64();
+        let seconds = self.recorder.began().elapsed().as_secs_f64();
         let judgement = judge(&history);
+        let rerun = judgement.rerun;
+        self.config.health.quickest_start(judgement.quickest_start);
         if let Some(violation) = judgement.violations.first().filter(|_| self.config.pauses.on_failure) {
             self.pause(&format!("at a failure of {}: {}", violation.requirement, violation.message)).await;
         }
@@ -40,7 +54,7 @@ impl ScenarioRun {
                 // The run ends here, and the verdict must not be lost with it.
                 return Err(Error::environment(format!("{outcome}\nits nodes are still in the cluster: {error}")));
             }
-            return saved.map(|()| outcome);
+            return saved.map(|()| (outcome, rerun));
         }
         saved?;
 
@@ -58,7 +72,7 @@ impl ScenarioRun {
         {
             self.prepared.give_back();
         }
-        Ok(outcome)
+        Ok((outcome, rerun))
     }
 
     fn save(&self, history: &History, folder: &Path, outcome: &mut Outcome) -> Result<()> {

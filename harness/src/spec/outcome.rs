@@ -6,8 +6,19 @@ use crate::checker::{Judgement, Outcome, Verdict};
 
 impl Outcome {
     pub(crate) fn not_run(scenario: &Scenario, target: &Target, verdict: Verdict, reason: String) -> Self {
-        let judgement = Judgement { verdict, violations: Vec::new(), reason: Some(reason) };
+        let judgement = Judgement::of(verdict, Some(reason));
         Self { folder: None, ..Self::judged(scenario, target, judgement, 0.0) }
+    }
+
+    /// Unsupported if the target or the cluster lacks something, and else inconclusive for this reason.
+    pub(crate) fn not_played(scenario: &Scenario, target: &Target, lack: Option<String>, reason: &str) -> Self {
+        let (verdict, reason) =
+            lack.map_or((Verdict::Inconclusive, reason.into()), |lack| (Verdict::Unsupported, lack));
+        Self::not_run(scenario, target, verdict, reason)
+    }
+
+    pub(crate) fn skipped(scenario: &Scenario, target: &Target, reason: &str) -> Self {
+        Self::not_run(scenario, target, Verdict::Skipped, reason.into())
     }
 
     pub(crate) fn judged(scenario: &Scenario, target: &Target, judgement: Judgement, seconds: f64) -> Self {

@@ -10,7 +10,8 @@ mod tests;
 mod tree;
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub(crate) use child::{Child, Exit};
 pub(crate) use external::client_of;
@@ -23,8 +24,20 @@ use crate::model::error::Error;
 /// Whether a thread of a process, or of one that it wraps, is running or waiting for a core, a disk or a debugger. Always
 /// false outside Linux.
 pub(crate) fn is_busy(pid: u32) -> bool {
+    threads(pid).any(|thread| matches!(state(&thread), Some('R' | 'D' | 't')))
+}
+
+/// How long each of those threads has waited for a core in all.
+pub(crate) fn run_queue_waits(pid: u32) -> impl Iterator<Item = (PathBuf, Duration)> {
+    threads(pid).filter_map(|thread| {
+        let nanoseconds = std::fs::read_to_string(thread.join("schedstat")).ok()?.split(' ').nth(1)?.parse().ok()?;
+        Some((thread, Duration::from_nanos(nanoseconds)))
+    })
+}
+
+fn threads(pid: u32) -> impl Iterator<Item = PathBuf> {
     let tasks = tree::with_descendants(pid).into_iter().flat_map(|pid| std::fs::read_dir(format!("/proc/{pid}/task")));
-    tasks.flatten().flatten().any(|thread| matches!(state(&thread.path()), Some('R' | 'D' | 't')))
+    tasks.flatten().flatten().map(|thread| thread.path())
 }
 
 /// Always true outside Linux.

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::{Event, NodeState, Record, ReplicaChange};
+use super::{Delivery, Event, NodeState, Record, ReplicaChange, StallCause};
+use crate::model::duration::Period;
 use crate::model::settings::spell_settings;
 
 impl fmt::Display for Record {
@@ -17,10 +18,24 @@ impl fmt::Display for NodeState {
         match self.blocks.as_slice() {
             [] => write!(f, "node {} {state}has no block", self.name),
             blocks if self.inherited => {
-                write!(f, "node {} {state}holds {}, left by a namesake", self.name, blocks.join(" and "))
+                write!(
+                    f,
+                    "node {} {state}holds {}, left by an earlier node of that name",
+                    self.name,
+                    blocks.join(" and ")
+                )
             }
             blocks => write!(f, "node {} {state}holds {}", self.name, blocks.join(" and ")),
         }
+    }
+}
+
+impl Event {
+    /// Whether it is only for the checker, and would crowd a timeline.
+    pub fn is_bookkeeping(&self) -> bool {
+        use Event::*;
+        matches!(self, Changing | Delivered(_) | RefusalAllowed(_) | QuickestStart(_) | Expected { .. })
+            || matches!(self, Stalled { cause: StallCause::DryRun, .. })
     }
 }
 
@@ -28,6 +43,7 @@ impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Step { number, text } => write!(f, "step {number}: {text}"),
+            Self::Changing => write!(f, "the step may change which nodes are served"),
             Self::PoolAdded(pool) => write!(f, "pool {pool} is added"),
             Self::PoolRemoved { name } => write!(f, "pool {name} is removed"),
             Self::ServiceRangeAdded { range, .. } => write!(f, "Service range {range} is added"),
@@ -59,6 +75,28 @@ impl fmt::Display for Event {
             Self::Response { id, status: None } => write!(f, "request {id} gets no answer"),
             Self::FaultInjected { name, effect, .. } => write!(f, "fault {name} begins: {effect}"),
             Self::FaultHit { name, .. } => write!(f, "fault {name} hits"),
+            Self::Delivered(Delivery { replica, resource, version }) => {
+                write!(f, "replica {replica} is given {resource} up to version {version}")
+            }
+            Self::FaultSpent { name } => write!(f, "fault {name} has hit for the last time"),
+            Self::RefusalAllowed(true) => write!(f, "the target may reject its configuration"),
+            Self::RefusalAllowed(false) => write!(f, "the target must start"),
+            Self::TargetUp { warm_up, .. } => {
+                write!(f, "the target is up, and gets {} more to start", Period::of(*warm_up))
+            }
+            Self::QuickestStart(micros) => write!(f, "the target's quickest start took {}", Period::of(*micros)),
+            Self::Stalled { micros, cause } => {
+                let cause = match cause {
+                    StallCause::Cluster => "the cluster or the machine stalled",
+                    StallCause::Cpu => "the target waited for a core",
+                    StallCause::DryRun => "the proxy held a write for a dry run",
+                };
+                write!(f, "{cause} for {}", Period::of(*micros))
+            }
+            Self::Quiet { idle, .. } => write!(f, "the target has been idle for {}", Period::of(*idle)),
+            Self::Expected { that, .. } => write!(f, "the step checks {}", serde_json::json!(that)),
+            Self::WatchGap => write!(f, "the harness's own watch had a gap"),
+            Self::Interrupted => write!(f, "interrupted"),
             Self::FaultHealed { name } => write!(f, "fault {name} is healed"),
             Self::Replica { replica, change } => {
                 let change = match change {
@@ -84,6 +122,8 @@ impl fmt::Display for Event {
             Self::Unmet { message: text }
             | Self::Doubt { reason: text }
             | Self::Broken { reason: text }
+            | Self::Mistake { reason: text }
+            | Self::Inexpressible { reason: text }
             | Self::Unsupported { reason: text } => f.write_str(text),
             Self::End => write!(f, "the scenario ends"),
         }

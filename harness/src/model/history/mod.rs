@@ -1,17 +1,25 @@
 //! The append-only record of one scenario, from which its verdict follows.
 
 mod describe;
+mod expectation;
 
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
+pub(crate) use self::expectation::{
+    EndpointAnswer, Expectation, FoundObject, ObjectCounts, Observation, PoolCondition, StartSign,
+};
 use crate::model::cidr::Cidr;
-use crate::model::error::Error;
+use crate::model::error::{Cause, Error};
 use crate::model::pool::Pool;
 use crate::model::selector::Labels;
 use crate::model::settings::Settings;
+
+/// A time since the scenario began, or a duration, in microseconds.
+pub(crate) type Micros = u64;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct History {
@@ -23,14 +31,28 @@ impl History {
     /// Rewrites the texts that can quote a tool or the API server, and so a credential.
     pub fn redact(&mut self, redact: impl Fn(&str) -> String) {
         for record in &mut self.records {
-            if let Event::Unmet { message: text }
-            | Event::Doubt { reason: text }
-            | Event::Broken { reason: text }
-            | Event::Unsupported { reason: text } = &mut record.event
-            {
-                *text = redact(text);
+            match &mut record.event {
+                Event::Broken { reason } | Event::Unsupported { reason } | Event::Mistake { reason } => {
+                    *reason = redact(reason);
+                }
+                Event::Expected { that: Expectation::Seen(seen), .. } => {
+                    let mut fields = json!(seen);
+                    redact_texts(&mut fields, &redact);
+                    // A credential that is a part of an address leaves that unreadable, and is no secret.
+                    serde_json::from_value(fields).into_iter().for_each(|redacted| *seen = redacted);
+                }
+                _ => {}
             }
         }
+    }
+}
+
+fn redact_texts(value: &mut Value, redact: &impl Fn(&str) -> String) {
+    match value {
+        Value::String(text) => *text = redact(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| redact_texts(item, redact)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| redact_texts(field, redact)),
+        _ => {}
     }
 }
 
@@ -49,12 +71,29 @@ pub(crate) struct Header {
     /// Whether a node must keep each block that it gets.
     #[serde(default)]
     pub blocks_stay: bool,
+    #[serde(default)]
+    pub block_use: BlockUse,
+}
+
+/// The ways in which a target has declared that it does not simply give one block to each node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct BlockUse {
+    pub several_blocks: bool,
+    pub keeps_first: bool,
+    pub keeps_last: bool,
+}
+
+impl BlockUse {
+    /// Whether a pool serves as many nodes as it has blocks, so that the counts in a scenario hold.
+    pub fn is_plain(self) -> bool {
+        self == Self::default()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Record {
-    /// Microseconds since the scenario began. Only the order of records decides a verdict.
-    pub micros: u64,
+    pub micros: Micros,
     pub event: Event,
 }
 
@@ -67,6 +106,8 @@ pub(crate) enum Event {
         number: usize,
         text: String,
     },
+    /// The step could change which nodes are served.
+    Changing,
 
     PoolAdded(Pool),
     PoolRemoved {
@@ -123,6 +164,8 @@ pub(crate) enum Event {
     TargetSwitched {
         name: String,
         writes_visible: bool,
+        #[serde(default)]
+        block_use: BlockUse,
     },
     PoolObject {
         name: String,
@@ -146,6 +189,7 @@ pub(crate) enum Event {
         id: u64,
         status: Option<u16>,
     },
+    Delivered(Delivery),
     FaultInjected {
         name: String,
         effect: String,
@@ -159,6 +203,10 @@ pub(crate) enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         request: Option<u64>,
     },
+    /// It has hit as often as it was to.
+    FaultSpent {
+        name: String,
+    },
     FaultHealed {
         name: String,
     },
@@ -167,6 +215,18 @@ pub(crate) enum Event {
         replica: usize,
         change: ReplicaChange,
     },
+    /// From here on, whether the target may reject its configuration by exiting before it is ready.
+    RefusalAllowed(bool),
+    /// The target seems ready. Unless it serves a node sooner, it now gets `warm_up` to start its allocator.
+    TargetUp {
+        warm_up: Micros,
+        /// Whether it has said that it is ready.
+        declared: bool,
+        /// Whether `warm_up` is from an earlier attempt at this scenario.
+        measured_here: bool,
+    },
+    /// The soonest that the target has served a node after `TargetUp`, in any scenario of the run.
+    QuickestStart(Micros),
     Exited {
         replica: usize,
         code: Option<i32>,
@@ -184,12 +244,36 @@ pub(crate) enum Event {
     /// Every node goes, and those of the copy then appear.
     RestoringEtcd,
 
-    /// The target did not do what the current step expects.
+    /// The time just before this record was not the target's.
+    Stalled {
+        micros: Micros,
+        cause: StallCause,
+    },
+    /// A quiet period ends. The target had to be given `awaited`, and then to be idle for `needed`.
+    Quiet {
+        awaited: Vec<Delivery>,
+        needed: Micros,
+        idle: Micros,
+    },
+    /// The wait for something ends. It began at `since`, and was to last up to `limit` of the target's time.
+    Expected {
+        that: Expectation,
+        since: Micros,
+        limit: Micros,
+    },
+    /// An expectation that was unmet, in a history of suite 3 or earlier.
     Unmet {
         message: String,
     },
-    /// Something leaves a pass unproven, such as a gap in the harness's own watch.
+    /// What leaves a pass unproven, in a history of suite 3 or earlier.
     Doubt {
+        reason: String,
+    },
+    /// The harness's own watch has missed events.
+    WatchGap,
+    Interrupted,
+    /// The step asks for what no target could do.
+    Mistake {
         reason: String,
     },
     /// The machine or the cluster broke, so the target cannot be blamed for what it left undone.
@@ -200,6 +284,10 @@ pub(crate) enum Event {
     Unsupported {
         reason: String,
     },
+    /// This cluster rejects what the scenario is about, so no target can meet it there.
+    Inexpressible {
+        reason: String,
+    },
     /// The last record of a whole history.
     End,
 }
@@ -207,8 +295,32 @@ pub(crate) enum Event {
 impl From<&Error> for Event {
     fn from(error: &Error) -> Self {
         let reason = error.to_string();
-        if error.is_unsupported { Self::Unsupported { reason } } else { Self::Broken { reason } }
+        match error.cause {
+            Cause::Breakage => Self::Broken { reason },
+            Cause::Unsupported => Self::Unsupported { reason },
+            Cause::Inexpressible => Self::Inexpressible { reason },
+            Cause::Mistake => Self::Mistake { reason },
+        }
     }
+}
+
+/// The proxy has passed a resource to a replica, up to this `resourceVersion`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Delivery {
+    pub replica: usize,
+    pub resource: String,
+    pub version: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum StallCause {
+    /// The API server answered late or not at all, or the harness itself ran late.
+    Cluster,
+    /// The target waited for a core.
+    Cpu,
+    /// The proxy tried one of the target's writes first.
+    DryRun,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -40,6 +40,7 @@ pub(super) fn journal(history: &History, log: Vec<LogLine>) -> Vec<Entry> {
     let of_records = history.records.iter().filter_map(|record| {
         let (source, class, text) = match &record.event {
             Event::Response { .. } | Event::FaultHit { request: Some(_), .. } => return None,
+            event if event.is_bookkeeping() => return None,
             Event::Request { id, .. } => {
                 let after = |micros: u64| micros.saturating_sub(record.micros) / 1000;
                 let (class, answer) = match answers.get(id) {

@@ -1,4 +1,4 @@
-//! The harness's own watches. Every event goes into the history, and steps wait on the view that they build.
+//! The harness's own watches. Every event goes into the history, in the order in which it was stored.
 
 mod view;
 mod watch;
@@ -9,13 +9,12 @@ use futures::future::try_join_all;
 use kube::ResourceExt;
 use serde_json::json;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
-use tokio::sync::watch::{Receiver, Sender};
+use tokio::sync::watch::Sender;
 use tokio::task::JoinSet;
 
-use self::view::Update;
-pub(crate) use self::view::View;
+use self::view::{Update, View};
 pub(super) use self::watch::version_of;
-use self::watch::{Change, Gap, Watch};
+use self::watch::{Change, Gap, LatestChange, Watch};
 use super::{POLL, Recorder};
 use crate::cluster::api::{Discovery, Objects};
 use crate::cluster::store::{self, BlockStore, StoreKind};
@@ -29,6 +28,8 @@ pub(crate) struct Observer {
     recorder: Recorder,
     /// That of nodes, and one for each other kind that holds blocks.
     watches: Vec<(StoreKind, Watch)>,
+    /// Those of other kinds that the scenario changes.
+    followed: Vec<Watch>,
     tasks: JoinSet<()>,
 }
 
@@ -51,8 +52,7 @@ impl Observer {
             let (sender, recorder) = (sender.clone(), recorder.clone());
             let on_gap = move |gap| {
                 if gap == Gap::Objects || updates_matter {
-                    let reason = "the harness's own watch had a gap, in which an overlap could have hidden".into();
-                    recorder.record(Event::Doubt { reason });
+                    recorder.record(Event::WatchGap);
                 }
             };
             tasks.spawn(watch.clone().run(move |change| drop(sender.send((index, change))), on_gap));
@@ -60,33 +60,39 @@ impl Observer {
         let (view, recorder) = (Sender::default(), recorder.clone());
         let merger = Merger { view: view.clone(), recorder: recorder.clone(), watches: watches.clone(), stores };
         tasks.spawn(merger.run(changes));
-        let observer = Self { view, recorder, watches, tasks };
+        let observer = Self { view, recorder, watches, followed: Vec::new(), tasks };
         observer.catch_up().await?;
         Ok(observer)
     }
 
-    /// Records the target's pool objects too.
-    pub(super) async fn follow_pools(&mut self, objects: Objects) -> Result<()> {
+    /// Keeps up with the version of these objects too. Pools go into the history.
+    pub(super) async fn follow(&mut self, objects: Objects, are_pools: bool) -> Result<()> {
+        if self.followed.iter().any(|it| it.objects.resource_url() == objects.resource_url()) {
+            return Ok(());
+        }
         let (watch, recorder) = (Watch::new(objects), self.recorder.clone());
-        let record = move |Change { name, object, .. }| {
-            recorder.record(match object {
-                Some(it) => {
-                    let terminating = it.metadata.deletion_timestamp.is_some();
-                    Event::PoolObject { name, finalizers: it.finalizers().to_vec(), terminating }
-                }
-                None => Event::PoolObjectGone { name },
-            });
+        let record = move |Change { name, object, .. }| match object {
+            _ if !are_pools => {}
+            Some(it) => {
+                let terminating = it.metadata.deletion_timestamp.is_some();
+                recorder.record(Event::PoolObject { name, finalizers: it.finalizers().to_vec(), terminating });
+            }
+            None => recorder.record(Event::PoolObjectGone { name }),
         };
         self.tasks.spawn(watch.clone().run(record, drop));
+        self.followed.push(watch.clone());
         watch.drain().await.map(drop)
     }
 
-    pub fn read<T>(&self, read: impl FnOnce(&View) -> T) -> T {
-        read(&self.view.borrow())
+    /// Of the nodes, and of each kind that it follows.
+    pub(super) fn latest_changes(&self) -> Vec<LatestChange> {
+        self.followed.iter().chain([&self.watches[0].1]).filter_map(Watch::latest_change).collect()
     }
 
-    pub(super) fn subscribe(&self) -> Receiver<View> {
-        self.view.subscribe()
+    /// Resolves once the history has the nodes as of this version.
+    pub(super) async fn reaches(&self, version: u64) {
+        // The sender lives in `self`, so the wait cannot fail.
+        let _ = self.view.subscribe().wait_for(|view| view.versions.get(&0).copied().unwrap_or(0) >= version).await;
     }
 
     pub(super) fn show_settings_of(&self, node: &str) {
@@ -96,28 +102,25 @@ impl Observer {
     /// Stops watching, and records every node as gone.
     pub(super) async fn forget_all(&mut self) {
         self.tasks.shutdown().await;
-        for (name, seen) in self.view.send_replace(View::default()).nodes {
-            self.recorder.record(Event::NodeGone { uid: seen.state.uid, name });
+        for (name, node) in self.view.send_replace(View::default()).nodes {
+            self.recorder.record(Event::NodeGone { uid: node.state.uid, name });
         }
-    }
-
-    pub async fn until(&self, condition: impl FnMut(&View) -> bool) {
-        // The sender lives in `self`, so the wait cannot fail.
-        let _ = self.view.subscribe().wait_for(condition).await;
     }
 
     /// Resolves once the watches work, as they may not for a while after the API server has restarted.
     pub(super) async fn resumed(&self) {
-        for (_, watch) in &self.watches {
+        for watch in self.watches.iter().map(|(_, watch)| watch).chain(&self.followed) {
             watch.until_live().await;
         }
     }
 
     /// Returns once the history holds all that has happened to nodes and blocks so far.
     pub(super) async fn catch_up(&self) -> Result<()> {
-        let latest = try_join_all(self.watches.iter().map(|(_, watch)| watch.drain())).await?;
+        let latest =
+            try_join_all(self.watches.iter().map(|(_, watch)| watch).chain(&self.followed).map(Watch::drain)).await?;
         let has = |view: &View, index: usize| view.versions.get(&index).copied().unwrap_or(0) >= latest[index];
-        self.until(|view| (0..latest.len()).all(|index| has(view, index))).await;
+        // The sender lives in `self`, so the wait cannot fail.
+        let _ = self.view.subscribe().wait_for(|view| (0..self.watches.len()).all(|index| has(view, index))).await;
         Ok(())
     }
 
@@ -166,9 +169,6 @@ impl Merger {
         let settings = settings.as_ref().map(settings_of).unwrap_or_default();
         let node = (*kind == StoreKind::nodes()).then(|| (name, object.map(|object| object.metadata)));
         self.view.send_modify(|view| {
-            if node.is_some() {
-                view.version = view.version.max(version);
-            }
             view.versions.entry(index).and_modify(|latest| *latest = version.max(*latest)).or_insert(version);
             view.apply(Update { uid, claims, node, settings })
                 .into_iter()

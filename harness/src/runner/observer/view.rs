@@ -1,7 +1,6 @@
 //! Joins nodes with the claims that name them. A claim counts whenever its node exists.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::time::Instant;
 
 use kube::api::ObjectMeta;
 
@@ -11,27 +10,23 @@ use crate::model::history::{Event, NodeState};
 use crate::model::settings::Settings;
 
 #[derive(Default)]
-pub(crate) struct View {
+pub(super) struct View {
     pub nodes: HashMap<String, Seen>,
-    /// The version of the latest Node event.
-    pub version: u64,
     /// The version of the latest event of each watch.
     pub(super) versions: HashMap<usize, u64>,
     /// The blocks under each node's name, with the UID of the object that claims them, in the order of coming.
     claimed: HashMap<String, Vec<(String, Vec<String>)>>,
     /// The names that each of those objects has claims for.
     named: HashMap<String, BTreeSet<String>>,
-    /// The names of nodes that are gone, and have no namesake yet.
+    /// The names of nodes that are gone, and have not been recreated.
     departed: BTreeSet<String>,
     /// The names of the nodes whose settings go into the history.
     pub(super) with_settings: BTreeSet<String>,
 }
 
-pub(crate) struct Seen {
+pub(super) struct Seen {
     pub state: NodeState,
-    /// The first blocks that it had, and when they appeared.
-    pub served: Option<(Vec<String>, Instant)>,
-    /// Those of its blocks that a namesake left behind.
+    /// Those of its blocks that an earlier node of its name left behind.
     left_behind: Vec<String>,
 }
 
@@ -47,14 +42,6 @@ pub(super) struct Update {
 }
 
 impl View {
-    pub fn blocks(&self, name: &str) -> &[String] {
-        self.nodes.get(name).map_or(&[], |seen| &seen.state.blocks)
-    }
-
-    pub fn served_at(&self, name: &str) -> Option<Instant> {
-        self.nodes.get(name)?.served.as_ref().map(|&(_, at)| at)
-    }
-
     /// Tells what the history should say of it.
     pub(super) fn apply(&mut self, Update { uid, claims, node, settings }: Update) -> Vec<Event> {
         let mut events = Vec::new();
@@ -131,20 +118,15 @@ impl View {
     }
 
     fn show(&mut self, mut state: NodeState, events: &mut Vec<Event>) {
-        let (served, mut left_behind) = match self.nodes.remove(&state.name) {
-            // An allocator may well take back what a namesake left behind.
-            Some(seen) if seen.state.inherited && seen.state.blocks != state.blocks => (None, seen.left_behind),
-            Some(seen) => (seen.served, seen.left_behind),
-            None if self.departed.remove(&state.name) => (None, self.claimed_by_others(&state)),
-            None => (None, Vec::new()),
+        let mut left_behind = match self.nodes.remove(&state.name) {
+            Some(seen) => seen.left_behind,
+            None if self.departed.remove(&state.name) => self.claimed_by_others(&state),
+            None => Vec::new(),
         };
         left_behind.retain(|block| state.blocks.contains(block));
-        let own = Vec::from_iter(state.blocks.iter().filter(|block| !left_behind.contains(block)).cloned());
-        state.inherited = own.is_empty() && !left_behind.is_empty();
-        let first = if state.inherited { state.blocks.clone() } else { own };
-        let served = served.or_else(|| (!first.is_empty()).then(|| (first, Instant::now())));
+        state.inherited = !left_behind.is_empty() && state.blocks.iter().all(|block| left_behind.contains(block));
         events.push(Event::Node(state.clone()));
-        self.nodes.insert(state.name.clone(), Seen { state, served, left_behind });
+        self.nodes.insert(state.name.clone(), Seen { state, left_behind });
     }
 
     fn claimed_by_others(&self, node: &NodeState) -> Vec<String> {
@@ -196,31 +178,23 @@ mod tests {
     }
 
     #[test]
-    fn a_claim_that_outlives_its_node_counts_for_a_namesake() {
+    fn a_claim_that_outlives_its_node_counts_for_a_recreated_one() {
         let events = last_of([node("1", "a", true), table(&[("a", X)]), node("1", "a", false), node("2", "a", true)]);
-        assert_eq!(events, ["node a holds 10.0.0.0/24, left by a namesake"]);
+        assert_eq!(events, ["node a holds 10.0.0.0/24, left by an earlier node of that name"]);
     }
 
     #[test]
-    fn what_a_namesake_left_behind_may_go_piece_by_piece() {
+    fn what_a_predecessor_left_behind_may_go_piece_by_piece() {
         let (first, gone, second) = (|| node("1", "a", true), || node("1", "a", false), || node("2", "a", true));
         let (both, one) = (|| table(&[("a", X), ("a", Y)]), || table(&[("a", X)]));
-        let left = ["node a holds 10.0.0.0/24, left by a namesake"];
+        let left = ["node a holds 10.0.0.0/24, left by an earlier node of that name"];
         assert_eq!(last_of([first(), both(), gone(), one(), second()]), left);
         assert_eq!(last_of([first(), both(), gone(), second(), one()]), left);
         assert_eq!(last_of([first(), gone(), one(), second()]), left);
     }
 
     #[test]
-    fn a_nodes_first_blocks_are_not_those_that_a_namesake_left_behind() {
-        let mut view = View::default();
-        let story = [node("1", "a", true), table(&[("a", X)]), node("1", "a", false), node("2", "a", true)];
-        story.into_iter().chain([table(&[("a", X), ("a", Y)])]).for_each(|update| drop(view.apply(update)));
-        assert_eq!(view.nodes["a"].served.as_ref().unwrap().0, [Y]);
-    }
-
-    #[test]
-    fn blocks_in_a_node_itself_are_never_a_namesakes() {
+    fn blocks_in_a_node_itself_are_never_inherited() {
         let preset = Update { claims: table(&[("a", X)]).claims, ..node("2", "a", true) };
         assert_eq!(last_of([node("1", "a", true), node("1", "a", false), preset]), ["node a holds 10.0.0.0/24"]);
     }

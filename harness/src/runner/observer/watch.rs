@@ -2,13 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 
+use std::time::Instant;
+
 use futures::StreamExt;
 use kube::api::{DynamicObject, ListParams};
 use kube::runtime::watcher::{Config, Event, watcher};
 use kube::{Resource, ResourceExt};
 use tokio::sync::watch::Sender;
 
-use crate::cluster::api::{ApiContext, Objects};
+use crate::cluster::api::{ApiContext, Objects, resource_of};
 use crate::model::error::Result;
 use crate::runner::POLL;
 
@@ -18,6 +20,12 @@ pub(super) struct Change {
     pub name: String,
     /// The object as it is now, unless it is gone.
     pub object: Option<DynamicObject>,
+}
+
+pub(crate) struct LatestChange {
+    pub resource: String,
+    pub version: u64,
+    pub seen: Instant,
 }
 
 /// What went by while a watch was broken.
@@ -38,6 +46,7 @@ struct Received {
     /// The name and version of each object, by UID.
     known: HashMap<String, (String, u64)>,
     latest: u64,
+    latest_seen: Option<Instant>,
     lists: usize,
     is_live: bool,
 }
@@ -67,6 +76,15 @@ impl Watch {
             self.received.send_modify(|received| received.is_live = false);
             tokio::time::sleep(POLL).await;
         }
+    }
+
+    pub fn latest_change(&self) -> Option<LatestChange> {
+        let received = self.received.borrow();
+        Some(LatestChange {
+            resource: resource_of(&self.objects),
+            version: received.latest,
+            seen: received.latest_seen?,
+        })
     }
 
     pub async fn until_live(&self) {
@@ -107,13 +125,13 @@ impl Received {
     fn apply(&mut self, object: DynamicObject, on_change: &impl Fn(Change)) {
         let (uid, name, version) = (object.uid().unwrap_or_default(), object.name_any(), version_of(&object));
         self.known.insert(uid.clone(), (name.clone(), version));
-        self.latest = self.latest.max(version);
+        (self.latest, self.latest_seen) = (self.latest.max(version), Some(Instant::now()));
         on_change(Change { version, uid, name, object: Some(object) });
     }
 
     fn delete(&mut self, uid: String, version: u64, on_change: &impl Fn(Change)) {
         if let Some((name, _)) = self.known.remove(&uid) {
-            self.latest = self.latest.max(version);
+            (self.latest, self.latest_seen) = (self.latest.max(version), Some(Instant::now()));
             on_change(Change { version, uid, name, object: None });
         }
     }

@@ -21,6 +21,8 @@ pub(super) struct Call {
     pub continues: bool,
     /// A list that asks for pages.
     pub has_limit: bool,
+    /// It is only for some of the objects.
+    pub has_selector: bool,
     /// The `resourceVersion` that it names, if any.
     pub version: Option<String>,
     /// The nodes that would hold blocks in the object that it writes, where a dry run has shown that.
@@ -61,6 +63,7 @@ impl Call {
         let (streams_list, continues) = (is_set("sendInitialEvents"), is_set("continue"));
         let version = query.iter().find(|(key, value)| key == "resourceVersion" && !value.is_empty());
         let (version, has_limit) = (version.map(|(_, value)| value.to_string()), is_set("limit"));
+        let has_selector = name.is_some() || is_set("labelSelector") || is_set("fieldSelector");
         Self {
             verb,
             collection,
@@ -68,6 +71,7 @@ impl Call {
             streams_list,
             continues,
             has_limit,
+            has_selector,
             version,
             holders: None,
             stands_for_nodes: false,

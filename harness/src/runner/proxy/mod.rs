@@ -5,18 +5,17 @@
 //! credentials of its own.
 
 mod call;
-mod fault;
+mod dry_run;
 mod listener;
-mod rehearsal;
 mod relay;
 mod state;
 mod upstream;
+mod versions;
 mod watch;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-pub(crate) use fault::Fault;
 pub(crate) use state::{Rule, StandIns, State};
 use tokio::sync::watch::Sender;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -26,6 +25,7 @@ use crate::host::pki::Authority;
 use crate::model::error::Result;
 use crate::model::history::{Event, ReplicaChange};
 use crate::runner::Recorder;
+use crate::spec::scenario::steps::Fault;
 
 /// Stops when dropped. Writes that it still holds then never land.
 pub(crate) struct Proxy {
@@ -129,8 +129,11 @@ impl Shared {
         self.state.borrow().armed(&applies)?;
         self.change(|state| {
             let index = state.armed(&applies).filter(|&index| !state.spares(index))?;
-            let rule = state.count_hit(index);
+            let (rule, is_spent) = state.count_hit(index);
             self.recorder.record(Event::FaultHit { name: rule.name.clone(), request });
+            if is_spent {
+                self.recorder.record(Event::FaultSpent { name: rule.name.clone() });
+            }
             Some((index, rule.fault))
         })
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::header::{ACCEPT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Request, Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
@@ -13,9 +13,11 @@ use serde_json::{Value, json};
 
 use super::Fault;
 use super::call::{Call, set_query};
-use super::state::{Reading, Traffic};
-use super::{Rule, Shared, rehearsal, watch};
-use crate::model::history::{Event, ReplicaChange, Verb};
+use super::state::{Feed, Reading, Traffic};
+use super::versions::VersionScanner;
+use super::{Rule, Shared, dry_run, watch};
+use crate::model::duration::micros;
+use crate::model::history::{Delivery, Event, ReplicaChange, StallCause, Verb};
 
 /// On an overloaded machine a renewal can succeed after its sender has stopped waiting, and left.
 const LATE_FOR_A_LEASE: Duration = Duration::from_secs(1);
@@ -52,7 +54,6 @@ pub(super) async fn relay(shared: Arc<Shared>, replica: usize, request: Request<
     let (verb, is_lease) = (call.verb, call.resource() == "leases");
     let (id, life) = shared.change(|state| {
         state.last_request += 1;
-        state.requests += u64::from(!is_lease);
         state.writes_under_way += usize::from(verb.writes());
         (state.last_request, state.replicas[replica].life)
     });
@@ -67,7 +68,7 @@ pub(super) async fn relay(shared: Arc<Shared>, replica: usize, request: Request<
     let mut exchange = Exchange { shared: shared.clone(), replica, call, life, id };
     let answer = async move {
         if verb.writes() {
-            exchange.size_up_write(&request).await;
+            exchange.inspect_write(&request).await;
         }
         let began = Instant::now();
         let reply = match exchange.hit(|fault| fault == Fault::Partition) {
@@ -112,12 +113,23 @@ impl Exchange {
         self.traffic(|traffic| note(traffic.resources.entry(self.call.topic().into()).or_default()));
     }
 
+    pub fn feed(&self, note: impl FnOnce(&mut Feed)) {
+        self.traffic(|traffic| note(traffic.feeds.entry(self.call.resource().into()).or_default()));
+    }
+
+    pub fn delivered(&self, version: Option<u64>) {
+        let (replica, resource) = (self.replica, self.call.resource().to_owned());
+        if let Some(version) = version {
+            self.traffic(|_| self.shared.recorder.record(Event::Delivered(Delivery { replica, resource, version })));
+        }
+    }
+
     /// Waits out a delay, which healing cuts short.
     pub async fn delay(&self, fault: usize, delay: Duration) {
         let _ = tokio::time::timeout(delay, self.shared.until_healed(fault)).await;
     }
 
-    async fn size_up_write(&mut self, request: &Request<Bytes>) {
+    async fn inspect_write(&mut self, request: &Request<Bytes>) {
         let Call { collection, name, .. } = &self.call;
         if collection.resource == "leases" && collection.namespace.as_deref() != Some("kube-node-lease") {
             self.shared
@@ -126,8 +138,8 @@ impl Exchange {
         let is_for_its_node = |rule: &Rule| rule.node.is_some() && rule.matches(self.replica, &self.call);
         if self.shared.state.borrow().armed(is_for_its_node).is_some() {
             let began = Instant::now();
-            self.call.holders = rehearsal::holders_after(&self.shared, request.clone()).await;
-            self.shared.change(|state| state.rehearsing.add(began, Instant::now()));
+            self.call.holders = dry_run::holders_after(&self.shared, request.clone()).await;
+            self.shared.recorder.record(Event::Stalled { micros: micros(began.elapsed()), cause: StallCause::DryRun });
         }
     }
 
@@ -164,17 +176,9 @@ impl Exchange {
 
     async fn land(&self, request: Request<Bytes>) -> Reply {
         let response = self.fetch(request).await?;
-        self.shared.change(|state| {
-            if response.status() == StatusCode::CREATED {
-                state.created_in.insert(self.call.collection.clone());
-            }
-            match self.call.topic() {
-                _ if !response.status().is_success() || state.replicas[self.replica].life != self.life => {}
-                "leases" => state.last_lease_writer = Some(self.replica),
-                "nodes" => state.last_node_writer = Some(self.replica),
-                _ => {}
-            }
-        });
+        if response.status() == StatusCode::CREATED {
+            self.shared.change(|state| state.created_in.insert(self.call.collection.clone()));
+        }
         Ok(response)
     }
 
@@ -205,27 +209,35 @@ impl Exchange {
             let version = self.shared.state.borrow().version_at_start_of(fault).to_owned();
             set_query(&mut request, &[("resourceVersion", &version), ("resourceVersionMatch", "Exact")]);
         }
-        let asked = Instant::now();
-        let response = self.fetch(request).await?;
+        request.headers_mut().remove(ACCEPT_ENCODING);
+        let response = self.fetch_bytes(request).await?;
         if self.shared.state.borrow().polls(self.replica, self.call.topic()) {
             // A fresh list is all that an expired watch could force.
             self.hit(|fault| fault == Fault::ExpireWatch);
-            watch::Hindrance::of(self).pass(self).await;
+            watch::WatchDelay::of(self).pass(self).await;
         }
         if response.status().is_success() {
             self.reading(|reading| {
                 reading.lists += u64::from(self.call.lists());
-                reading.last_list = reading.last_list.max(self.call.lists().then_some(asked));
-                reading.deliveries += 1;
                 reading.is_expired = false;
             });
+            let mut is_watching = false;
+            self.feed(|feed| (feed.has_listed, is_watching) = (true, feed.open_watches > 0));
+            // Beside a watch, a list does not show how far the replica's cache has come.
+            if !is_watching {
+                self.delivered(VersionScanner::for_response(response.headers()).highest(response.body()));
+            }
         }
-        Ok(response)
+        Ok(response.map(whole))
     }
 
     async fn fetch(&self, request: Request<Bytes>) -> Reply {
+        Ok(self.fetch_bytes(request).await?.map(whole))
+    }
+
+    async fn fetch_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, Reset> {
         let (head, body) = self.shared.upstream.send(request).await?.into_parts();
-        Ok(Response::from_parts(head, whole(body.collect().await.map_err(|_| Reset)?.to_bytes())))
+        Ok(Response::from_parts(head, body.collect().await.map_err(|_| Reset)?.to_bytes()))
     }
 }
 

@@ -104,30 +104,11 @@ pub(crate) struct State {
     /// Writes that are on their way to the API server. Held ones are not.
     pub(super) writes_under_way: usize,
     pub(super) last_request: u64,
-    /// Requests so far, those for a Lease aside.
-    pub requests: u64,
-    pub rehearsing: BusyTime,
-    pub(super) last_lease_writer: Option<usize>,
-    pub(super) last_node_writer: Option<usize>,
     /// The Lease that the target last tried to renew.
     pub lease: Option<(Collection, String)>,
     pub(super) stand_ins: StandIns,
     /// Where the target has created objects.
     pub created_in: BTreeSet<Collection>,
-}
-
-/// How long at least one of several tasks was under way, or a little less.
-#[derive(Default)]
-pub(crate) struct BusyTime {
-    pub total: Duration,
-    last_end: Option<Instant>,
-}
-
-impl BusyTime {
-    pub(super) fn add(&mut self, began: Instant, ended: Instant) {
-        let uncounted_since = self.last_end.replace(ended).map_or(began, |last| last.max(began));
-        self.total += ended.saturating_duration_since(uncounted_since);
-    }
 }
 
 /// The resources that play the part of nodes for a target.
@@ -152,21 +133,29 @@ impl StandIns {
 pub(super) struct Traffic {
     pub life: u64,
     pub resources: HashMap<String, Reading>,
+    /// By the resource itself, where `resources` goes by the one that it stands for.
+    pub feeds: HashMap<String, Feed>,
     pub has_asked_for_lease: bool,
     pub assumed_polling: bool,
+}
+
+/// How a replica learns of all changes to a resource. A watch with a selector does not count.
+#[derive(Default)]
+pub(super) struct Feed {
+    pub has_listed: bool,
+    pub has_watched: bool,
+    pub open_watches: usize,
+    /// When it last opened a watch that begins with the present objects, and tells no version for that state.
+    pub caught_up: Option<Instant>,
 }
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Reading {
     /// Lists that were answered.
     pub lists: u64,
-    /// When the last of those was asked for.
-    pub last_list: Option<Instant>,
     pub has_watched: bool,
     /// It was told that its version is too old, and has not asked for the present state since.
     pub is_expired: bool,
-    /// Lists and pieces of watches that were passed on.
-    pub deliveries: u64,
 }
 
 impl State {
@@ -176,8 +165,6 @@ impl State {
 
     pub(super) fn begin_life(&mut self, replica: usize) {
         self.replicas[replica] = Traffic { life: self.replicas[replica].life + 1, ..Traffic::default() };
-        self.last_lease_writer.take_if(|writer| *writer == replica);
-        self.last_node_writer.take_if(|writer| *writer == replica);
     }
 
     pub fn reading(&self, replica: usize, resource: &str) -> Reading {
@@ -198,17 +185,20 @@ impl State {
         reading.has_watched || (reading.lists > 0 && self.replicas[replica].assumed_polling)
     }
 
-    /// The replica that last wrote a Lease, or else a node.
-    pub fn leader(&self) -> Option<usize> {
-        self.last_lease_writer.or(self.last_node_writer)
+    /// Whether a change that was `seen` then will reach this replica. A standby may stop watching, but not a leader.
+    pub fn is_owed(&self, replica: usize, resource: &str, seen: Instant, is_in_charge: bool) -> bool {
+        self.replicas[replica].feeds.get(resource).is_some_and(|feed| {
+            let polls = feed.has_listed && self.polls(replica, self.topic(resource));
+            (polls || feed.open_watches > 0 || (is_in_charge && feed.has_watched)) && feed.caught_up < Some(seen)
+        })
+    }
+
+    fn topic<'a>(&self, resource: &'a str) -> &'a str {
+        if self.stand_ins.read.iter().any(|it| it == resource) { "nodes" } else { resource }
     }
 
     pub fn has_writes_under_way(&self) -> bool {
         self.writes_under_way > 0
-    }
-
-    pub fn hits(&self, name: &str) -> usize {
-        self.named(name).map_or(0, |fault| fault.hits)
     }
 
     pub fn is_optional(&self, name: &str) -> bool {
@@ -219,8 +209,11 @@ impl State {
     pub fn is_behind_held_write(&self, name: &str) -> bool {
         let is_for_reads = |fault: &Injected| !fault.rule.fault.acts_on_writes();
         self.named(name).is_some_and(is_for_reads)
-            && self.faults.iter().any(|it| it.rule.fault == Fault::HoldWrite && it.holding > 0)
-            && (0..self.replicas.len()).any(|replica| self.polls(replica, "nodes"))
+            && (0..self.replicas.len()).any(|it| self.polls_behind_held_write(it))
+    }
+
+    fn polls_behind_held_write(&self, replica: usize) -> bool {
+        self.polls(replica, "nodes") && self.faults.iter().any(|it| it.rule.fault == Fault::HoldWrite && it.holding > 0)
     }
 
     /// How late a watch event that is on its way may come.
@@ -232,14 +225,13 @@ impl State {
         delays.max().unwrap_or_default()
     }
 
-    /// Whether any fault is in force.
-    pub fn is_faulty(&self) -> bool {
-        self.faults.iter().any(|fault| fault.is_armed() || fault.holding > 0)
-    }
-
     /// Whether a fault keeps this replica from learning of changes to a resource until it is healed.
     pub fn is_blind(&self, replica: usize, resource: &str) -> bool {
-        self.is_cut_off(replica, resource) || self.suffers(replica, resource, Fault::StallWatch)
+        let hides = |resource: &str| {
+            let is_stale = self.polls(replica, resource) && self.suffers(replica, resource, Fault::StaleLists);
+            self.is_cut_off(replica, resource) || self.suffers(replica, resource, Fault::StallWatch) || is_stale
+        };
+        hides(resource) || hides(self.topic(resource)) || self.polls_behind_held_write(replica)
     }
 
     /// Whether a fault keeps this replica from opening a watch of a resource.
@@ -298,11 +290,12 @@ impl State {
         &self.faults[index].rule.version
     }
 
-    pub(super) fn count_hit(&mut self, index: usize) -> &Rule {
+    /// Tells also whether the fault has done all that it will.
+    pub(super) fn count_hit(&mut self, index: usize) -> (&Rule, bool) {
         let fault = &mut self.faults[index];
         fault.hits += 1;
         fault.holding += usize::from(fault.rule.fault.holds_writes());
-        &fault.rule
+        (&fault.rule, !fault.is_armed() && fault.holding == 0)
     }
 
     pub(super) fn count_release(&mut self, index: usize) {
@@ -311,21 +304,5 @@ impl State {
 
     fn named(&self, name: &str) -> Option<&Injected> {
         self.faults.iter().find(|fault| fault.rule.name == name)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn tasks_that_overlap_count_once_and_gaps_not_at_all() {
-        let start = Instant::now();
-        let at = |seconds| start + Duration::from_secs(seconds);
-        let mut busy = BusyTime::default();
-        for (began, ended) in [(0, 2), (1, 3), (10, 11)] {
-            busy.add(at(began), at(ended));
-        }
-        assert_eq!(busy.total, Duration::from_secs(4));
     }
 }

@@ -1,4 +1,4 @@
-//! Passes a watch on, piece by piece, without decoding it.
+//! Passes a watch on, chunk by chunk, without decoding it.
 
 use std::time::Instant;
 
@@ -14,6 +14,7 @@ use super::Fault;
 use super::Rule;
 use super::call::set_query;
 use super::relay::{Exchange, Reply, Reset, failure, json_response};
+use super::versions::VersionScanner;
 
 /// The annotation that ends the list part of a streaming list. It is the same bytes in JSON and protobuf.
 const END_OF_LIST: &[u8] = b"k8s.io/initial-events-end";
@@ -34,40 +35,53 @@ pub(super) async fn open(exchange: Exchange, mut request: Request<Bytes>) -> Rep
     }
     if before.has_watched {
         // A target that gave up its watch may have listed the news, and then no event is left to hold back.
-        exchange.hit_rule(|rule| hinders_events(rule.fault) && rule.times.is_none());
+        exchange.hit_rule(|rule| delays_events(rule.fault) && rule.times.is_none());
     }
     request.headers_mut().remove(ACCEPT_ENCODING);
+    let asked = Instant::now();
     let (head, body) = exchange.shared.upstream.send(request).await?.into_parts();
     if head.status.is_success() && !exchange.call.streams_list {
         exchange.reading(|reading| reading.has_watched = true);
     }
-    let (sender, pieces) = unbounded_channel();
+    let is_feed = head.status.is_success() && !exchange.call.has_selector;
+    if is_feed {
+        let has_no_version = !exchange.call.resumes() && !exchange.call.streams_list;
+        exchange.feed(|feed| {
+            (feed.has_watched, feed.open_watches) = (true, feed.open_watches + 1);
+            feed.caught_up = feed.caught_up.max(has_no_version.then_some(asked));
+        });
+        exchange.delivered(
+            exchange.call.version.as_ref().filter(|_| exchange.call.resumes()).and_then(|it| it.parse().ok()),
+        );
+    }
+    let versions = is_feed.then(|| VersionScanner::for_response(&head.headers));
+    let (sender, chunks) = unbounded_channel();
     exchange.shared.spawn(read_ahead(exchange.clone(), body, sender));
-    let watch = Watch { exchange, pieces, earlier_faults };
+    let watch = Watch { exchange, chunks, earlier_faults, versions };
     let frames =
         futures::stream::unfold(watch, |mut watch| async { Some((watch.next().await?.map(Frame::data), watch)) });
     Ok(Response::from_parts(head, StreamBody::new(frames).boxed_unsync()))
 }
 
-fn hinders_events(fault: Fault) -> bool {
+fn delays_events(fault: Fault) -> bool {
     matches!(fault, Fault::DelayWatch(_) | Fault::StallWatch)
 }
 
-struct Piece {
+struct Chunk {
     bytes: Result<Bytes, Reset>,
-    hindrance: Hindrance,
+    delay: WatchDelay,
     ends_list: bool,
 }
 
-/// What a piece must wait for, as decided when it arrived.
-pub(super) struct Hindrance {
+/// What a chunk must wait for, as decided when it arrived.
+pub(super) struct WatchDelay {
     fault: Option<(usize, Fault)>,
     since: Instant,
 }
 
-impl Hindrance {
+impl WatchDelay {
     pub fn of(exchange: &Exchange) -> Self {
-        Self { fault: exchange.hit(hinders_events), since: Instant::now() }
+        Self { fault: exchange.hit(delays_events), since: Instant::now() }
     }
 
     fn none() -> Self {
@@ -86,11 +100,11 @@ impl Hindrance {
 }
 
 /// Reads whether or not the client does. Else a stalled watch would stall all that share the upstream connection.
-async fn read_ahead(exchange: Exchange, mut body: Incoming, pieces: UnboundedSender<Piece>) {
+async fn read_ahead(exchange: Exchange, mut body: Incoming, chunks: UnboundedSender<Chunk>) {
     let mut unsearched = exchange.call.streams_list.then(Vec::new);
     loop {
         let frame = tokio::select! {
-            () = pieces.closed() => return,
+            () = chunks.closed() => return,
             frame = body.frame() => frame,
         };
         let bytes = match frame.map(|frame| frame.map(Frame::into_data)) {
@@ -98,16 +112,16 @@ async fn read_ahead(exchange: Exchange, mut body: Incoming, pieces: UnboundedSen
             Some(Ok(Ok(bytes))) if !bytes.is_empty() => bytes,
             Some(Ok(_)) => continue,
             Some(Err(_)) => {
-                return drop(pieces.send(Piece { bytes: Err(Reset), hindrance: Hindrance::none(), ends_list: false }));
+                return drop(chunks.send(Chunk { bytes: Err(Reset), delay: WatchDelay::none(), ends_list: false }));
             }
         };
-        let hindrance = if unsearched.is_some() { Hindrance::none() } else { Hindrance::of(&exchange) };
+        let delay = if unsearched.is_some() { WatchDelay::none() } else { WatchDelay::of(&exchange) };
         let ends_list = unsearched.take_if(|tail| finds_end_of_list(tail, &bytes)).is_some();
-        let _ = pieces.send(Piece { bytes: Ok(bytes), hindrance, ends_list });
+        let _ = chunks.send(Chunk { bytes: Ok(bytes), delay, ends_list });
     }
 }
 
-/// `tail` keeps the end of the earlier pieces, as the mark may straddle two.
+/// `tail` keeps the end of the earlier chunks, as the mark may straddle two.
 fn finds_end_of_list(tail: &mut Vec<u8>, bytes: &[u8]) -> bool {
     tail.drain(..tail.len().saturating_sub(END_OF_LIST.len()));
     tail.extend_from_slice(bytes);
@@ -116,35 +130,44 @@ fn finds_end_of_list(tail: &mut Vec<u8>, bytes: &[u8]) -> bool {
 
 struct Watch {
     exchange: Exchange,
-    pieces: UnboundedReceiver<Piece>,
+    chunks: UnboundedReceiver<Chunk>,
     earlier_faults: usize,
+    /// Only for a watch of all the objects.
+    versions: Option<VersionScanner>,
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        if self.versions.is_some() {
+            self.exchange.feed(|feed| feed.open_watches -= 1);
+        }
+    }
 }
 
 impl Watch {
     async fn next(&mut self) -> Option<Result<Bytes, Reset>> {
-        let Self { exchange, pieces, earlier_faults } = self;
+        let Self { exchange, chunks, earlier_faults, versions } = self;
         let ends_it = |rule: &Rule| {
             matches!(rule.fault, Fault::CutWatch | Fault::ExpireWatch | Fault::ShortWatches | Fault::Partition)
                 && rule.matches(exchange.replica, &exchange.call)
         };
-        let next_piece = async {
-            let piece = pieces.recv().await?;
-            piece.hindrance.pass(exchange).await;
-            Some(piece)
+        let next_chunk = async {
+            let chunk = chunks.recv().await?;
+            chunk.delay.pass(exchange).await;
+            Some(chunk)
         };
-        let piece = tokio::select! {
+        let chunk = tokio::select! {
             biased;
             () = exchange.shared.until(|state| state.rules_since(*earlier_faults).any(ends_it)) => {
                 exchange.hit(|fault| fault == Fault::CutWatch);
                 return None;
             }
-            piece = next_piece => piece?,
+            chunk = next_chunk => chunk?,
         };
-        exchange.reading(|reading| {
-            reading.deliveries += 1;
-            reading.lists += u64::from(piece.ends_list);
-            reading.has_watched |= piece.ends_list;
-        });
-        Some(piece.bytes)
+        if chunk.ends_list {
+            exchange.reading(|reading| (reading.lists, reading.has_watched) = (reading.lists + 1, true));
+        }
+        exchange.delivered(versions.as_mut().zip(chunk.bytes.as_ref().ok()).and_then(|(it, bytes)| it.highest(bytes)));
+        Some(chunk.bytes)
     }
 }

@@ -1,14 +1,15 @@
 //! The start of a scenario in a borrowed cluster, whose pools are there already.
 
-use super::expect::await_served;
-use super::fitting::{MOST_TO_FILL, capacity, guests, needs_full_pool, open_pools, rewrite};
-use super::nodes::{AddNodes, add_nodes};
+use super::nodes::add_nodes;
 use super::pools::reconfigure;
 use crate::model::capacity::Taken;
 use crate::model::cidr::Cidr;
 use crate::model::error::Error;
+use crate::model::world::Node;
 use crate::runner::{Played, ScenarioRun};
 use crate::spec::scenario::ExpectedNodes;
+use crate::spec::scenario::fitting::{MOST_TO_FILL, guests, needs_full_pool, open_pools, rewrite};
+use crate::spec::scenario::steps::AddNodes;
 
 /// A scenario that counts on a full pool first has other nodes take all the room that its own pool would lack.
 pub(in crate::runner) async fn begin(run: &mut ScenarioRun, id: &str) -> Played {
@@ -27,9 +28,10 @@ pub(in crate::runner) async fn begin(run: &mut ScenarioRun, id: &str) -> Played 
 
     let is_disposable = run.config.spec.existing.as_ref().is_some_and(|it| it.disposable);
     let (fills, free) = (needs_full_pool(&run.scenario), room(run).len());
+    let capacity = run.scenario.pools[0].capacity().try_into().unwrap_or(usize::MAX);
     let needed = match is_disposable {
-        true if fills => capacity(&run.scenario.pools[0]),
-        true => guests(&run.scenario).min(capacity(&run.scenario.pools[0])),
+        true if fills => capacity,
+        true => guests(&run.scenario).min(capacity),
         // Half of the room stays for real nodes.
         false => 2 * guests(&run.scenario),
     };
@@ -41,7 +43,7 @@ pub(in crate::runner) async fn begin(run: &mut ScenarioRun, id: &str) -> Played 
     }
     if fills && free > needed {
         let ballast = add_nodes(run, &AddNodes::numbered("ballast", free - needed, Default::default())).await?;
-        await_served(run, &ballast).await?;
+        run.await_served(&ballast, ballast.len()).await?;
         run.expected = no_nodes;
     }
     let room = room(run);
@@ -50,9 +52,7 @@ pub(in crate::runner) async fn begin(run: &mut ScenarioRun, id: &str) -> Played 
 }
 
 fn held(run: &ScenarioRun) -> Vec<Cidr> {
-    run.observer.read(|view| {
-        view.nodes.keys().flat_map(|name| view.blocks(name)).filter_map(|it| Some(Cidr::lenient(it)?.cidr)).collect()
-    })
+    run.world(|world| world.nodes.all().flat_map(Node::blocks).collect())
 }
 
 /// The blocks of each further node that would fit, up to one more than can be filled.

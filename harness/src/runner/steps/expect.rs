@@ -1,366 +1,111 @@
-//! Steps that expect something of the target.
+//! Steps that wait for the target to serve nodes, or show that it does not.
 
-use std::time::{Duration, Instant};
+use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
 
 use kube::api::ListParams;
-use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, de};
-use serde_json::Value;
-use tokio::time::{sleep, timeout};
 
-use super::StepFamily;
-use super::blame::{blame_for_serving, blame_for_waiting};
-use super::nodes::{AddNodes, add_nodes, check_added, delete_nodes, prompt_node, select};
-use super::room::{await_served_if_room, fill_room, has_own_capacity, those_it_holds_for};
+use super::nodes::{add_nodes, delete_nodes, prompt_node, select};
 use crate::cluster::api::ApiContext;
-use crate::model::cidr::Cidr;
-use crate::model::duration::Period;
-use crate::model::pool::Pool;
+use crate::model::history::{Expectation, Observation};
 use crate::model::selector::Labels;
-use crate::runner::observer::View;
-use crate::runner::{Played, ScenarioRun, Stop};
-use crate::spec::scenario::{CAME_WHILE_DOWN, Checked, Need, Needs, Validator};
-use crate::spec::target::Feature;
-use crate::spec::yaml::{Node, Problem, Problems};
+use crate::runner::{Played, ScenarioRun};
+use crate::spec::scenario::steps::{
+    AddNodes, CHURN_PREFIX, Churn, Expect, ExpectRequests, ExpectStep, FILL_PREFIX, Fill, NodeCondition, NodeStep, Step,
+};
 
 /// How far past the expected count a fill goes, to let an overlap show and to tell the real count.
 const MOST_EXTRA: usize = 32;
 /// Where a fill with no expected count gives up.
-pub(super) const LARGEST_FILL: usize = 4096;
-pub(super) const FILL_PREFIX: &str = "fill";
-const MOST_NAMED: usize = 5;
+const LARGEST_FILL: usize = 4096;
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub(crate) enum ExpectStep {
-    /// Waits until nodes are served, or shows that they are not.
-    Expect(Expect),
-    /// Adds nodes until one stays unserved.
-    Fill(Fill),
-    /// Bounds the target's requests over a time.
-    ExpectRequests(ExpectRequests),
-}
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub(crate) struct Expect {
-    /// Default: all that are not being deleted.
-    pub nodes: Option<Vec<String>>,
-    pub is: NodeCondition,
-    /// Any this many of them will do.
-    pub at_least: Option<usize>,
-    pub from: PoolNames,
-    pub host_bits: Option<u8>,
-    /// The least time for which they must stay unserved or unchanged.
-    #[serde(rename = "for")]
-    pub during: Option<Period>,
-    /// Each must get an Event.
-    pub event: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub(crate) enum NodeCondition {
-    #[default]
-    Served,
-    /// Served, unless no pool has room for it.
-    ServedIfRoom,
-    Unserved,
-    Unchanged,
-}
-
-/// One pool's name, or a list of them.
-#[derive(Clone, Debug, Default, JsonSchema)]
-pub(crate) struct PoolNames(#[schemars(extend("type" = ["string", "array"]))] pub Vec<String>);
-
-impl<'de> Deserialize<'de> for PoolNames {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let name = |value: Value| match value {
-            Value::String(name) => Ok(name),
-            Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
-            _ => Err(de::Error::custom("expected a pool's name\ngive one name, or a list of them")),
-        };
-        match Value::deserialize(deserializer)? {
-            Value::Array(names) => names.into_iter().map(name).collect::<Result<_, _>>().map(Self),
-            single => Ok(Self(vec![name(single)?])),
+pub(super) async fn play(run: &mut ScenarioRun, step: &ExpectStep) -> Played {
+    match step {
+        ExpectStep::Expect(step) => expect(run, step).await,
+        ExpectStep::Fill(step) => fill(run, step).await,
+        ExpectStep::ExpectRequests(ExpectRequests { during, at_most }) => {
+            let (since, of_agents) = (run.recorder.now(), run.config.target.file.has_only_agents());
+            let that =
+                Expectation::Requests { before: run.world(|it| it.requests(of_agents)), at_most: *at_most, of_agents };
+            run.clock.within(since, during.0, run.recorder.until(|checker| !checker.is_met(&that))).await?;
+            run.submit(that, since, during.0)
         }
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Fill {
-    /// How many more nodes fit.
-    pub served: Option<usize>,
-    /// In place of `served`: work out what fits from the blocks that are held.
-    pub computed: bool,
-    pub from: PoolNames,
-    pub labels: Labels,
+/// Whether the counts in a scenario hold for this target.
+fn is_plain(run: &ScenarioRun) -> bool {
+    run.world(|world| world.block_use.is_plain())
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub(crate) struct ExpectRequests {
-    #[serde(rename = "for")]
-    pub during: Period,
-    pub at_most: u64,
+/// Tells which of the nodes are served. That is all of them, unless the target has less room than the scenario counts on.
+pub(super) async fn await_all_served(run: &ScenarioRun, nodes: &[String]) -> Played<Vec<String>> {
+    if is_plain(run) {
+        run.await_served(nodes, nodes.len()).await?;
+    } else {
+        run.await_served(nodes, 1).await?;
+        run.expect(Expectation::ServedIfRoom { nodes: nodes.to_vec() }).await?;
+    }
+    Ok(run.world(|world| world.nodes.served_among(nodes)))
 }
 
-impl StepFamily for ExpectStep {
-    fn needs(&self, needs: &mut Needs) {
-        match self {
-            Self::Expect(_) | Self::Fill(_) => {}
-            Self::ExpectRequests(_) => needs.add(Need::Proxy),
-        }
+pub(super) fn check_source(run: &ScenarioRun, nodes: &[String], from: &[String], host_bits: Option<u8>) -> Played {
+    if from.is_empty() && host_bits.is_none() {
+        return Ok(());
     }
-
-    fn validate(&self, paper: &mut Validator, place: &Node, _: &mut Problems) -> Checked {
-        match self {
-            Self::Expect(expect) => check_expect(paper, expect, place),
-            Self::Fill(fill) => check_fill(paper, fill, place),
-            Self::ExpectRequests(_) => paper.must_be_running(),
-        }
-    }
-
-    async fn play(&self, run: &mut ScenarioRun) -> Played {
-        match self {
-            Self::Expect(step) => expect(run, step).await,
-            Self::Fill(step) => fill(run, step).await,
-            Self::ExpectRequests(step) => expect_requests(run, step).await,
-        }
-    }
-}
-
-fn check_expect(paper: &Validator, expect: &Expect, place: &Node) -> Checked {
-    let names = paper.select(expect.nodes.as_deref(), place)?;
-    let count = names.len();
-    paper.known("pool", &expect.from.0, place)?;
-    let served = expect.is == NodeCondition::Served;
-    if !served && (!expect.from.0.is_empty() || expect.host_bits.is_some()) {
-        return Err(Problem::new("`from` and `hostBits` are for served nodes").help("use a step of its own"));
-    }
-    if expect.at_least.is_some_and(|least| !served || !(1..=count).contains(&least)) {
-        return Err(Problem::new("`atLeast` cannot be met").help(format!("expect 1 to {count} served nodes")));
-    }
-    if (served || expect.is == NodeCondition::ServedIfRoom) && expect.during.is_some() {
-        return Err(Problem::new("`for` does not go with served nodes").help("add `is: unserved` or `unchanged`"));
-    }
-    if served
-        && expect.at_least.is_none()
-        && let Some(name) = names.iter().find(|it| paper.has(CAME_WHILE_DOWN, it))
-    {
-        let message = format!("the target has been down since node `{name}` was added");
-        return Err(Problem::new(message).help("put `startTarget` first"));
-    }
-    Ok(())
-}
-
-fn check_fill(paper: &mut Validator, fill: &Fill, place: &Node) -> Checked {
-    super::background::check_no_churn(paper)?;
-    if fill.computed && fill.served.is_some() {
-        return Err(Problem::new("the count is both given and computed").help("remove `served` or `computed`"));
-    }
-    let room = paper.room_left();
-    paper.is_open_ended |= fill.served.is_none();
-    check_added(paper, &AddNodes::numbered(FILL_PREFIX, fill.served.unwrap_or(1), fill.labels.clone()), place)?;
-    paper.known("pool", &fill.from.0, place).and(paper.must_be_running())?;
-    match fill.served.zip(room) {
-        Some((count, room)) if !room.contains(&(count as u128)) => {
-            let fit = (count as u128).clamp(*room.start(), *room.end());
-            let problem =
-                place.field("fill").field("served").problem(format!("the pool has room for {fit} here, not {count}"));
-            Err(problem.help(format!("write `served: {fit}`, or change the pool")))
-        }
-        _ => Ok(()),
-    }
+    run.check(Expectation::Source { nodes: nodes.to_vec(), from: from.to_vec(), host_bits })
 }
 
 async fn expect(run: &mut ScenarioRun, expect: &Expect) -> Played {
-    let mut names = select(run, expect.nodes.as_deref())?;
-    if let Some(count) = expect.at_least {
-        names = first_served(run, &names, count).await?;
-    }
-    if has_own_capacity(run) {
-        names = those_it_holds_for(run, names, expect.is).await?;
-    }
-    let least = expect.during.map_or(Duration::ZERO, |period| period.0);
+    let (mut nodes, least) = (select(run, expect.nodes.as_deref())?, expect.during.map_or(Duration::ZERO, |it| it.0));
     match expect.is {
         NodeCondition::Served => {
-            await_served(run, &names).await?;
-            check_blocks(run, &names, &expect.from.0, expect.host_bits)?;
+            if let Some(count) = expect.at_least {
+                run.await_served(&nodes, count).await?;
+                nodes = run.world(|world| world.nodes.served_among(&nodes));
+            }
+            nodes = await_all_served(run, &nodes).await?;
+            check_source(run, &nodes, &expect.from.0, expect.host_bits)?;
         }
-        NodeCondition::ServedIfRoom => await_served_if_room(run, &names).await?,
-        NodeCondition::Unserved => expect_unserved(run, &names, least).await?,
-        NodeCondition::Unchanged => expect_unchanged(run, &names, least).await?,
-    }
-    if expect.event {
-        for name in &names {
-            await_event(run, name).await?;
+        NodeCondition::ServedIfRoom => run.expect(Expectation::ServedIfRoom { nodes: nodes.clone() }).await?,
+        NodeCondition::Unserved => expect_unserved(run, nodes.clone(), least).await?,
+        NodeCondition::Unchanged => {
+            run.stay_quiet(least).await?;
+            run.catch_up().await?;
+            if !is_plain(run) {
+                nodes.retain(|name| run.world(|world| world.nodes.served_at(name).is_some()));
+            }
+            run.check(Expectation::Unchanged { nodes: nodes.clone() })?;
         }
     }
-    Ok(())
-}
-
-/// Those of these nodes that are served, once there are `count` of them.
-async fn first_served(run: &ScenarioRun, names: &[String], count: usize) -> Played<Vec<String>> {
-    let served = |view: &View| Vec::from_iter(names.iter().filter(|name| !view.blocks(name).is_empty()).cloned());
-    let _ = timeout(run.config.patience, run.observer.until(|view| served(view).len() >= count)).await;
-    Some(run.observer.read(served)).filter(|served| served.len() >= count).ok_or_else(|| {
-        let (waited, seen) = (Period(run.config.patience), describe(run, names));
-        Stop::Unmet(format!("fewer than {count} of these nodes were served within {waited}; last seen: {seen}"))
-    })
-}
-
-pub(super) async fn await_served(run: &mut ScenarioRun, names: &[String]) -> Played {
-    wait_for_blocks(run, names).await?;
-    run.observer.read(|view| run.pace.note_served(view, names));
-    Ok(())
-}
-
-async fn wait_for_blocks(run: &ScenarioRun, names: &[String]) -> Played {
-    let health = &run.config.health;
-    let mut done = 0;
-    let mut all_served = std::pin::pin!(run.observer.until(|view| {
-        done += names[done..].iter().take_while(|name| !view.blocks(name).is_empty()).count();
-        done == names.len()
-    }));
-    let (began, first_wait) = (Instant::now(), run.config.first_node_patience());
-    let (mut waited, mut served) = (first_wait, timeout(first_wait, &mut all_served).await.is_ok());
-    if run.observer.read(|view| view.nodes.keys().any(|name| !view.blocks(name).is_empty() && run.pace.came_bare(name)))
-    {
-        health.has_served.set();
-    }
-    let is_lifeless = !served && !health.has_served.get() && run.is_plain();
-    // Patience counts from the last node served, so that a crowd is no harder on a rate limit than one node.
-    while !served && !is_lifeless {
-        waited = run.config.patience;
-        let last_served = run.observer.read(|view| names.iter().filter_map(|name| view.served_at(name)).max());
-        let Some(left) = waited.checked_sub(last_served.unwrap_or(began).max(began).elapsed()) else { break };
-        served = timeout(left, &mut all_served).await.is_ok();
-    }
-    if !served {
-        blame_for_waiting(run, names)?;
-        if is_lifeless {
-            health.note_lifeless(&run.scenario.name);
-        }
-        let (waiting, holding): (Vec<_>, Vec<_>) =
-            run.observer.read(|view| names.iter().cloned().partition(|name| view.blocks(name).is_empty()));
-        return Err(Stop::Unmet(format!(
-            "{} of {} nodes were served within {}; last seen: {}{}",
-            holding.len(),
-            names.len(),
-            Period(waited),
-            describe(run, &[waiting, holding].concat()),
-            if is_lifeless { " (a target that is only slow can raise `patience`)" } else { "" },
-        )));
+    for node in nodes.iter().filter(|_| expect.event) {
+        run.poll(run.config.patience, async |run| events_about(run, node).await).await?;
     }
     Ok(())
 }
 
-fn describe(run: &ScenarioRun, names: &[String]) -> String {
-    let mut parts: Vec<String> = run.observer.read(|view| {
-        let state =
-            |name: &String| view.nodes.get(name).map_or(format!("node {name} is gone"), |it| it.state.to_string());
-        names.iter().take(MOST_NAMED).map(state).collect()
-    });
-    parts.extend((names.len() > MOST_NAMED).then(|| format!("and {} more", names.len() - MOST_NAMED)));
-    parts.join(", ")
-}
-
-pub(super) fn check_blocks(run: &ScenarioRun, names: &[String], from: &[String], host_bits: Option<u8>) -> Played {
-    let pools: Vec<_> = from.iter().filter_map(|name| run.pool_state.latest(name)).collect();
-    for name in names {
-        let read = |texts: &[String]| texts.iter().filter_map(|text| Cidr::lenient(text)).map(|it| it.cidr).collect();
-        let blocks: Vec<Cidr> = run.observer.read(|view| read(view.blocks(name)));
-        let is_source = |pool: &&Pool| match run.config.target.file.has(Feature::SeveralBlocks) {
-            true => !blocks.is_empty() && blocks.iter().all(|&block| pool.yields(block)),
-            false => pool.yields_exactly(&blocks),
-        };
-        let wanted = if !pools.is_empty() && !pools.iter().any(is_source) {
-            format!("from pool {}", pools.iter().map(ToString::to_string).collect::<Vec<_>>().join(" or "))
-        } else if let Some(bits) = host_bits.filter(|&bits| blocks.iter().any(|block| block.host_bits() != bits)) {
-            format!("with {bits} host bits")
-        } else {
-            continue;
-        };
-        let found = describe(run, std::slice::from_ref(name));
-        return Err(Stop::Unmet(format!("{found}, but should have been served {wanted}")));
-    }
-    Ok(())
-}
-
-async fn expect_unserved(run: &mut ScenarioRun, names: &[String], least: Duration) -> Played {
-    let mut label_sets: Vec<Labels> = names
-        .iter()
-        .filter(|name| !run.pace.is_fresh(name))
-        .filter_map(|name| run.expected.get(name))
-        .map(|it| it.labels.clone())
-        .collect();
-    label_sets.sort();
-    label_sets.dedup();
-    let before = run.deliveries("nodes");
+/// A node that has waited through a change may only be backing off, so a fresh one with its labels is added beside it.
+async fn expect_unserved(run: &mut ScenarioRun, nodes: Vec<String>, least: Duration) -> Played {
+    let is_old = |name: &&String| run.world(|world| world.nodes.get(name).is_none_or(|node| !world.is_fresh(node)));
+    let label_sets: BTreeSet<Labels> =
+        nodes.iter().filter(is_old).filter_map(|it| Some(run.expected.get(it)?.labels.clone())).collect();
     let mut probes = Vec::new();
     for labels in label_sets {
         probes.extend(add_nodes(run, &AddNodes::numbered("probe", 1, labels)).await?);
     }
-    if !probes.is_empty() {
-        run.await_deliveries(&before).await;
-    }
-    if let Some(served) = any_served_after_quiet(run, &[names, &probes].concat(), least).await? {
-        blame_for_serving(run, std::slice::from_ref(&served), &[names, &probes].concat())?;
-        let whose = if probes.contains(&served) { ", a fresh node with the same labels," } else { "" };
-        let blocks = run.observer.read(|view| view.blocks(&served).join(" and "));
-        return Err(Stop::Unmet(format!("node {served}{whose} should have stayed unserved, but got {blocks}")));
-    }
+    run.is_any_served_after_quiet(&[&nodes[..], &probes].concat(), least).await?;
+    run.check(Expectation::Unserved { nodes, probes: probes.clone() })?;
     delete_nodes(run, &probes).await
 }
 
-/// One of these nodes, if any has a block before the target has been quiet for long enough.
-pub(super) async fn any_served_after_quiet(
-    run: &ScenarioRun,
-    names: &[String],
-    least: Duration,
-) -> Played<Option<String>> {
-    let served = |view: &View| names.iter().find(|name| !view.blocks(name).is_empty()).cloned();
-    tokio::select! {
-        () = run.observer.until(|view| served(view).is_some()) => {}
-        () = run.stay_quiet_for(least) => {}
-    }
-    run.catch_up().await?;
-    Ok(run.observer.read(served))
-}
-
-async fn expect_unchanged(run: &ScenarioRun, names: &[String], least: Duration) -> Played {
-    run.stay_quiet_for(least).await;
-    run.catch_up().await?;
-    for name in names {
-        let first = run.observer.read(|view| Some(view.nodes.get(name)?.served.clone()?.0));
-        let Some(first) = first else {
-            return Err(Stop::Unmet(format!("node {name} should have kept its blocks, but has had none")));
-        };
-        let may_gain = run.config.target.file.has(Feature::SeveralBlocks);
-        let has_kept =
-            |now: &[String]| first.iter().all(|it| now.contains(it)) && (may_gain || now.len() == first.len());
-        if !run.observer.read(|view| has_kept(view.blocks(name))) {
-            let found = describe(run, std::slice::from_ref(name));
-            return Err(Stop::Unmet(format!("{found}, but should have kept {}", first.join(" and "))));
-        }
-    }
-    Ok(())
-}
-
-async fn await_event(run: &ScenarioRun, name: &str) -> Played {
+async fn events_about(run: &ScenarioRun, node: &str) -> Played<Observation> {
     let events = run.prepared.discovery.everywhere("", "events");
-    let about_it = ListParams::default().fields(&format!("involvedObject.kind=Node,involvedObject.name={name}"));
-    let warnings = ListParams::default().fields("type=Warning");
-    run.eventually(&events, || async {
-        let on_node = events.list_metadata(&about_it).await.api("list Events")?;
-        let elsewhere = events.list(&warnings).await.api("list Events")?;
-        let mut messages = elsewhere.iter().filter_map(|event| event.data["message"].as_str());
-        let is_told = !on_node.items.is_empty() || messages.any(|message| names_node(message, name));
-        Ok((!is_told).then(|| format!("there is no Event about node {name}")))
-    })
-    .await
+    let about_it = ListParams::default().fields(&format!("involvedObject.kind=Node,involvedObject.name={node}"));
+    let on_node = events.list_metadata(&about_it).await.api("list Events")?;
+    let warnings = events.list(&ListParams::default().fields("type=Warning")).await.api("list Events")?;
+    let elsewhere =
+        warnings.iter().filter(|event| event.data["message"].as_str().is_some_and(|it| names_node(it, node)));
+    Ok(Observation::NodeEvents { node: node.into(), count: on_node.items.len() + elsewhere.count() })
 }
 
 fn names_node(message: &str, name: &str) -> bool {
@@ -369,68 +114,87 @@ fn names_node(message: &str, name: &str) -> bool {
 }
 
 async fn fill(run: &mut ScenarioRun, fill: &Fill) -> Played {
-    if fill.computed || has_own_capacity(run) {
-        return fill_room(run, fill).await;
-    }
-    let mut served = Vec::new();
-    if let Some(count) = fill.served {
+    let (by_room, mut served) = (fill.computed || !is_plain(run), Vec::new());
+    if let Some(count) = fill.served.filter(|&count| count > 0) {
         // Under a fault, a prompt could hide that a failed request is never made again.
-        let may_prompt = !run.proxy.read(|state| state.is_faulty());
-        served = add_nodes(run, &AddNodes::numbered(FILL_PREFIX, count, fill.labels.clone())).await?;
-        tokio::select! {
-            waited = wait_for_blocks(run, &served) => waited?,
-            Err(stop) = prompt_stragglers(run, &served), if may_prompt => return Err(stop),
-        }
-        run.observer.read(|view| run.pace.note_served(view, &served));
+        let may_prompt = !run.world(|world| world.has_active_fault());
+        let counted = add_nodes(run, &AddNodes::numbered(FILL_PREFIX, count, fill.labels.clone())).await?;
+        served = tokio::select! {
+            served = await_all_served(run, &counted) => served?,
+            Err(stop) = prompt_stragglers(run, &counted), if may_prompt => return Err(stop),
+        };
+    }
+    if by_room {
+        run.expect(Expectation::ServedIfRoom { nodes: run.expected.select(None).unwrap_or_default() }).await?;
     }
     // Nodes past the expected count have names of their own, so that later steps can rely on the numbering.
-    let prefix = if fill.served.is_some() { "extra" } else { FILL_PREFIX };
-    let limit = fill.served.map_or(LARGEST_FILL, |count| count + MOST_EXTRA);
-    while served.len() < limit {
-        let before = run.deliveries("nodes");
-        let next = add_nodes(run, &AddNodes::numbered(prefix, 1, fill.labels.clone())).await?;
-        run.await_deliveries(&before).await;
-        if any_served_after_quiet(run, &next, Duration::ZERO).await?.is_none() {
+    let (prefix, count) = (if fill.served.is_some() { "extra" } else { FILL_PREFIX }, fill.served.filter(|_| !by_room));
+    let most = if count.is_some() { MOST_EXTRA } else { LARGEST_FILL };
+    let more = add_until_full(run, &AddNodes::numbered(prefix, 1, fill.labels.clone()), most, by_room).await?;
+    let (is_full, must_serve) = (more.len() < most, fill.served.is_none() && !fill.computed);
+    served.extend(more);
+    run.check(Expectation::Fill { served: served.clone(), count, is_full, must_serve })?;
+    let in_force = || run.pool_state.pools().iter().map(|pool| pool.name.clone()).collect();
+    check_source(run, &served, &if by_room && fill.from.0.is_empty() { in_force() } else { fill.from.0.clone() }, None)
+}
+
+/// Adds one node at a time, since each block that the target picks can change how many more fit. It tells those that
+/// were served. With `by_room`, each must be while the world has room for it.
+async fn add_until_full(run: &mut ScenarioRun, one: &AddNodes, most: usize, by_room: bool) -> Played<Vec<String>> {
+    let mut served = Vec::new();
+    while served.len() < most {
+        let next = add_nodes(run, one).await?;
+        if by_room {
+            run.expect(Expectation::ServedIfRoom { nodes: next.clone() }).await?;
+        }
+        if !run.is_any_served_after_quiet(&next, Duration::ZERO).await? {
             delete_nodes(run, &next).await?;
             break;
         }
-        await_served(run, &next).await?;
         served.extend(next);
     }
-    match fill.served {
-        Some(count) if served.len() > count => {
-            blame_for_serving(run, &served[count..], &[])?;
-            let at_least = if served.len() == limit { "at least " } else { "" };
-            let extra = describe(run, &served[count..]);
-            Err(Stop::Unmet(format!("{count} nodes fit, but {at_least}{} were served: {extra}", served.len())))
-        }
-        None if served.len() == limit => Err(Stop::Doubt(format!("the pool was not full after {limit} nodes"))),
-        None if run.observer.read(|view| view.nodes.values().all(|node| node.served.is_none())) => {
-            Err(Stop::Doubt("the fill ended with no node served at all; if that is right, write `served: 0`".into()))
-        }
-        _ => check_blocks(run, &served, &fill.from.0, None),
-    }
+    Ok(served)
 }
 
 /// Whether a node finds the pool full for a moment is a race. A fill counts blocks, and leaves it to CORE-04 whether a
 /// node that waits is tried again, so its nodes get one update, as from a kubelet.
 async fn prompt_stragglers(run: &ScenarioRun, names: &[String]) -> Played {
-    sleep(run.config.patience / 2).await;
-    for name in names.iter().filter(|name| run.observer.read(|view| view.blocks(name).is_empty())) {
+    run.clock.sleep(run.recorder.now(), run.config.patience / 2).await?;
+    for name in names.iter().filter(|name| !run.world(|world| world.nodes.is_served(name))) {
         prompt_node(run, name).await?;
     }
     Ok(())
 }
 
-async fn expect_requests(run: &ScenarioRun, expect: &ExpectRequests) -> Played {
-    let ExpectRequests { during, at_most } = expect;
-    let (began, (before, rehearsed)) = (Instant::now(), run.proxy.read(|it| (it.requests, it.rehearsing.total)));
-    // On a slow machine, our own dry runs would pace a target that never backs off, and so let it pass.
-    let time_left = || (during.0 + run.proxy.read(|it| it.rehearsing.total) - rehearsed).checked_sub(began.elapsed());
-    while let Some(left) = time_left() {
-        if timeout(left, run.proxy.until(|state| state.requests - before > *at_most)).await.is_ok() {
-            return Err(Stop::Unmet(format!("the target made more than {at_most} requests within {during}")));
+/// A target whose pools were widened has more room than the scenario counts on. Before nodes are added that are to stay
+/// unserved, others take that room, and later steps do not know of them.
+pub(super) async fn use_up_spare_room(run: &mut ScenarioRun, add: &AddNodes) -> Played {
+    let mut later = run.scenario.steps.iter().skip(run.steps_played).map(|written| &written.step);
+    let next = later.find(|step| !matches!(step, Step::Nodes(NodeStep::UpdateNodes(_))));
+    let is_to_wait = matches!(next, Some(Step::Expect(ExpectStep::Expect(Expect { is: NodeCondition::Unserved, .. }))));
+    if is_to_wait && !is_plain(run) && run.world(|world| world.replicas.any_running() && world.is_unhindered()) {
+        for name in
+            add_until_full(run, &AddNodes::numbered("ballast", 1, add.labels.clone()), LARGEST_FILL, true).await?
+        {
+            run.expected.delete(&name);
         }
+    }
+    Ok(())
+}
+
+pub(super) async fn churn(run: &mut ScenarioRun, churn: &Churn) -> Played {
+    let mut nodes = VecDeque::from(select(run, churn.nodes.as_deref())?);
+    for _ in 0..churn.rounds {
+        let oldest: Vec<String> = nodes.drain(..churn.batch.min(nodes.len())).collect();
+        let labels: Vec<_> =
+            oldest.iter().filter_map(|name| run.expected.get(name)).map(|it| it.labels.clone()).collect();
+        delete_nodes(run, &oldest).await?;
+        let mut newest = Vec::new();
+        for alike in labels.chunk_by(PartialEq::eq) {
+            newest.extend(add_nodes(run, &AddNodes::numbered(CHURN_PREFIX, alike.len(), alike[0].clone())).await?);
+        }
+        await_all_served(run, &newest).await?;
+        nodes.extend(newest);
     }
     Ok(())
 }

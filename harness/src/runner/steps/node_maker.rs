@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::AddNodes;
 use super::usual_nodes::UsualNodes;
 use crate::cluster::api::{self, ApiContext, Objects, overlay};
-use crate::model::error::{Error, Result};
+use crate::model::error::{Cause, Error, Result};
 use crate::model::history::Event;
 use crate::model::pool::Pool;
 use crate::runner::agents::{NodeAgent, NodeObjects};
 use crate::runner::observer::version_of;
 use crate::runner::{Recorder, RunConfig, ScenarioRun};
+use crate::spec::scenario::steps::AddNodes;
 use crate::spec::target::NodeSetting;
 
 pub(super) struct NodeMaker {
@@ -68,7 +68,7 @@ impl NodeMaker {
         let refusal = created.as_ref().err().and_then(api::invalid);
         // With StrictIPCIDRValidation, no node can hold a block in an odd spelling.
         if let Some(why) = refusal.filter(|why| !add.blocks.is_empty() && why.contains("spec.podCIDR")) {
-            return Err(Error::unsupported(format!("this cluster refuses the block: {why}")));
+            return Err(Error::of(Cause::Inexpressible, format!("this cluster refuses the block: {why}")));
         }
         let created = created.api(format_args!("create node {name}"))?;
         for agent in &self.agents {

@@ -6,147 +6,115 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::ResourceExt;
 use kube::api::{Api, DeleteParams, ListParams, Patch, PatchParams};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use kube::runtime::wait::{await_condition, conditions};
 use serde_json::{Value, json};
 
-use super::StepFamily;
-use super::expect::{PoolNames, await_served, check_blocks};
+use super::expect::{await_all_served, check_source};
 use crate::cluster::REAL_NODE;
 use crate::cluster::api::ApiContext;
-use crate::model::cidr::Cidr;
-use crate::model::error::{Error, Result};
+use crate::model::error::{Context, Error, Result};
+use crate::model::history::{Expectation, Observation};
 use crate::runner::launcher::is_ready;
-use crate::runner::waits::retry;
-use crate::runner::{Played, ScenarioRun, Stop};
-use crate::spec::scenario::{Checked, Need, Needs, Validator};
-use crate::spec::yaml::{self, Problems};
+use crate::runner::{Played, ScenarioRun};
+use crate::spec::scenario::steps::{ExpectRealNodes, RealNodeStep};
 
 /// The pods run etcd and etcdctl, since every node has their image and none need be pulled.
 const PORT: u16 = 2379;
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
+/// Kubelets are slow, which must not cost the target its patience.
 const KUBELET_PATIENCE: Duration = Duration::from_mins(5);
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub(crate) enum RealNodeStep {
-    /// Waits until every real node of a kind cluster is served and Ready.
-    ExpectRealNodes(ExpectRealNodes),
-    /// Starts a pod on every real node, and checks its addresses against the node's blocks.
-    ExpectPodAddresses,
-    /// Has a pod on every real node connect to a pod on each of the others.
-    ExpectPodsConnect,
-    /// Deletes the target's pod that holds the Lease, and waits until it has gone.
-    DeleteLeaderPod,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct ExpectRealNodes {
-    pub from: PoolNames,
-}
-
-impl StepFamily for RealNodeStep {
-    fn needs(&self, needs: &mut Needs) {
-        needs.add(Need::RealNodes);
-    }
-
-    fn validate(&self, paper: &mut Validator, place: &yaml::Node, _: &mut Problems) -> Checked {
-        match self {
-            Self::ExpectRealNodes(expect) => paper.known("pool", &expect.from.0, place),
-            Self::ExpectPodAddresses | Self::ExpectPodsConnect => Ok(()),
-            Self::DeleteLeaderPod => paper.must_be_running(),
-        }
-    }
-
-    async fn play(&self, run: &mut ScenarioRun) -> Played {
-        match self {
-            Self::ExpectRealNodes(expect) => expect_real_nodes(run, expect).await,
-            Self::ExpectPodAddresses => expect_pod_addresses(run).await,
-            Self::ExpectPodsConnect => expect_pods_connect(run).await,
-            Self::DeleteLeaderPod => delete_leader_pod(run).await,
-        }
+pub(super) async fn play(run: &mut ScenarioRun, step: &RealNodeStep) -> Played {
+    match step {
+        RealNodeStep::ExpectRealNodes(expect) => expect_real_nodes(run, expect).await,
+        RealNodeStep::ExpectPodAddresses => expect_pod_addresses(run).await,
+        RealNodeStep::ExpectPodsConnect => expect_pods_connect(run).await,
+        RealNodeStep::DeleteLeaderPod => delete_leader_pod(run).await,
     }
 }
 
 async fn expect_real_nodes(run: &mut ScenarioRun, ExpectRealNodes { from }: &ExpectRealNodes) -> Played {
     let names = real_nodes(run);
-    await_served(run, &names).await?;
-    check_blocks(run, &names, &from.0, None)?;
+    check_source(run, &await_all_served(run, &names).await?, &from.0, None)?;
     // kindnet turns a node Ready without a block. Other networks wait for one, and so for the target.
-    if let Some(deployer) = &run.prepared.deployer
-        && !deployer.pods().await?.iter().any(|pod| tolerates_unready_nodes(&json!(pod.spec)))
-    {
-        return Err(Stop::Unmet(format!("none of the target's pods tolerates {NOT_READY}:NoSchedule")));
+    if let Some(deployer) = &run.prepared.deployer {
+        let count = deployer.pods().await?.iter().filter(|pod| tolerates_unready_nodes(&json!(pod.spec))).count();
+        run.check(Expectation::Seen(Observation::TolerantPods { count }))?;
     }
     let nodes = Api::<Node>::all(run.prepared.discovery.client.clone());
-    await_kubelets(|| async {
+    let read = async |_: &mut ScenarioRun| {
         let real = nodes.list(&ListParams::default().labels(REAL_NODE)).await.api("list the nodes")?;
-        Ok(real.iter().find_map(why_not_ready))
-    })
-    .await
+        Ok(Observation::Kubelets { not_ready: real.iter().filter_map(not_ready).collect() })
+    };
+    run.poll(KUBELET_PATIENCE, read).await
 }
 
 async fn expect_pod_addresses(run: &ScenarioRun) -> Played {
     for (node, addresses) in start_servers(run).await? {
-        let texts = run.blocks(&node);
-        let blocks: Vec<Cidr> = texts.iter().filter_map(|text| Cidr::lenient(text)).map(|it| it.cidr).collect();
-        let is_used = |block: &Cidr| addresses.iter().any(|&address| block.contains(address.into()));
-        if addresses.len() != blocks.len() || !blocks.iter().all(is_used) {
-            let blocks = texts.join(" and ");
-            return Err(Stop::Unmet(format!("a pod on node {node} got {addresses:?}, but the node has {blocks}")));
-        }
+        run.check(Expectation::Seen(Observation::PodAddresses { node, addresses }))?;
     }
     Ok(())
 }
 
-async fn expect_pods_connect(run: &ScenarioRun) -> Played {
+async fn expect_pods_connect(run: &mut ScenarioRun) -> Played {
     let servers = start_servers(run).await?;
     if servers.len() < 2 {
-        return Err(Stop::Doubt("the kind cluster has only one node".into()));
+        return Err(Error::environment("the kind cluster has only one node").help("give it a worker").into());
     }
     let mut clients = Vec::new();
     for (node, _) in &servers {
         let others = servers.iter().filter(|(other, _)| other != node).flat_map(|(_, addresses)| addresses);
         let urls = Vec::from_iter(others.map(|&address| format!("http://{}", SocketAddr::from((address, PORT)))));
         let command = ["etcdctl", "--command-timeout=15s", "--endpoints", &urls.join(","), "endpoint", "health"];
-        let name = format!("client-{}-{node}", run.pace.epoch());
+        let name = format!("client-{}-{node}", run.steps_played);
         run_pod(run, &name, node, json!({"command": command})).await?;
-        clients.push((name, format!("a pod on node {node} has not reached all of {}", urls.join(", "))));
+        clients.push((name, node.clone(), urls));
     }
-    for (name, complaint) in clients {
-        await_kubelets(|| async { Ok(why_not_connected(&json!(read_pod(run, &name).await?.status), &complaint)) })
+    for (name, node, urls) in clients {
+        let read = async |run: &mut ScenarioRun| {
+            let status = json!(pods(run).get(&name).await.api(format_args!("read pod {name}"))?.status);
+            let exit_code = |state: &str| status["containerStatuses"][0][state]["terminated"]["exitCode"].as_i64();
+            let exit_code = exit_code("state").or(exit_code("lastState"));
+            Ok(Observation::PodConnections { node: node.clone(), urls: urls.clone(), exit_code })
+        };
+        run.poll(KUBELET_PATIENCE, read).await?;
+    }
+    Ok(())
+}
+
+async fn delete_leader_pod(run: &mut ScenarioRun) -> Played {
+    let (deployer, mut leaders) =
+        (run.prepared.deployer.clone().ok_or_else(|| Error::usage("the target has no pods"))?, Vec::new());
+    let read = async |_: &mut ScenarioRun| {
+        leaders = deployer.leaders().await?;
+        Ok(Observation::LeaderPods { count: leaders.len() })
+    };
+    run.poll(run.config.patience, read).await?;
+    for leader in leaders {
+        let pods =
+            Api::<Pod>::namespaced(run.prepared.discovery.client.clone(), &leader.namespace().unwrap_or_default());
+        let (name, uid) = (leader.name_any(), leader.uid().unwrap_or_default());
+        pods.delete(&name, &DeleteParams::default()).await.api("delete the leader's pod")?;
+        // Until it has gone, it could still be the one that serves the next nodes.
+        await_kubelet(run, &format!("remove pod {name}"), await_condition(pods, &name, conditions::is_deleted(&uid)))
             .await?;
     }
     Ok(())
 }
 
-async fn delete_leader_pod(run: &ScenarioRun) -> Played {
-    let deployer = run.prepared.deployer.as_ref().ok_or_else(|| Error::usage("the target has no pods"))?;
-    let leaderless = || "none of the target's pods holds a Lease under its host name".to_owned();
-    let leases = run.prepared.discovery.everywhere("coordination.k8s.io", "leases");
-    run.eventually(&leases, || async { Ok(deployer.leaders().await?.is_empty().then(leaderless)) }).await?;
-    let leaders = deployer.leaders().await?;
-    if leaders.is_empty() {
-        return Err(Stop::Doubt(leaderless()));
-    }
-    let client = &run.prepared.discovery.client;
-    for leader in &leaders {
-        let pods = Api::<Pod>::namespaced(client.clone(), &leader.namespace().unwrap_or_default());
-        pods.delete(&leader.name_any(), &DeleteParams::default()).await.api("delete the leader's pod")?;
-    }
-    // Until it has gone, it could still be the one that serves the next nodes.
-    await_kubelets(|| async {
-        let lingering = deployer.pods().await?.into_iter().find(|pod| leaders.iter().any(|it| it.uid() == pod.uid()));
-        Ok(lingering.map(|pod| Stop::Doubt(format!("pod {} is still there", pod.name_any()))))
-    })
-    .await
+async fn await_kubelet<T, E: std::error::Error>(
+    run: &ScenarioRun,
+    what: &str,
+    wait: impl Future<Output = Result<T, E>>,
+) -> Result<T> {
+    let late = || Error::environment(format!("the kubelet did not {what}")).help("look at its log");
+    run.clock.within(run.recorder.now(), KUBELET_PATIENCE, wait).await?.ok_or_else(late)?.cannot(what)
 }
 
 fn real_nodes(run: &ScenarioRun) -> Vec<String> {
-    run.observer.read(|view| {
-        let real = view.nodes.values().filter(|seen| seen.state.labels.contains_key(REAL_NODE));
-        real.map(|seen| seen.state.name.clone()).collect()
+    run.world(|world| {
+        let real = world.nodes.all().filter(|node| node.state.labels.contains_key(REAL_NODE));
+        real.map(|node| node.state.name.clone()).collect()
     })
 }
 
@@ -162,9 +130,9 @@ async fn start_servers(run: &ScenarioRun) -> Played<Vec<(String, Vec<IpAddr>)>> 
     let mut servers = Vec::new();
     for node in nodes {
         let name = format!("server-{node}");
-        let complaint = || Stop::Doubt(format!("a pod on node {node} has not started"));
-        await_kubelets(|| async { Ok((!is_ready(&read_pod(run, &name).await?)).then(complaint)) }).await?;
-        let status = json!(read_pod(run, &name).await?.status);
+        let started = await_condition(pods(run), &name, |pod: Option<&Pod>| pod.is_some_and(is_ready));
+        let status =
+            json!(await_kubelet(run, &format!("start a pod on node {node}"), started).await?.and_then(|it| it.status));
         let addresses = status["podIPs"].as_array().into_iter().flatten();
         servers.push((node, addresses.filter_map(|address| address["ip"].as_str()?.parse().ok()).collect()));
     }
@@ -181,19 +149,8 @@ async fn run_pod(run: &ScenarioRun, name: &str, node: &str, mut container: Value
     applied.map(drop).api(format_args!("start a pod on node {node}"))
 }
 
-async fn read_pod(run: &ScenarioRun, name: &str) -> Result<Pod> {
-    pods(run).get(name).await.api(format_args!("read pod {name}"))
-}
-
 fn pods(run: &ScenarioRun) -> Api<Pod> {
     Api::namespaced(run.prepared.discovery.client.clone(), "default")
-}
-
-/// Reads a condition until it holds. Kubelets are slow on a loaded machine, which must not cost the target its patience.
-async fn await_kubelets<F: Future<Output = Result<Option<Stop>>>>(check: impl Fn() -> F) -> Played {
-    let may_pass = |stop: &Stop| !matches!(stop, Stop::Broken(_));
-    let attempt = || async { check().await?.map_or(Ok(()), Err) };
-    retry(KUBELET_PATIENCE, Duration::from_millis(250), may_pass, attempt).await
 }
 
 fn tolerates_unready_nodes(pod_spec: &Value) -> bool {
@@ -202,47 +159,21 @@ fn tolerates_unready_nodes(pod_spec: &Value) -> bool {
     tolerations.any(|it| fits(&it["key"], NOT_READY) && fits(&it["effect"], "NoSchedule"))
 }
 
-/// Only a client that has tried and failed counts against the target.
-fn why_not_connected(status: &Value, complaint: &str) -> Option<Stop> {
-    let exit_code = |state: &str| status["containerStatuses"][0][state]["terminated"]["exitCode"].as_i64();
-    match exit_code("state").or(exit_code("lastState")) {
-        Some(0) => None,
-        Some(_) => Some(Stop::Unmet(complaint.into())),
-        None => Some(Stop::Doubt(format!("{complaint}, but has not finished trying"))),
-    }
-}
-
-/// Only a node that lacks its pod network counts against the target.
-fn why_not_ready(node: &Node) -> Option<Stop> {
-    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    let reason = match conditions.find(|condition| condition.type_ == "Ready") {
-        Some(ready) if ready.status == "True" => return None,
-        ready => ready.and_then(|ready| ready.message.as_deref()).unwrap_or("its kubelet has not reported"),
-    };
-    let complaint = format!("node {} is not Ready: {reason}", node.name_any());
-    Some(if reason.contains("NetworkReady=false") { Stop::Unmet(complaint) } else { Stop::Doubt(complaint) })
+/// Its name and its kubelet's reason, unless it is Ready.
+fn not_ready(node: &Node) -> Option<(String, String)> {
+    let ready = node.status.iter().flat_map(|status| status.conditions.iter().flatten()).find(|it| it.type_ == "Ready");
+    let reason = ready.and_then(|ready| ready.message.clone()).unwrap_or("its kubelet has not reported".into());
+    ready.is_none_or(|ready| ready.status != "True").then(|| (node.name_any(), reason))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn judge(container: &Value) -> Option<Stop> {
-        why_not_connected(&json!({"containerStatuses": [container]}), "unreached")
-    }
-
     #[test]
     fn the_toleration_that_every_pod_gets_does_not_start_it_on_an_unready_node() {
         let tolerates = |toleration: Value| tolerates_unready_nodes(&json!({"tolerations": [toleration]}));
         assert!(!tolerates(json!({"key": NOT_READY, "operator": "Exists", "effect": "NoExecute"})));
         assert!(tolerates(json!({"key": NOT_READY, "operator": "Exists"})) && tolerates(json!({"operator": "Exists"})));
-    }
-
-    #[test]
-    fn a_slow_client_is_no_failure_of_the_target() {
-        let ended = |code: i32| json!({"terminated": {"exitCode": code}});
-        assert!(matches!(judge(&json!({"state": {"running": {}}})), Some(Stop::Doubt(_))));
-        assert!(matches!(judge(&json!({"state": {"waiting": {}}, "lastState": ended(1)})), Some(Stop::Unmet(_))));
-        assert!(judge(&json!({"state": ended(0), "lastState": ended(1)})).is_none());
     }
 }

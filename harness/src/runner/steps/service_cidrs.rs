@@ -2,77 +2,29 @@
 
 use kube::api::DynamicObject;
 use kube::runtime::wait::await_condition;
-use schemars::JsonSchema;
-use serde::Deserialize;
 use serde_json::json;
 
-use super::StepFamily;
 use crate::cluster::api::{self, ApiContext, Objects};
-use crate::model::cidr::Cidr;
 use crate::model::error::{Context, Result};
 use crate::model::history::Event;
 use crate::runner::{Played, ScenarioRun};
-use crate::spec::scenario::{Checked, Need, Needs, Validator, check_finalizer, check_name, one_a_family};
-use crate::spec::target::Feature;
-use crate::spec::yaml::{Node, Problems};
+use crate::spec::scenario::steps::{ServiceCidr, ServiceCidrStep};
 
 pub(super) const NETWORKING: &str = "networking.k8s.io/v1";
 const KIND: &str = "ServiceCIDR";
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub(crate) enum ServiceCidrStep {
-    /// Creates ServiceCIDR objects.
-    #[serde(rename = "addServiceCIDRs")]
-    Add(Vec<ServiceCidr>),
-    /// Deletes ServiceCIDR objects.
-    #[serde(rename = "deleteServiceCIDRs")]
-    Delete(Vec<String>),
-    /// Removes the scenario's finalizers from ServiceCIDR objects.
-    #[serde(rename = "finalizeServiceCIDRs")]
-    Finalize(Vec<String>),
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct ServiceCidr {
-    pub name: String,
-    pub ranges: Vec<Cidr>,
-    #[serde(default)]
-    pub finalizers: Vec<String>,
-}
-
-impl StepFamily for ServiceCidrStep {
-    fn needs(&self, needs: &mut Needs) {
-        match self {
-            Self::Add(_) => needs.0.extend([Need::Feature(Feature::ServiceCidrs), Need::ServiceCidrApi]),
-            Self::Delete(_) | Self::Finalize(_) => {}
-        }
-    }
-
-    fn validate(&self, paper: &mut Validator, place: &Node, _: &mut Problems) -> Checked {
-        match self {
-            Self::Add(objects) => objects.iter().try_for_each(|object| {
-                paper.define(KIND, &object.name);
-                object.finalizers.iter().try_for_each(|finalizer| check_finalizer(finalizer, place))?;
-                check_name(KIND, &object.name, place).and(one_a_family(&object.ranges, place))
-            }),
-            Self::Delete(names) | Self::Finalize(names) => paper.known(KIND, names, place),
-        }
-    }
-
-    async fn play(&self, run: &mut ScenarioRun) -> Played {
-        match self {
-            Self::Add(objects) => add_service_cidrs(run, objects).await,
-            Self::Delete(names) => delete_service_cidrs(run, names).await,
-            Self::Finalize(names) => finalize_service_cidrs(run, names).await,
-        }
+pub(super) async fn play(run: &mut ScenarioRun, step: &ServiceCidrStep) -> Played {
+    match step {
+        ServiceCidrStep::Add(objects) => add_service_cidrs(run, objects).await,
+        ServiceCidrStep::Delete(names) => delete_service_cidrs(run, names).await,
+        ServiceCidrStep::Finalize(names) => finalize_service_cidrs(run, names).await,
     }
 }
 
 async fn service_cidrs(run: &mut ScenarioRun) -> Result<Objects> {
     let objects = run.prepared.discovery.of(NETWORKING, KIND, None).await?;
-    run.expect_delivery(&api::resource_of(&objects));
+    run.observer.follow(objects.clone(), false).await?;
+    run.pool_state.unsettled.insert(api::resource_of(&objects));
     Ok(objects)
 }
 
@@ -88,8 +40,7 @@ async fn add_service_cidrs(run: &mut ScenarioRun, added: &[ServiceCidr]) -> Play
         api::apply(&objects, &object).await.api(format_args!("create ServiceCIDR {name}"))?;
         run.pool_state.service_cidrs.insert(name.clone(), (each.clone(), false));
     }
-    run.settle().await;
-    Ok(())
+    run.settle().await
 }
 
 async fn delete_service_cidrs(run: &mut ScenarioRun, names: &[String]) -> Played {
@@ -98,8 +49,7 @@ async fn delete_service_cidrs(run: &mut ScenarioRun, names: &[String]) -> Played
         run.pool_state.service_cidrs.entry(name.clone()).and_modify(|(_, deleted)| *deleted = true);
         let_go(run, &objects, name, api::delete(&objects, name)).await?;
     }
-    run.settle().await;
-    Ok(())
+    run.settle().await
 }
 
 async fn finalize_service_cidrs(run: &mut ScenarioRun, names: &[String]) -> Played {
@@ -108,8 +58,7 @@ async fn finalize_service_cidrs(run: &mut ScenarioRun, names: &[String]) -> Play
         run.pool_state.service_cidrs.entry(name.clone()).and_modify(|(object, _)| object.finalizers.clear());
         let_go(run, &objects, name, api::strip_finalizers(&objects, name)).await?;
     }
-    run.settle().await;
-    Ok(())
+    run.settle().await
 }
 
 /// Sends `request`. If the scenario then no longer holds the object, its ranges stop binding, and it must go.

@@ -4,8 +4,6 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use serde_json::{Value, json};
 
-use super::Step;
-use super::pools::PoolStep;
 use crate::model::cidr::{Cidr, Family};
 use crate::model::pool::Pool;
 use crate::runner::ScenarioRun;
@@ -27,15 +25,11 @@ pub(super) struct UsualNodes {
 impl UsualNodes {
     /// There are none where other controllers would act on what a node seems to be.
     pub fn of(run: &ScenarioRun) -> Option<Self> {
-        let planned = run.scenario.steps.iter().flat_map(|written| match &written.step {
-            Step::Pools(PoolStep::SetPools(pools) | PoolStep::TryPools(pools) | PoolStep::AddPools(pools)) => {
-                &pools[..]
-            }
-            _ => &[],
-        });
-        let (abilities, pools) = (run.config.spec.abilities(), run.pool_state.ever_offered().chain(planned));
+        let (abilities, mut pools) = (run.config.spec.abilities(), Vec::from_iter(run.scenario.all_pools().cloned()));
+        // A session has no steps ahead of time.
+        run.world(|world| pools.extend(world.pools.ever_offered().cloned()));
         (!abilities.is_borrowed && !run.scenario.has_real_nodes()).then(|| Self {
-            pools: pools.cloned().collect(),
+            pools,
             runs_pods: abilities.runs_pods,
             target_runs_in_pods: run.prepared.deployer.is_some(),
         })

@@ -1,14 +1,17 @@
 //! Scenario files: what they say, and whether it makes sense.
 
 mod expected_nodes;
+pub(crate) mod fitting;
 mod names;
 mod needs;
 mod read;
+pub(crate) mod steps;
 pub(crate) mod suite;
 mod table;
 #[cfg(test)]
 mod tests;
 mod validate;
+mod widening;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -20,12 +23,12 @@ pub(crate) use read::{ScenarioFile, read_document, read_source, read_step};
 pub(crate) use table::check_expansion;
 pub(crate) use validate::{CAME_WHILE_DOWN, Checked, Validator, check_replica_count, one_a_family};
 
+use self::steps::{PoolStep, Step, StepFamily};
 use crate::model::catalogue::{CATALOGUE, Judged};
 use crate::model::cidr::{Cidr, Family};
 use crate::model::error::{Error, Result};
 use crate::model::history::Header;
 use crate::model::pool::Pool;
-use crate::runner::steps::{Step, StepFamily};
 use crate::spec::yaml::{Source, did_you_mean};
 
 /// A valid scenario. A file with a `table` gives one for each row.
@@ -131,6 +134,21 @@ impl Scenario {
 
     pub(crate) fn judges(&self) -> Judged {
         self.profile().and_then(|name| CATALOGUE.profile(name)).map_or(Judged::Target, |profile| profile.judges)
+    }
+
+    /// Whether it asks so little that a target which serves no node in it would serve none in any.
+    pub(crate) fn is_plain(&self) -> bool {
+        !self.is_extended() && self.needs.iter().all(|need| matches!(need, Need::Family(_) | Need::PresetBlocks))
+    }
+
+    /// Every pool that it has at some time.
+    pub(crate) fn all_pools(&self) -> impl Iterator<Item = &Pool> + Clone {
+        self.pools.iter().chain(self.steps.iter().flat_map(|written| match &written.step {
+            Step::Pools(PoolStep::SetPools(pools) | PoolStep::TryPools(pools) | PoolStep::AddPools(pools)) => {
+                &pools[..]
+            }
+            _ => &[],
+        }))
     }
 
     pub(crate) fn has_real_nodes(&self) -> bool {

@@ -2,9 +2,9 @@
 
 use rstest::rstest;
 
+use super::steps::NodeStep;
 use super::*;
 use crate::model::cidr::Family;
-use crate::runner::steps::NodeStep;
 use crate::spec::target::Feature;
 
 const HEAD: &str = "apiVersion: ipamcheck/v1\nkind: Scenario\nname: test\n";

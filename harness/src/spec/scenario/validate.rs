@@ -1,4 +1,4 @@
-//! Plays a scenario through on paper, to find steps that name what does not exist or that cannot happen.
+//! Walks through a scenario without a cluster, to find steps that name what does not exist or that cannot happen.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
@@ -150,8 +150,7 @@ impl Validator {
         if self.is_open_ended || self.pools_given > 1 || !self.needs.0.iter().all(is_plain) {
             return None;
         }
-        let blocks = |range: Cidr| 1_u128.checked_shl((range.host_bits() - pool.host_bits_in(range.family())).into());
-        let capacity = pool.ranges().map(|range| blocks(range).unwrap_or(u128::MAX)).min()?;
+        let capacity = pool.capacity();
         // A terminating node may or may not have been served.
         let (all, staying) = (self.expected.count(), self.expected.select(None).map_or(0, |names| names.len()));
         Some(capacity.saturating_sub(all as u128)..=capacity.saturating_sub(staying as u128))

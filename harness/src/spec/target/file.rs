@@ -11,6 +11,7 @@ use super::blocks::Blocks;
 use super::package::{Chart, LocalImage};
 use crate::model::cidr::Family;
 use crate::model::duration::Period;
+use crate::model::history::BlockUse;
 use crate::spec::yaml::API_VERSION;
 
 pub(crate) const DEFAULT_PATIENCE: Duration = Duration::from_secs(60);
@@ -98,9 +99,11 @@ pub(crate) struct TargetFile {
     pub replicas: Option<usize>,
     /// How long it may take to list nodes, and to serve its first node of the run. Default: 20s.
     startup: Option<Period>,
+    /// How it says that its allocator is at work.
+    pub ready: Option<ReadySign>,
     /// How long any other expectation waits. Default: 60s.
     patience: Option<Period>,
-    /// The least time without a block before a node counts as unserved. Default: 1s.
+    /// The least time without a block before a node counts as unserved. Default: 1s, and never under 250ms.
     quiet: Option<Period>,
     /// The only Kubernetes version that it works with.
     pub kubernetes: Option<String>,
@@ -133,10 +136,19 @@ pub(crate) enum Feature {
     Replicas,
     /// Gives a node its blocks one by one, and may give it several of a family.
     SeveralBlocks,
-    /// May keep the first block of each range for itself.
+    /// Keeps the first block of each range for itself.
     KeepsFirstBlock,
-    /// May keep the last block of each range for itself.
+    /// Keeps the last block of each range for itself.
     KeepsLastBlock,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum ReadySign {
+    /// A line of a replica's log contains this text.
+    Log(String),
+    /// A replica answers 2xx at this path of its `port`.
+    Path(String),
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -176,7 +188,7 @@ impl TargetFile {
 
     pub fn quiet(&self) -> Duration {
         // In the cluster, nothing shows when the target has been told of a change.
-        let least = Duration::from_secs(if self.runs_in_cluster() || self.is_running() { 2 } else { 0 });
+        let least = Duration::from_millis(if self.runs_in_cluster() || self.is_running() { 2000 } else { 250 });
         self.quiet.map_or(Duration::from_secs(1), |period| period.0).max(least)
     }
 
@@ -216,6 +228,12 @@ impl TargetFile {
         self.features.contains(&feature)
     }
 
+    pub fn block_use(&self) -> BlockUse {
+        let features = [Feature::SeveralBlocks, Feature::KeepsFirstBlock, Feature::KeepsLastBlock];
+        let [several_blocks, keeps_first, keeps_last] = features.map(|it| self.has(it));
+        BlockUse { several_blocks, keeps_first, keeps_last }
+    }
+
     /// Whether it is installed in the cluster, where the proxy does not see it.
     pub fn runs_in_cluster(&self) -> bool {
         self.has_package() && !self.can_run_outside()
@@ -225,7 +243,7 @@ impl TargetFile {
     pub(super) fn package_only(&self) -> Self {
         let (command, tools, node_command, node_objects, companions) = Default::default();
         let bare = Self { command, tools, node_command, node_objects, companions, ..self.clone() };
-        Self { image: None, service_account: None, replicas: None, startup: None, ..bare }
+        Self { image: None, service_account: None, replicas: None, startup: None, ready: None, ..bare }
     }
 
     /// The namespace and name in `serviceAccount`.

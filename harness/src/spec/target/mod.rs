@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub(crate) use blocks::{Blocks, ClaimSource, Namesake, Query};
-pub(crate) use file::{Companion, DEFAULT_PATIENCE, Feature, TargetFile};
+pub(crate) use file::{Companion, DEFAULT_PATIENCE, Feature, ReadySign, TargetFile};
 pub(crate) use nodes::{NodeSetting, NodeWrite};
 pub(crate) use package::{LocalImage, Package};
 pub(crate) use read::{built_in_names, manifest, read_document};
@@ -167,6 +167,11 @@ impl Target {
         let message = format!("{}: the program `{program}` of target `{}` is missing", self.source.name(), self.name());
         Err(Error::usage(message).help("build or install it, or correct its path in `command` or with --set"))
     }
+}
+
+/// Whether a text is the path of a URL, and so can name no other host.
+pub(crate) fn is_path(text: &str) -> bool {
+    text.starts_with('/') && text.parse::<http::uri::PathAndQuery>().is_ok()
 }
 
 /// Whether a variable's name says that it holds a credential.

@@ -7,7 +7,7 @@ use include_dir::{Dir, include_dir};
 use serde_json::{Value, json};
 
 use super::file::Install;
-use super::{Feature, NodeSetting, Setting, Target, TargetFile, template};
+use super::{Feature, NodeSetting, ReadySign, Setting, Target, TargetFile, is_path, template};
 use crate::model::catalogue::CATALOGUE;
 use crate::model::error::{Error, Result};
 use crate::spec::scenario::{check_name, check_replica_count};
@@ -150,6 +150,13 @@ fn check_fields(file: &TargetFile, document: &Node, problems: &mut Problems) {
     require(is_one_installation, "replicas", "pods are not counted here", "set them in the chart or the manifests");
     require(file.image.is_none() || file.tools.is_empty(), "tools", "an image cannot use `tools`", "put them in it");
     require(!file.families.is_empty(), "families", "the target claims no family", "list `ipv4`, `ipv6` or both");
+    let has_own_process = file.can_run_outside() && !file.has_only_agents();
+    require(file.ready.is_none() || has_own_process, "ready", "only a `command` or an `image` is probed", "remove it");
+    match &file.ready {
+        Some(ReadySign::Log(text)) => require(!text.is_empty(), "ready", "any line would do", "give `log` a text"),
+        Some(ReadySign::Path(path)) => require(is_path(path), "ready", "this is no path", "write one such as /readyz"),
+        None => {}
+    }
     let account_is_whole = file.service_account.is_none() || file.account().is_some();
     require(account_is_whole, "serviceAccount", "the account has no namespace", "write it as NAMESPACE/NAME");
     let pool_is_whole = file.pool_object.as_ref().is_none_or(is_named_object);

@@ -52,7 +52,7 @@ impl Fault {
         }
     }
 
-    pub(super) fn holds_writes(self) -> bool {
+    pub fn holds_writes(self) -> bool {
         matches!(self, Self::HoldWrite | Self::FailBeforeLanding(_))
     }
 }

@@ -22,12 +22,8 @@ macro_rules! families {
                 match self { $(Self::$variant(step) => step.needs(needs),)* }
             }
 
-            fn validate(&self, paper: &mut Validator, place: &Node, problems: &mut Problems) -> Checked {
-                match self { $(Self::$variant(step) => step.validate(paper, place, problems),)* }
-            }
-
-            async fn play(&self, run: &mut ScenarioRun) -> Played {
-                match self { $(Self::$variant(step) => step.play(run).await,)* }
+            fn validate(&self, validator: &mut Validator, place: &Node, problems: &mut Problems) -> Checked {
+                match self { $(Self::$variant(step) => step.validate(validator, place, problems),)* }
             }
         }
 

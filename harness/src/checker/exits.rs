@@ -1,11 +1,12 @@
-//! Whether the target had a reason to exit (INV-04).
+//! Whether the target had a reason to exit (INV-04), or failed to start.
 
 use std::collections::{HashMap, HashSet};
 
 use super::{Findings, UNASKED_EXIT};
 use crate::model::history::{Event, ReplicaChange};
+use crate::model::world::World;
 
-/// After this many writes to its Lease, a leader has got over an upset. One or two prove nothing: a renewal can land
+/// After this many writes to its Lease, a leader has recovered. One or two prove nothing: a renewal can land
 /// after its sender gave up, and a leader may release the Lease as it leaves.
 const RENEWALS_TO_RECOVER: u8 = 3;
 
@@ -13,7 +14,9 @@ const RENEWALS_TO_RECOVER: u8 = 3;
 const CRASH_SIGNALS: [i32; 6] = [4, 5, 6, 7, 8, 11];
 
 #[derive(Default)]
-pub(super) struct Replicas {
+pub(super) struct Exits {
+    /// Whether an exit with an error, before it is ready, is a failed start.
+    must_start: bool,
     lives: HashMap<usize, Life>,
     /// Whether the API server is still out of reach, for each replica that an outage has hit. It outlasts a restart.
     cut_off: HashMap<usize, bool>,
@@ -32,8 +35,6 @@ struct Read {
 /// One replica, from its latest start.
 #[derive(Default)]
 struct Life {
-    ready: bool,
-    asked_to_stop: bool,
     has_led: bool,
     /// Until it has made these, its lease may be lost.
     renewals_owed: u8,
@@ -49,7 +50,7 @@ struct LeaseRequest {
 }
 
 impl Life {
-    fn upset(&mut self) {
+    fn doubt_lease(&mut self) {
         self.renewals_owed = RENEWALS_TO_RECOVER;
     }
 
@@ -60,13 +61,13 @@ impl Life {
                 self.has_led = true;
             }
             Some(200..300) => {}
-            _ => self.upset(),
+            _ => self.doubt_lease(),
         }
     }
 }
 
-impl Replicas {
-    pub fn observe(&mut self, event: &Event, findings: &mut Findings) {
+impl Exits {
+    pub fn observe(&mut self, event: &Event, world: &World, findings: &mut Findings) {
         self.follow_outages(event);
         self.follow_reads(event);
         match event {
@@ -74,15 +75,15 @@ impl Replicas {
                 let life = self.lives.entry(*replica).or_default();
                 match change {
                     ReplicaChange::Started => *life = Life::default(),
-                    ReplicaChange::Ready => life.ready = true,
-                    ReplicaChange::Stopping => life.asked_to_stop = true,
+                    ReplicaChange::Ready | ReplicaChange::Stopping => {}
                     ReplicaChange::Paused
                     | ReplicaChange::Resumed
                     | ReplicaChange::Partitioned
-                    | ReplicaChange::Delayed => life.upset(),
+                    | ReplicaChange::Delayed => life.doubt_lease(),
                 }
             }
-            Event::ApiServerRestarting => self.lives.values_mut().for_each(Life::upset),
+            Event::RefusalAllowed(is_allowed) => self.must_start = !is_allowed,
+            Event::ApiServerRestarting => self.lives.values_mut().for_each(Life::doubt_lease),
             Event::Request { id, replica, verb, resource, .. } if resource == "leases" => {
                 self.lives.entry(*replica).or_default().asking = Some(LeaseRequest { id: *id, writes: verb.writes() });
             }
@@ -97,15 +98,21 @@ impl Replicas {
                 findings.violate(UNASKED_EXIT, format!("{event}, which is a crash"), &[]);
             }
             Event::Exited { replica, code, .. } => {
-                let Some(life) = self.lives.get(replica) else { return };
-                if !(life.asked_to_stop
-                    || self.is_refusal_to_start(*replica, *code)
-                    || self.is_owed_a_restart(*replica, *code))
-                {
-                    findings.violate(UNASKED_EXIT, format!("{event}, though nobody asked it to stop"), &[]);
+                let Some(state) = world.replicas.get(*replica) else { return };
+                match code.filter(|&code| code != 0 && !state.is_ready) {
+                    _ if state.is_stopping || self.is_owed_a_restart(*replica, *code) => {}
+                    Some(code) if self.must_start => {
+                        let message = format!("the target did not start: it ended with exit code {code}");
+                        findings.violate_unless_starved(&findings.requirement_for_start(), message, world.now);
+                    }
+                    Some(_) => {}
+                    None => {
+                        let message = format!("{event}, though nobody asked it to stop");
+                        findings.violate_unless_starved(UNASKED_EXIT, message, world.now);
+                    }
                 }
             }
-            Event::AgentFailed { .. } => findings.violate(UNASKED_EXIT, event.to_string(), &[]),
+            Event::AgentFailed { .. } => findings.violate_unless_starved(UNASKED_EXIT, event.to_string(), world.now),
             _ => {}
         }
     }
@@ -146,10 +153,6 @@ impl Replicas {
             }
             _ => {}
         }
-    }
-
-    pub fn is_refusal_to_start(&self, replica: usize, code: Option<i32>) -> bool {
-        self.lives.get(&replica).is_some_and(|life| !life.ready) && code.is_some_and(|code| code != 0)
     }
 
     /// Whether it may exit now, for a kubelet to start it again: it may have lost its lease, or it reports an outage.

@@ -1,8 +1,7 @@
 //! Fits a scenario to the pools that a borrowed cluster has. Only steps that are known to touch nothing but the
 //! scenario's own nodes may run there.
 
-use super::expect::{ExpectStep, NodeCondition};
-use super::{NodeStep, Step};
+use super::steps::{ExpectStep, NodeCondition, NodeStep, Step};
 use crate::model::cidr::Cidr;
 use crate::model::pool::Pool;
 use crate::spec::scenario::{Scenario, WrittenStep};
@@ -19,14 +18,8 @@ const USUAL_HOST_BITS: u8 = 8;
 const LONGEST_NAME: usize = 45;
 
 /// The pools that serve a node which has no labels of note.
-pub(super) fn open_pools(pools: &[Pool]) -> Vec<&Pool> {
+pub(crate) fn open_pools(pools: &[Pool]) -> Vec<&Pool> {
     pools.iter().filter(|pool| pool.selects("", &Default::default())).collect()
-}
-
-/// How many nodes a pool serves.
-pub(super) fn capacity(pool: &Pool) -> usize {
-    let blocks = |range: Cidr| 1_usize.checked_shl((range.host_bits() - pool.host_bits_in(range.family())).into());
-    pool.ranges().filter_map(blocks).min().unwrap_or(usize::MAX)
 }
 
 /// Why the scenario cannot run on these pools, if so.
@@ -39,7 +32,7 @@ pub(crate) fn why_unfit(scenario: &Scenario, pools: &[Pool], disposable: bool) -
         let has_families = wanted.ranges().all(|it| pool.ranges().any(|range| range.family() == it.family()));
         let has_size = wanted.host_bits == USUAL_HOST_BITS || wanted.host_bits == pool.host_bits;
         let is_split_if_wanted = wanted.host_bits_ipv6.is_none() || pool.host_bits_ipv6.is_some();
-        has_families && has_size && is_split_if_wanted && (capacity(wanted) > 1 || capacity(pool) == 1)
+        has_families && has_size && is_split_if_wanted && (wanted.capacity() > 1 || pool.capacity() == 1)
     };
     let open = open_pools(pools);
     if open.is_empty() || !open.iter().all(is_alike) {
@@ -73,12 +66,12 @@ pub(crate) fn without_fill(scenario: &Scenario) -> Option<Scenario> {
     })
 }
 
-pub(super) fn needs_full_pool(scenario: &Scenario) -> bool {
+pub(crate) fn needs_full_pool(scenario: &Scenario) -> bool {
     scenario.steps.iter().any(|written| is_for_full_pool(&written.step))
 }
 
 /// How many nodes it adds in all, fills apart.
-pub(super) fn guests(scenario: &Scenario) -> usize {
+pub(crate) fn guests(scenario: &Scenario) -> usize {
     let added = |written: &WrittenStep| match &written.step {
         Step::Nodes(NodeStep::AddNodes(add)) => add.count.unwrap_or(add.names.len()),
         Step::Nodes(NodeStep::Churn(churn)) => churn.batch * churn.rounds,
@@ -127,7 +120,7 @@ fn slot(blocks: &[String], pool: &Pool) -> Option<usize> {
 }
 
 /// Points the steps at the cluster's pools. `room` has the free blocks, which stand for those of the scenario's pool.
-pub(super) fn rewrite(scenario: &mut Scenario, pools: &[Pool], room: &[Vec<Cidr>]) {
+pub(crate) fn rewrite(scenario: &mut Scenario, pools: &[Pool], room: &[Vec<Cidr>]) {
     let names: Vec<_> = pools.iter().map(|pool| pool.name.clone()).collect();
     for written in &mut scenario.steps {
         match &mut written.step {
