@@ -117,8 +117,6 @@ pub(super) async fn eventually<T, F: Future<Output = Result<T>>>(
     let (start, waited) = (Instant::now(), humantime::format_duration(TIMEOUT));
     let last = attempt.retry(pace).when(|_| start.elapsed() < TIMEOUT && check_alive().is_ok()).await;
     check_alive()?;
-    let help = "if the machine is overloaded, lower --jobs";
-    last.map_err(|last| {
-        Error::environment(format!("gave up after {waited} of waiting until {goal}: {last}")).help(help)
-    })
+    let gave_up = |last| Error::environment(format!("gave up after {waited} of waiting until {goal}: {last}"));
+    last.map_err(|last| gave_up(last).help("if the machine is overloaded, lower --jobs"))
 }

@@ -67,7 +67,10 @@ impl Discovery {
         let (resource, scope) = match known {
             Some(known) => known,
             None => {
-                let served = if_served(pinned_kind(&self.client, &kind).await).api(&doing)?;
+                let served = match pinned_kind(&self.client, &kind).await {
+                    Err(kube::Error::Discovery(_)) => None,
+                    other => unless_gone(other).api(&doing)?,
+                };
                 let missing = || Error::usage(format!("the cluster has no kind {} in {api_version}", kind.kind));
                 let (resource, capabilities) = served.ok_or_else(missing)?;
                 let found = (resource, capabilities.scope);
@@ -86,10 +89,6 @@ impl Discovery {
         let text = |field: &str| object[field].as_str().unwrap_or_default();
         self.of(text("apiVersion"), text("kind"), object["metadata"]["namespace"].as_str()).await
     }
-}
-
-fn if_served<T>(discovered: kube::Result<T>) -> kube::Result<Option<T>> {
-    if let Err(kube::Error::Discovery(_)) = discovered { Ok(None) } else { unless_gone(discovered) }
 }
 
 pub(crate) fn name_of(object: &Value) -> &str {

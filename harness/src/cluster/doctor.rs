@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::cluster::{Cluster, ClusterSpec, Runtime, leftovers};
-use crate::host::binaries::{Binary, Notify, Program, Release, etcd_streams_lists, installed, obtain};
+use crate::host::binaries::{Notify, Program, Release, etcd_streams_lists, installed, obtain};
 use crate::model::error::{Error, ErrorKind, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,23 +64,18 @@ pub(crate) async fn examine(spec: &ClusterSpec, notify: &Notify, mut report: imp
 }
 
 async fn check_program(program: Program, release: Release, spec: &ClusterSpec, notify: &Notify) -> Result<Finding> {
-    let found = if spec.provider().programs().contains(&program) {
+    let found = if spec.abilities().programs.contains(&program) {
         obtain(program, release, &spec.sources, notify).await.map(Some)
     } else {
         installed(program, release, &spec.sources)
     };
     let name = program.name();
-    Ok(match found {
-        Ok(Some(Binary { path, version })) if program == Program::Etcd && !etcd_streams_lists(version) => {
-            Finding::warning(
-                name,
-                format!("{version} at {} cannot stream lists, so a client with no fallback fails", path.display()),
-                "put etcd 3.5.13 or later on PATH",
-            )
+    Ok(match found.map(|found| found.map(|it| (it.version, format!("{} at {}", it.version, it.path.display())))) {
+        Ok(Some((version, text))) if program == Program::Etcd && !etcd_streams_lists(version) => {
+            let what = format!("{text} cannot stream lists, so a client with no fallback fails");
+            Finding::warning(name, what, "put etcd 3.5.13 or later on PATH")
         }
-        Ok(Some(Binary { path, version })) => {
-            Finding::new(Health::Good, name, format!("{version} at {}", path.display()))
-        }
+        Ok(Some((_, text))) => Finding::new(Health::Good, name, text),
         Ok(None) => Finding::new(Health::Good, name, "not here; fetched when a run needs it"),
         Err(error) if error.kind() == ErrorKind::Usage => return Err(error),
         Err(error) => Finding::new(Health::Broken, name, error),

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::existing::{RECORD_PREFIX, Record};
 use super::kind::{FAILED_BOOT, RECORD, Runtime};
-use super::run_dir::{RunState, list_runs, runs_root};
+use super::run_dir::{PREFIX, left_in, lock_root, runs_root};
 use crate::model::error::{Context, Result};
 
 /// A folder that no running harness uses, and whatever goes with it.
@@ -19,20 +19,19 @@ pub(crate) fn find() -> Result<Vec<Leftover>> {
 }
 
 fn find_in(root: &Path) -> Result<Vec<Leftover>> {
-    let clusters = list_runs(root)?.into_iter().filter_map(|(dir, state)| match state {
-        RunState::Live => None,
-        RunState::Kept => Some(Leftover { dir, what: "a kept cluster" }),
-        RunState::Abandoned => Some(Leftover { dir, what: "the cluster of a killed run" }),
-    });
+    let _no_creation = lock_root(root)?;
     let entries = std::fs::read_dir(root).cannot(format!("read {}", root.display()))?.flatten();
-    let others = entries.filter_map(|entry| {
+    let leftovers = entries.filter_map(|entry| {
         let (name, dir) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
+        if name.starts_with(PREFIX) {
+            return left_in(&dir).map(|what| Leftover { dir, what });
+        }
         if name.starts_with(RECORD_PREFIX) && !matches!(Record::abandoned(&dir), Ok(None)) {
             return Some(Leftover { dir, what: "the nodes that a killed run made in an existing cluster" });
         }
         name.starts_with(FAILED_BOOT).then_some(Leftover { dir, what: "the logs of a failed boot" })
     });
-    Ok(clusters.chain(others).collect())
+    Ok(leftovers.collect())
 }
 
 impl Leftover {

@@ -36,11 +36,8 @@ pub(super) struct LocalProvider;
 
 impl Provider for LocalProvider {
     fn abilities(&self) -> ClusterAbilities {
-        ClusterAbilities { side_by_side: true, restores_etcd: true, ..Default::default() }
-    }
-
-    fn programs(&self) -> &'static [Program] {
-        &[Program::ApiServer, Program::Etcd]
+        let programs = &[Program::ApiServer, Program::Etcd];
+        ClusterAbilities { programs, side_by_side: true, restores_etcd: true, ..Default::default() }
     }
 
     fn check(&self, _: &ClusterSpec) -> Result<()> {

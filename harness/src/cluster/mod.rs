@@ -172,7 +172,8 @@ impl Cluster {
 
     /// Hands a shared cluster, which has been emptied, to the next process. One that is just dropped is booted anew.
     pub fn pass_on(self) {
-        kind::mark_reusable(&self.dir);
+        // Without the mark, the next process loses only time.
+        let _ = self.dir.write(kind::REUSABLE, "");
     }
 
     /// Leaves the cluster running until its folder is removed.

@@ -23,14 +23,13 @@ pub(crate) struct ClusterAbilities {
     pub is_borrowed: bool,
     /// Its etcd can be copied, and put back.
     pub restores_etcd: bool,
+    /// The programs that it requires.
+    pub programs: &'static [Program],
 }
 
 /// Where clusters come from.
 pub(crate) trait Provider: Sync {
     fn abilities(&self) -> ClusterAbilities;
-
-    /// The programs that it cannot do without.
-    fn programs(&self) -> &'static [Program];
 
     /// Finds bad usage before anything starts.
     fn check(&self, spec: &ClusterSpec) -> Result<()>;

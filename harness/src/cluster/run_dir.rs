@@ -11,7 +11,7 @@ use nix::unistd::{Pid, geteuid};
 use crate::host::process::Cleanup;
 use crate::model::error::{Context, Error, Result};
 
-const PREFIX: &str = "run-";
+pub(super) const PREFIX: &str = "run-";
 const LOCK: &str = "lock";
 const KEPT: &str = "kept";
 const OWNER: &str = "owner";
@@ -25,16 +25,6 @@ pub(super) struct RunDir {
     owner: Option<u32>,
     cleanups: Vec<Cleanup>,
     _lock: File,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum RunState {
-    /// A running harness uses it.
-    Live,
-    /// `--keep` left it up.
-    Kept,
-    /// Its harness and its janitor were both killed, or the machine went down.
-    Abandoned,
 }
 
 /// The folder that holds this user's run folders.
@@ -53,7 +43,7 @@ pub(super) fn runs_root() -> Result<PathBuf> {
 impl RunDir {
     pub fn create(root: &Path) -> Result<Self> {
         let doing = format!("make a folder in {}", root.display());
-        // Keeps `list_runs` from seeing the folder before its lock is held.
+        // Keeps `clean` from seeing the folder before its lock is held.
         let _creating = lock_root(root)?;
         let private = Permissions::from_mode(0o700);
         let path = tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(root).cannot(&doing)?.keep();
@@ -112,22 +102,11 @@ impl RunDir {
     }
 }
 
-/// Every run folder under `root`.
-pub(super) fn list_runs(root: &Path) -> Result<Vec<(PathBuf, RunState)>> {
-    let _no_creation = lock_root(root)?;
-    let entries = fs::read_dir(root).cannot(format!("read {}", root.display()))?.flatten();
-    let runs = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX));
-    Ok(runs.map(|run| (run.path(), state_of(&run.path()))).collect())
-}
-
-fn state_of(run: &Path) -> RunState {
-    if run.join(KEPT).exists() {
-        RunState::Kept
-    } else if File::open(run.join(LOCK)).is_ok_and(|lock| lock.try_lock_shared().is_err()) || owner_is_alive(run) {
-        RunState::Live
-    } else {
-        RunState::Abandoned
-    }
+/// What a run folder holds, unless a running harness uses it. The caller must hold [`lock_root`].
+pub(super) fn left_in(run: &Path) -> Option<&'static str> {
+    let is_locked = File::open(run.join(LOCK)).is_ok_and(|lock| lock.try_lock_shared().is_err());
+    let abandoned = (!is_locked && !owner_is_alive(run)).then_some("the cluster of a killed run");
+    run.join(KEPT).exists().then_some("a kept cluster").or(abandoned)
 }
 
 fn owner_is_alive(run: &Path) -> bool {
@@ -135,6 +114,6 @@ fn owner_is_alive(run: &Path) -> bool {
     owner.is_some_and(|pid| kill(Pid::from_raw(pid), None).is_ok())
 }
 
-fn lock_root(root: &Path) -> Result<File> {
+pub(super) fn lock_root(root: &Path) -> Result<File> {
     File::open(root).and_then(|folder| folder.lock().map(|()| folder)).cannot(format!("lock {}", root.display()))
 }

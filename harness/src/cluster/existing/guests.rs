@@ -90,10 +90,9 @@ impl Guests {
         let (name, uid) = (node.name_any(), node.uid());
         let noted = node.annotations().get(OUR_FINALIZERS).and_then(|it| serde_json::from_str::<Vec<String>>(it).ok());
         if let Some(ours) = noted.filter(|ours| node.finalizers().iter().any(|it| ours.contains(it))) {
-            let patch =
-                Patch::Strategic(json!({"metadata": {"uid": uid, "$deleteFromPrimitiveList/finalizers": ours}}));
-            unless_gone(self.nodes.patch(&name, &PatchParams::default(), &patch).await)
-                .api(format!("release {name}"))?;
+            let patch = json!({"metadata": {"uid": uid, "$deleteFromPrimitiveList/finalizers": ours}});
+            let patched = self.nodes.patch(&name, &PatchParams::default(), &Patch::Strategic(patch)).await;
+            unless_gone(patched).api(format!("release {name}"))?;
         }
         if node.metadata.deletion_timestamp.is_none() {
             let this_one = DeleteParams::background().preconditions(Preconditions { uid, resource_version: None });

@@ -14,7 +14,7 @@ use super::api::ApiContext;
 use super::run_dir::{RunDir, runs_root};
 use super::{Cluster, ClusterAbilities, ClusterSpec, ControlPlane, Provider, kubeconfig};
 use crate::checker::ClusterFacts;
-use crate::host::binaries::{Notify, Program};
+use crate::host::binaries::Notify;
 use crate::host::proxy::without_credentials;
 use crate::model::error::{Context, Error, Result};
 
@@ -61,10 +61,6 @@ pub(super) struct ExistingProvider;
 impl Provider for ExistingProvider {
     fn abilities(&self) -> ClusterAbilities {
         ClusterAbilities { runs_service_cidr_controller: true, is_borrowed: true, ..Default::default() }
-    }
-
-    fn programs(&self) -> &'static [Program] {
-        &[]
     }
 
     fn check(&self, spec: &ClusterSpec) -> Result<()> {

@@ -25,7 +25,7 @@ pub(in crate::cluster) const FAILED_BOOT: &str = "failed-boot-";
 /// The error of a failed boot, so that sibling tests do not try again.
 const BOOT_ERROR: &str = "boot-error";
 /// The file that exists between turns, if the last one left the cluster empty.
-const REUSABLE: &str = "fit-for-reuse";
+pub(in crate::cluster) const REUSABLE: &str = "fit-for-reuse";
 const KUBECONFIG: &str = "kind.kubeconfig";
 
 /// Enough to pull a node image too.
@@ -63,20 +63,14 @@ pub(super) async fn start(spec: &ClusterSpec, notify: &Notify) -> Result<Cluster
     Ok(Cluster { plane: Box::new(kind), access, facts, service_ranges, dir })
 }
 
-pub(in crate::cluster) fn mark_reusable(dir: &RunDir) {
-    // Without the mark, the next process loses only time.
-    let _ = dir.write(REUSABLE, "");
-}
-
 async fn run_dir(spec: &ClusterSpec, config: &str) -> Result<RunDir> {
     let root = runs_root()?;
     let Some(sharing) = &spec.kind.sharing else { return RunDir::create(&root) };
     let mut hasher = DefaultHasher::new();
     (config, spec.kind.real_nodes, sharing).hash(&mut hasher);
     let (key, owner) = (format!("{:010x}", hasher.finish() >> 24), sharing.parent);
-    tokio::task::spawn_blocking(move || RunDir::share(&root, &key, owner))
-        .await
-        .cannot("wait for the shared cluster")?
+    let turn = tokio::task::spawn_blocking(move || RunDir::share(&root, &key, owner));
+    turn.await.cannot("wait for the shared cluster")?
 }
 
 async fn boot(kind: &KindCluster, config: &str, real_nodes: RealNodes, dir: &mut RunDir) -> Result<()> {

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 
-pub(super) use self::boot::{FAILED_BOOT, RECORD, mark_reusable};
+pub(super) use self::boot::{FAILED_BOOT, RECORD, REUSABLE};
 use self::config::Config;
 pub(crate) use self::real_nodes::{REAL_NODE, RealNodes, mentions_parking};
 pub(crate) use self::runtime::Runtime;
@@ -67,11 +67,8 @@ pub(super) struct KindProvider;
 impl Provider for KindProvider {
     fn abilities(&self) -> ClusterAbilities {
         // Not side by side, as one needs the whole machine.
-        ClusterAbilities { runs_pods: true, runs_service_cidr_controller: true, ..Default::default() }
-    }
-
-    fn programs(&self) -> &'static [Program] {
-        &[Program::Kind, Program::Helm]
+        let programs = &[Program::Kind, Program::Helm];
+        ClusterAbilities { programs, runs_pods: true, runs_service_cidr_controller: true, ..Default::default() }
     }
 
     fn check(&self, spec: &ClusterSpec) -> Result<()> {

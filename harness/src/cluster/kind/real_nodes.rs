@@ -8,6 +8,7 @@ use kube::api::{Api, DeleteParams, ListParams, Patch, PatchParams};
 use serde_json::json;
 
 use super::KindCluster;
+use crate::cluster::api::{ApiContext, unless_gone};
 use crate::model::error::{Context, Error, Result};
 
 /// The label that numbers a cluster's own nodes, from 0.
@@ -55,16 +56,14 @@ impl RealNodes {
 
 /// Their pods could never run, and DNS holds an address of the tiny Service range.
 async fn remove_add_ons(client: &kube::Client) -> Result<()> {
-    let deployments = |namespace| Api::<Deployment>::namespaced(client.clone(), namespace);
     let services = Api::<Service>::namespaced(client.clone(), "kube-system");
     let at_once = DeleteParams::background();
-    let outcomes = [
-        deployments("kube-system").delete("coredns", &at_once).await.err(),
-        deployments("local-path-storage").delete("local-path-provisioner", &at_once).await.err(),
-        services.delete("kube-dns", &at_once).await.err(),
-    ];
-    let is_absent = |error: &kube::Error| matches!(error, kube::Error::Api(status) if status.code == 404);
-    outcomes.into_iter().flatten().find(|error| !is_absent(error)).map_or(Ok(()), Err).cannot("remove kind's add-ons")
+    let doing = "remove kind's add-ons";
+    for (namespace, name) in [("kube-system", "coredns"), ("local-path-storage", "local-path-provisioner")] {
+        unless_gone(Api::<Deployment>::namespaced(client.clone(), namespace).delete(name, &at_once).await)
+            .api(doing)?;
+    }
+    unless_gone(services.delete("kube-dns", &at_once).await).map(drop).api(doing)
 }
 
 async fn remove(kind: &KindCluster, api: &Api<Node>, name: &str) -> Result<()> {
@@ -94,10 +93,7 @@ async fn park(kind: &KindCluster, client: &kube::Client, name: &str, index: usiz
     // No controller is left to lift the not-ready taint.
     let patch = json!({"spec": {"podCIDR": block, "podCIDRs": [block], "taints": null}});
     let api = Api::<Node>::all(client.clone());
-    api.patch(name, &PatchParams::default(), &Patch::Merge(patch))
-        .await
-        .map(drop)
-        .cannot(format!("park the node {name}"))
+    api.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await.map(drop).api(format!("park the node {name}"))
 }
 
 async fn api_service_address(client: &kube::Client) -> Result<IpAddr> {

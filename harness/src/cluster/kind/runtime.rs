@@ -30,9 +30,8 @@ impl Runtime {
             }
         }
         if failures.is_empty() {
-            return Err(
-                Error::usage(format!("{PROVIDER} is {chosen:?}")).help("set it to docker or podman, or unset it")
-            );
+            let unknown = Error::usage(format!("{PROVIDER} is {chosen:?}"));
+            return Err(unknown.help("set it to docker or podman, or unset it"));
         }
         Err(Error::environment(format!("kind needs Docker or podman, and none answers:{failures}"))
             .help("install and start one, or use --backend local"))

@@ -4,6 +4,7 @@ use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
+use tempfile::TempDir;
 
 use super::Notify;
 use super::program::{Binary, Program, Wanted};
@@ -19,20 +20,15 @@ pub(super) struct Cache {
 /// An exclusive lock on the cache, with an empty folder to work in.
 pub(super) struct Staging<'a> {
     cache: &'a Cache,
-    pub dir: PathBuf,
+    pub dir: TempDir,
     _lock: File,
 }
 
 impl Cache {
     pub fn from_env() -> Result<Self> {
-        let root = match super::env_path("IPAMCHECK_CACHE") {
-            Some(root) => root,
-            None => etcetera::choose_base_strategy()
-                .cannot("find a cache folder")
-                .map_err(|error| error.help(CACHE_HELP))?
-                .cache_dir()
-                .join("ipamcheck"),
-        };
+        let usual = || etcetera::choose_base_strategy().map(|it| it.cache_dir().join("ipamcheck"));
+        let root = super::env_path("IPAMCHECK_CACHE").map_or_else(usual, Ok);
+        let root = root.cannot("find a cache folder").map_err(|error| error.help(CACHE_HELP))?;
         Ok(Self { root: std::path::absolute(&root).cannot(format!("use {}", root.display()))? })
     }
 
@@ -57,10 +53,10 @@ impl Cache {
         }
         lock.lock().map_err(unwritable)?;
 
-        let dir = self.root.join("staging");
         // A killed run may have left one.
-        let _ = fs::remove_dir_all(&dir);
-        fs::create_dir(&dir).map_err(unwritable)?;
+        let _ = fs::remove_dir_all(self.root.join("staging"));
+        let dir =
+            tempfile::Builder::new().prefix("staging").rand_bytes(0).tempdir_in(&self.root).map_err(unwritable)?;
         Ok(Staging { cache: self, dir, _lock: lock })
     }
 
@@ -77,11 +73,5 @@ impl Staging<'_> {
         File::open(file).and_then(|file| file.sync_all()).cannot(&doing)?;
         destination.parent().map_or(Ok(()), fs::create_dir_all).cannot(&doing)?;
         fs::rename(file, &destination).cannot(&doing)
-    }
-}
-
-impl Drop for Staging<'_> {
-    fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.dir);
     }
 }

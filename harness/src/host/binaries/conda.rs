@@ -29,7 +29,7 @@ pub(super) fn fetch(client: &Path, wanted: Wanted, staging: &Staging<'_>, notify
         None => format!("{name}={}", wanted.kubernetes),
     };
     notify(&format!("installing {spec} from conda-forge with {}", client.display()));
-    let prefix = staging.dir.join("conda");
+    let prefix = staging.dir.path().join("conda");
     Invocation::new(client)
         .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"])
         .arg(&prefix)

@@ -90,14 +90,14 @@ pub(super) fn fetch(mirrors: &Mirrors, wanted: Wanted, staging: &Staging<'_>, no
 
     let shown = without_credentials(&url);
     notify(&format!("downloading {shown}"));
-    let download = staging.dir.join("download");
+    let download = staging.dir.path().join("download");
     let actual = get(&url, notify, |body| Ok(save(body, &download, notify)?))?;
     if actual != published {
         let mismatch = format!("the SHA-256 sum of {shown} is {actual}, not the published {published}");
         return Err(Error::environment(mismatch));
     }
 
-    let program = staging.dir.join(wanted.program.name());
+    let program = staging.dir.path().join(wanted.program.name());
     unpack(&download, url.ends_with(".tar.gz"), &program).cannot(format!("unpack {file_name}"))?;
     staging.install(wanted.program, &program)
 }

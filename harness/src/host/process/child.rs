@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpgid};
 use tokio::sync::watch;
 
@@ -48,7 +48,7 @@ impl fmt::Display for Exit {
 /// A running program. Dropping it kills the program and all that it started.
 pub(crate) struct Child {
     id: u32,
-    group: Arc<Group>,
+    group: Group,
     tree: Tree,
     stop: Arc<StopSignals>,
     exit: watch::Receiver<Option<Exit>>,
@@ -76,19 +76,13 @@ impl Child {
     pub fn spawn(command: Command, log: &Path) -> Result<Self> {
         let log = File::options().create(true).append(true).open(log).cannot(format!("write {}", log.display()))?;
         let (tree, stop) = (Tree::new(), Arc::new(StopSignals::default()));
-        let group = Arc::new(Group::new(Some(&tree))?);
+        let group = Group::new(Some(&tree))?;
         let started = tree::spawn(tree.wrap(&command).process_group(group.id()).stdin(Stdio::null()).stderr(log));
         let mut process = started.map_err(|error| start_failure(command.get_program().as_ref(), &error))?;
-        let id = process.id();
-        group.follow(Some(id));
-
-        let (report, exit) = watch::channel(None);
-        let (followed_by, rest, sent) = (Arc::downgrade(&group), tree.clone(), stop.clone());
+        let (id, (report, exit)) = (process.id(), watch::channel(None));
+        let (rest, sent) = (tree.clone(), stop.clone());
         let reaper = std::thread::Builder::new().spawn(move || {
             let exit = process.wait().map(Exit::from).unwrap_or_default();
-            if let Some(group) = followed_by.upgrade() {
-                group.follow(None);
-            }
             await_rest_of(&rest, exit, &sent);
             report.send_replace(Some(exit));
         });
@@ -130,32 +124,29 @@ impl Child {
 
     /// Lets the program outlive this value and the harness, until `while_exists` is removed.
     pub fn keep(&self, while_exists: &Path) {
-        self.group.janitor.keep(while_exists);
+        self.group.0.keep(while_exists);
     }
 
     /// Each process gets it once, as many programs exit at once on a second SIGTERM.
     fn signal(&self, signal: Signal) {
-        let (root, members) = (Pid::from_raw(self.id.cast_signed()), self.tree.members());
-        let mut groups = vec![Pid::from_raw(self.group.id())];
-        // Reaches the program if it has left for a group of its own, and fails otherwise.
-        if self.group.follows_child() && killpg(root, signal).is_ok() {
-            groups.push(root);
+        let mut members = self.tree.members();
+        // Where `/proc` shows no limits, the program itself may still have left the group.
+        if !Path::new("/proc/self/limits").exists() && self.exit().is_none() {
+            members.push(Pid::from_raw(self.id.cast_signed()));
         }
         self.group.signal(signal);
-        let has_left = |pid: &Pid| getpgid(Some(*pid)).is_ok_and(|group| !groups.contains(&group));
+        let has_left = |pid: &Pid| getpgid(Some(*pid)).is_ok_and(|group| group.as_raw() != self.group.id());
         members.into_iter().filter(has_left).for_each(|pid| _ = kill(pid, signal));
     }
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
-        if self.group.janitor.is_kept() {
+        if self.group.0.is_kept() {
             return;
         }
         self.kill();
         // Its ports and files are free only once it has been reaped.
-        if let Some(reaper) = self.reaper.take() {
-            let _ = reaper.join();
-        }
+        self.reaper.take().map(JoinHandle::join);
     }
 }

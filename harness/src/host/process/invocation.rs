@@ -53,8 +53,7 @@ impl Invocation {
 
     /// Like [`Self::read`], outside async code.
     pub fn read_blocking(&self) -> Result<String> {
-        let group = Group::new(None)?;
-        self.read_in(group.id())
+        self.read_in(Group::new(None)?.id())
     }
 
     fn read_in(&self, group: i32) -> Result<String> {

@@ -17,7 +17,7 @@ use nix::unistd::Pid;
 use super::tree::Tree;
 use crate::model::error::{Context, Result};
 
-const END_GROUP: &str = r#"[ -z "$child" ] || kill -s KILL -- "-$child"; kill -s KILL 0"#;
+const END_GROUP: &str = "kill -s KILL 0";
 /// It looks until it finds only zombies, which have no `exe`, as a member may have forked since the last look.
 const END_TREE: &str = r#"while :; do
     found=''
@@ -97,41 +97,26 @@ impl Drop for Cleanup {
 /// A process group that is killed when this is dropped or the harness dies.
 ///
 /// The janitor leads it and is not reaped before the drop, so the group's number cannot pass to another process.
-pub(super) struct Group {
-    pub janitor: Cleanup,
-    follows_child: AtomicBool,
-}
+pub(super) struct Group(pub Cleanup);
 
 impl Group {
     /// It also ends the members of `tree`, which may have left the group.
     pub fn new(tree: Option<&Tree>) -> Result<Self> {
-        let janitor = match tree {
-            Some(tree) => Cleanup::new(&format!("{END_TREE}; {END_GROUP}"), &[tree.mark.as_ref()])?,
-            None => Cleanup::new(END_GROUP, &[])?,
-        };
-        Ok(Self { janitor, follows_child: AtomicBool::new(false) })
+        match tree {
+            Some(tree) => Cleanup::new(&format!("{END_TREE}; {END_GROUP}"), &[tree.mark.as_ref()]).map(Self),
+            None => Cleanup::new(END_GROUP, &[]).map(Self),
+        }
     }
 
     pub fn id(&self) -> i32 {
-        self.janitor.pid.as_raw()
-    }
-
-    /// Names the running member that may leave for a group of its own, as `timeout` and `setsid` do.
-    pub fn follow(&self, child: Option<u32>) {
-        self.follows_child.store(child.is_some(), Ordering::Relaxed);
-        self.janitor.tell("child", child.map(|id| id.to_string()).unwrap_or_default().as_ref());
-    }
-
-    /// Whether that member has not ended, so that its ID is still its own.
-    pub fn follows_child(&self) -> bool {
-        self.follows_child.load(Ordering::Relaxed)
+        self.0.pid.as_raw()
     }
 
     pub fn signal(&self, signal: Signal) {
         // An error means that every member has ended.
-        let _ = killpg(self.janitor.pid, signal);
+        let _ = killpg(self.0.pid, signal);
         if signal == Signal::SIGSTOP {
-            let _ = kill(self.janitor.pid, Signal::SIGCONT);
+            let _ = kill(self.0.pid, Signal::SIGCONT);
         }
     }
 }

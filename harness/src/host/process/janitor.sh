@@ -1,15 +1,13 @@
 # shellcheck shell=sh
 # Waits until the harness closes our standard input, as its death does too, and then runs the script in $1.
 trap '' HUP INT TERM PIPE
-script=$1 child='' keep='' owner=''
+script=$1 keep='' owner=''
 shift
 echo ready
 exec >/dev/null
 
 while IFS= read -r message; do
-    # shellcheck disable=SC2034 # The script reads $child.
     case $message in
-        child=*) child=${message#*=} ;;
         keep=*) keep=${message#*=} ;;
         owner=*) owner=${message#*=} ;;
     esac
