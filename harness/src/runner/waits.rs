@@ -13,6 +13,7 @@ use crate::model::world::World;
 
 /// A quiet period lasts at least this many times the longest that the target took over a node.
 const QUIET_LATENCIES: u32 = 4;
+const IDLE_SAMPLES: u32 = 12;
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
 impl ScenarioRun {
@@ -109,21 +110,21 @@ impl ScenarioRun {
 
         let scaled = Duration::from_micros(self.world(|world| world.slowest_service)) * QUIET_LATENCIES;
         let needed = scaled.min(patience / 2).max(self.config.target.file.quiet());
-        let (since, mut sampled, mut idle) = (self.recorder.now(), Duration::ZERO, Duration::ZERO);
-        while idle < needed && !self.clock.has_passed(since, patience.max(needed * 8)).await? {
-            let before = self.recorder.now();
-            sleep(POLL).await;
-            let is_idle = !self.replicas.any_busy() && !self.proxy.read(|state| state.has_writes_under_way());
-            sampled += if is_idle { POLL } else { Duration::ZERO };
-            if sampled + idle >= needed {
-                // A target that waits for a stalled API server looks idle, so the samples count once it has answered.
+        // Background churn leaves no target idle, and shows by itself that the target keeps up.
+        let is_idle = || self.background.is_running() || !(self.replicas.any_busy() || self.proxy.read(|it| it.has_writes_under_way()));
+        let (since, mut spans, mut idle) = (self.recorder.now(), Vec::new(), 0);
+        while idle < micros(needed) && !self.clock.has_passed(since, patience.max(needed * 8)).await? {
+            let from = self.recorder.now();
+            sleep((needed / IDLE_SAMPLES).clamp(POLL, LONGEST_PAUSE)).await;
+            spans.extend(is_idle().then(|| (from, self.recorder.now())));
+            let idle_time = || self.world(|world| spans.iter().map(|&(from, to)| world.stalls.usable(from, to)).sum());
+            if idle_time() >= micros(needed) {
+                // A target that waits for a stalled API server looks idle, so the time counts once that has answered.
                 let _ = self.clock.probe().await;
-                let from = before.saturating_sub(micros(sampled));
-                let stalled = Duration::from_micros(self.world(|world| world.stalls.starved(from, world.now)));
-                idle += std::mem::take(&mut sampled).saturating_sub(stalled);
             }
+            idle = idle_time();
         }
-        self.recorder.record(Event::Quiet { awaited, needed: micros(needed), idle: micros(idle + sampled) });
+        self.recorder.record(Event::Quiet { awaited, needed: micros(needed), idle });
         Ok(was_delivered)
     }
 

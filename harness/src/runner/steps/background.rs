@@ -27,6 +27,10 @@ pub(in crate::runner) struct Background {
 }
 
 impl Background {
+    pub fn is_running(&self) -> bool {
+        self.running.is_some()
+    }
+
     /// Returns once no request is under way, with the nodes that are left.
     pub async fn stop(&mut self) -> Vec<String> {
         let Some((stop, task)) = self.running.take() else { return Vec::new() };
