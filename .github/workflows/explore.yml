@@ -39,4 +39,4 @@ jobs:
         with:
           persist-credentials: false
       - run: .github/scripts/use-rust.sh
-      - run: cargo test --locked --workspace --test mutants -- --ignored
+      - run: cargo test --locked --workspace --test mutants -- --ignored --skip stores

@@ -9,6 +9,7 @@ mod lawful;
 mod mistakes;
 mod mutant;
 mod silence;
+mod stores;
 
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;

@@ -1,14 +1,11 @@
 //! `run --debug` and the pauses, with the test in the place of the user.
 
-#![cfg(test)]
-
-mod common;
-
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::process::{Child, ChildStderr, Command, Stdio};
 
-use common::workplace::{Workplace, place};
 use rstest::rstest;
+
+use crate::common::workplace::{Workplace, place};
 
 struct Terminal {
     run: Child,

@@ -1,12 +1,12 @@
 //! Every built-in scenario against `reference`, extended ones included, on the back end that `IPAMCHECK_BACKEND` names.
 
-mod common;
-
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use ipamcheck::{Backend, Harness, Scenario, Verdict};
 use rstest::rstest;
+
+use crate::common;
 
 static REFERENCE: LazyLock<Harness> = LazyLock::new(|| common::reference().build().expect("the target is valid"));
 

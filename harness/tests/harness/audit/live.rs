@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 use rstest::rstest;
 use serde_json::{Value, json};
 
-use crate::cluster::{Cluster, PATIENCE, act_as, fetch};
+use super::cluster::{Cluster, PATIENCE, act_as, fetch};
 use crate::common::IPAMCHECK;
 use crate::common::workplace::{Workplace, place};
 

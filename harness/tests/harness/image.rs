@@ -2,8 +2,6 @@
 
 #![cfg(feature = "image")]
 
-mod common;
-
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -11,6 +9,8 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use ipamcheck::{Harness, Scenario, Verdict};
+
+use crate::common;
 
 /// It holds the `ipamcheck` command, as its entry point, and runs as a user other than root.
 const IMAGE: &str = "localhost/ipamcheck:test";
@@ -22,7 +22,7 @@ fn write_target(folder: &Path, text: &str) -> PathBuf {
 }
 
 fn reference_as_image(folder: &Path) -> PathBuf {
-    let reference = include_str!("../targets/reference.yaml")
+    let reference = include_str!("../../targets/reference.yaml")
         .replace("manifests/", concat!(env!("CARGO_MANIFEST_DIR"), "/targets/manifests/"))
         .replace("binary: clustercidr-controller", "binary: /usr/local/bin/ipamcheck")
         .replace("subcommand: \"\"", "subcommand: clustercidr-controller");

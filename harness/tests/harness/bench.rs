@@ -1,12 +1,10 @@
 //! `ipamcheck bench` counts rightly, and shows nothing for a wrong allocator. No test here judges a time.
 
-#![cfg(test)]
-
-mod common;
-
 use std::process::Command;
 
 use serde_json::Value;
+
+use crate::common;
 
 /// The exit code, the standard output and the standard error.
 fn bench(args: &str, folder: &std::path::Path) -> (Option<i32>, String, String) {
@@ -19,7 +17,7 @@ fn bench(args: &str, folder: &std::path::Path) -> (Option<i32>, String, String) 
 fn a_right_allocator_gets_figures_and_a_wrong_one_none() {
     let folder = tempfile::tempdir().unwrap();
     // It is given its pools in a way that makes its blocks twice the size that they should be.
-    let wrong = include_str!("../targets/reference.yaml")
+    let wrong = include_str!("../../targets/reference.yaml")
         .replace("name: reference", "name: wrong")
         .replace("{{ pool.hostBits }}", "{{ pool.hostBits + 1 }}")
         .replace("manifests/", concat!(env!("CARGO_MANIFEST_DIR"), "/targets/manifests/"))

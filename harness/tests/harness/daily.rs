@@ -1,16 +1,14 @@
 //! The daily loop: a run's folder and output, repeats, reruns and comparisons.
 
-#![cfg(test)]
-
-mod common;
-
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::Command;
 
-use common::workplace::{Finished, Workplace, place};
 use rstest::rstest;
 use serde_json::{Value, json};
+
+use crate::common;
+use crate::common::workplace::{Finished, Workplace, place};
 
 const RUN: &str = "run --target target.yaml --jobs 1";
 
@@ -28,7 +26,7 @@ impl Workplace {
             "--leader-elect=false",
             "--bind-address=127.0.0.1:{{ port }}",
         ];
-        let reference = include_str!("../targets/reference.yaml");
+        let reference = include_str!("../../targets/reference.yaml");
         let mut target: Value = serde_yaml::from_str(reference).unwrap();
         target["command"] = json!(command);
         for field in ["chart", "localImages", "args"] {
@@ -48,7 +46,7 @@ impl Workplace {
         self.write(&format!("{folder}/report.json"), &report.to_string());
     }
 
-    fn verdicts(&self) -> Vec<String> {
+    fn all_verdicts(&self) -> Vec<String> {
         let report = self.json("ipamcheck-out/report.json");
         let ran = report["scenarios"].as_array().unwrap().iter().filter(|it| it["reason"] != "not selected");
         ran.map(|it| format!("{} {}", it["name"].as_str().unwrap(), it["verdict"].as_str().unwrap())).collect()
@@ -138,7 +136,7 @@ fn a_crash_in_a_long_log_stops_the_run_and_only_it_is_run_again(place: Workplace
     place.target_after(&format!("if [ ! -e mended ]; then {crash}; fi"));
     let run = format!("{RUN} --scenario new-node");
     place.run(&format!("{run} --fail-fast"), 1).says(&["| panic: no cheese"]);
-    assert_eq!(place.verdicts(), ["new-node/ipv4 failed", "new-node/ipv6 skipped"]);
+    assert_eq!(place.all_verdicts(), ["new-node/ipv4 failed", "new-node/ipv6 skipped"]);
     let log = place.read("ipamcheck-out/scenarios/new-node/ipv4/target.log");
     assert!(log.starts_with("hello\n") && log.contains("left out") && log.len() < 5_300_000);
     assert!(place.read("ipamcheck-out/report.html").contains("<td>log</td><td>panic: no cheese</td>"));
@@ -148,7 +146,7 @@ fn a_crash_in_a_long_log_stops_the_run_and_only_it_is_run_again(place: Workplace
     place.write("target.yaml", &place.read("target.yaml").replace(r#"["core"]"#, r#"["faults"]"#));
     place.write("mended", "");
     place.run(&format!("{RUN} --rerun-failed"), 0);
-    assert_eq!(place.verdicts(), ["new-node/ipv4 passed"]);
+    assert_eq!(place.all_verdicts(), ["new-node/ipv4 passed"]);
     place.run("compare before.json ipamcheck-out", 0).says(&["No regression: 1 mended"]);
     place.run(&format!("{RUN} --rerun-failed"), 2).says(&["nothing to run again"]);
 }

@@ -1,14 +1,9 @@
 //! The existing back end. Its cluster is a session's: a real control plane, with an allocator and nodes of its own.
 
-#![cfg(test)]
-
-mod common;
-
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Child, Stdio};
 
-use common::workplace::{Workplace, place};
 use ipamcheck::{Builder, Harness, Session};
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
@@ -16,6 +11,9 @@ use kube::api::{Api, DeleteParams, ListParams};
 use kube::config::{Config, Kubeconfig};
 use rstest::rstest;
 use serde_json::json;
+
+use crate::common;
+use crate::common::workplace::{Workplace, place};
 
 const RUN: &str = "run --backend existing --kubeconfig kubeconfig --target target.yaml";
 /// Sixteen blocks.

@@ -1,17 +1,14 @@
 //! The controller's Helm chart and Dockerfile. These tests are here because the harness can fetch Helm.
 
-#![cfg(test)]
-
-mod common;
-
 use std::fs;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use common::IPAMCHECK;
 use rstest::rstest;
 use serde::Deserialize;
 use serde_json::{Value, json};
+
+use crate::common::IPAMCHECK;
 
 const CONTROLLER_FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../controller");
 
@@ -51,7 +48,7 @@ fn read(file: &str) -> String {
 fn the_stored_manifest_is_current() {
     // Versions of Helm differ in their blank lines.
     let lines = |text: &str| Vec::from_iter(text.lines().filter(|line| !line.trim().is_empty()).map(str::to_owned));
-    let stored = include_str!("../targets/manifests/clustercidr-controller.yaml");
+    let stored = include_str!("../../targets/manifests/clustercidr-controller.yaml");
     let fresh = helm("template clustercidr-controller chart --namespace kube-system --include-crds");
     assert!(lines(stored) == lines(&fresh), "the manifest is stale: run controller/generate.sh");
 }
@@ -170,7 +167,7 @@ fn alerts_fire_when_they_should_and_only_then() {
     let folder = tempfile::tempdir().unwrap();
     let rules = rendered("alerts", "--set alerts.enabled=true,alerts.ignoredPools=old-.*");
     fs::write(folder.path().join("rules.json"), rules["spec"].to_string()).unwrap();
-    fs::write(folder.path().join("tests.yaml"), include_str!("files/alert-tests.yaml")).unwrap();
+    fs::write(folder.path().join("tests.yaml"), include_str!("../files/alert-tests.yaml")).unwrap();
     for args in [["check", "rules", "rules.json"], ["test", "rules", "tests.yaml"]] {
         let output = Command::new("promtool").args(args).current_dir(&folder).output().expect("promtool is on PATH");
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
@@ -183,7 +180,7 @@ fn every_alert_has_a_test_and_a_line_in_the_runbook() {
     for rule in rules["spec"]["groups"][0]["rules"].as_array().unwrap() {
         let alert = rule["alert"].as_str().unwrap();
         assert!(runbook.contains(&format!("| `{alert}` |")), "the runbook lacks {alert}");
-        assert!(include_str!("files/alert-tests.yaml").contains(alert), "{alert} has no test");
+        assert!(include_str!("../files/alert-tests.yaml").contains(alert), "{alert} has no test");
     }
 }
 

@@ -32,7 +32,8 @@ const FINDINGS: &[&str] = &["/verdict", "/digest", "/knownFailure", "/violations
 fn released_scenarios_keep_their_digests(place: Workplace) {
     place.run("run --offline --kubernetes 1.2.3 --scenario *", 3);
     let digests = scenarios(&report(&place, "ipamcheck-out"), &["/digest"]);
-    let pinned: Vec<_> = include_str!("../files/digests.txt").lines().filter(|line| !line.starts_with('#')).collect();
+    let pinned: Vec<_> =
+        include_str!("../../files/digests.txt").lines().filter(|line| !line.starts_with('#')).collect();
     let changed = pinned.iter().filter_map(|line| {
         let (name, digest) = line.split_once(' ').unwrap();
         let now = digests.get(name).and_then(|it| it[0].as_str()).unwrap_or("is gone");

@@ -3,16 +3,13 @@
 //! files/run-0.1.0 is what that release wrote for kube-controller-manager. Every later release must read it, so never
 //! change it.
 
-#![cfg(test)]
-
-mod common;
-
 use std::fs;
 use std::path::Path;
 
-use common::workplace::{Workplace, place};
 use rstest::rstest;
 use serde_json::{Value, json};
+
+use crate::common::workplace::{Workplace, place};
 
 const OVERLAP: &str = "node fill-1 got 10.60.0.0/23, which overlaps";
 const FAILED_HISTORY: &str = "scenarios/mask-grows/history.jsonl";

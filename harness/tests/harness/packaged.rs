@@ -1,9 +1,8 @@
 //! Targets that are given as a Helm chart or as manifests, installed in real kind clusters.
 
-#[path = "../common/mod.rs"]
-mod common;
-
 use ipamcheck::{Backend, Builder, ErrorKind, Harness, Result, Scenario, Verdict};
+
+use crate::common;
 
 fn target(name: &str) -> Builder {
     Harness::builder(format!("{}/tests/packaged/{name}.yaml", env!("CARGO_MANIFEST_DIR"))).backend(Backend::Kind)

@@ -10,7 +10,7 @@ use rand_chacha::ChaCha8Rng;
 use rstest::rstest;
 use serde_json::{Value, json};
 
-use crate::cluster::{Cluster, fetch};
+use super::cluster::{Cluster, fetch};
 use crate::common::workplace::{Workplace, place};
 
 /// Each range with the masks to try, of which some lie on either side of a limit.

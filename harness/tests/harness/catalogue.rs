@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
 fn catalogue() -> Outcome<Value> {
-    Ok(serde_yaml::from_str(include_str!("../requirements.yaml"))?)
+    Ok(serde_yaml::from_str(include_str!("../../requirements.yaml"))?)
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -54,13 +54,13 @@ fn the_docs_page_is_current() -> Outcome {
         suite.map(|it| json!({"name": file_name(it), "path": path_of(it), "verifies": it.verifies()})).collect();
     files.dedup();
     let context = json!({"catalogue": catalogue()?, "files": files});
-    let page = Environment::new().render_str(include_str!("requirements.md.j2"), Serde(&context))? + "\n";
+    let page = Environment::new().render_str(include_str!("../requirements.md.j2"), Serde(&context))? + "\n";
 
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/requirements.md");
     if std::env::var_os("UPDATE_DOCS").is_some() {
         fs::write(&path, &page)?;
     }
-    let cure = "UPDATE_DOCS=1 cargo test --workspace --test catalogue";
+    let cure = "UPDATE_DOCS=1 cargo test --workspace --test harness catalogue::";
     assert!(fs::read_to_string(&path)? == page, "docs/requirements.md is stale: run `{cure}`");
     Ok(())
 }

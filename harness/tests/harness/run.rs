@@ -1,20 +1,17 @@
 //! The `run`, `list` and `validate` commands, as a user meets them, on real control planes.
 
-#![cfg(test)]
-
-mod common;
-
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use common::workplace::{Workplace, place};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use rstest::rstest;
 use serde_json::Value;
+
+use crate::common::workplace::{Workplace, place};
 
 impl Workplace {
     /// Writes target.yaml for a shell script, which gets the kubeconfig as `$0`.

@@ -1,19 +1,16 @@
 //! Company networks, full disks, and the node image on the machines of CI. Every server here is the test's own.
 
-#![cfg(test)]
-
-mod common;
-
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
-use common::workplace::{Finished, Workplace, place};
 use rstest::rstest;
 use rustls::pki_types::PrivateKeyDer;
 use sha2::{Digest, Sha256};
+
+use crate::common::workplace::{Finished, Workplace, place};
 
 const KIND: &str = "#!/bin/sh\necho kind v0.33.0\n";
 

@@ -1,7 +1,5 @@
 //! The commands that a vendor starts with: `init`, `schema`, and `run --known-failures`.
 
-mod common;
-
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -9,6 +7,8 @@ use std::process::Command;
 use jsonschema_valid::schemas::Draft;
 use rstest::rstest;
 use serde_json::Value;
+
+use crate::common;
 
 /// The exit code, and all that was printed.
 fn ipamcheck(folder: &Path, arguments: &str) -> (Option<i32>, String) {

@@ -1,11 +1,9 @@
 //! `ipamcheck explore`, as a user runs it.
 
-#![cfg(test)]
-
-mod common;
-
 use std::path::Path;
 use std::process::Command;
+
+use crate::common;
 
 /// The exit code, and all that was printed.
 fn ipamcheck(words: &str, folder: &Path) -> (Option<i32>, String) {
