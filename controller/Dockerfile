@@ -14,8 +14,8 @@ ARG BINARY
 WORKDIR /src
 COPY . .
 RUN if [ "$BINARY" = compiled ]; then \
-        cargo build --release --locked --package clustercidr-controller && \
-        cp target/release/clustercidr-controller /; \
+        cargo build --profile dist --locked --package clustercidr-controller && \
+        cp target/dist/clustercidr-controller /; \
     fi
 
 FROM scratch AS prebuilt

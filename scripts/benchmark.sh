@@ -7,8 +7,8 @@ set -euo pipefail
 out=$(realpath -m "${1:-ipamcheck-out/benchmark}")
 cd "$(dirname "$0")/.."
 
-cargo build --release --workspace --bin ipamcheck --bin clustercidr-controller
-built=$(realpath "${CARGO_TARGET_DIR:-target}/release")
+cargo build --profile dist --workspace --bin ipamcheck --bin clustercidr-controller
+built=$(realpath "${CARGO_TARGET_DIR:-target}/dist")
 # The copy that is linked into ipamcheck would be charged with some of that program's memory.
 controller=binary=$built/clustercidr-controller
 unlimited=kube-controller-manager,qps=100000,burst=100000

@@ -38,8 +38,8 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - run: cargo build --release --locked --package ipamcheck --package clustercidr-controller
-      - run: .github/scripts/release.sh binaries target/release
+      - run: cargo build --profile dist --locked --package ipamcheck --package clustercidr-controller
+      - run: .github/scripts/release.sh binaries target/dist
       - uses: actions/upload-artifact@v7
         with:
           name: dist-${{ matrix.runner }}
