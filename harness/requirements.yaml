@@ -28,8 +28,8 @@ expectation:
 start:
   id: START
   text: >-
-    The target starts, and lists or watches nodes. Once it has in a scenario, a later start that fails is charged to the
-    scenario's own requirement.
+    The target starts, and lists or watches nodes. A start that fails after an earlier one worked, or under a fault, is
+    charged to the scenario's own requirement.
 
 profiles:
   - name: core

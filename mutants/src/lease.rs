@@ -141,3 +141,13 @@ async fn fence(nodes: Objects, names: Vec<String>, identity: String) {
         api::retry(|| api::merge(&nodes, &name, patch.clone())).await;
     }
 }
+
+pub async fn renew_own(cluster: Cluster) {
+    let (leases, name) =
+        (cluster.namespaced("coordination.k8s.io", "Lease"), format!("replica-{:x}", rand::random::<u64>()));
+    let _ = api::create(&leases, json!({"metadata": {"name": name}})).await;
+    for renewal in 0.. {
+        let _ = api::merge(&leases, &name, json!({"spec": {"leaseTransitions": renewal}})).await;
+        sleep(RETRY_PAUSE / 4).await;
+    }
+}

@@ -82,6 +82,14 @@ async fn main() -> Result {
     eprintln!("starting");
 
     let cluster = Cluster::connect().await?;
+    if Habit::StartsLate.is_on() {
+        let _watch = cluster.nodes().watch(&Default::default(), "0").await?;
+        tokio::time::sleep(std::time::Duration::from_secs(3)).await;
+        eprintln!("allocating");
+    }
+    if Habit::HasOwnLease.is_on() {
+        tokio::spawn(lease::renew_own(cluster.clone()));
+    }
     let elects = options.leader_elect && !Fault::SkipsElection.is_on();
     let term = if elects { Some(lease::win(&cluster).await) } else { None };
     if !options.cluster_cidr.is_empty() {

@@ -330,6 +330,10 @@ pub enum Habit {
     WarnsElsewhere,
     /// Takes the taint `out-of-service` off a node that is Ready, as a cloud's controller does.
     LiftsFences,
+    /// Watches nodes at once, and starts its allocator 3 s later.
+    StartsLate,
+    /// Renews a Lease of each replica's own, beside the one that elects the leader.
+    HasOwnLease,
 }
 
 static SWITCHES: OnceLock<(Option<Fault>, Option<Habit>)> = OnceLock::new();

@@ -15,5 +15,5 @@ steps:
   - inject: {name: policy-later, fault: {refuse: 403}, object: stuck}
   - heal: [policy]
   - awaitFault: {name: policy-later, hits: 2}
-  - expectEndpoint: {path: /readyz}
+  - expectEndpoint: {path: /readyz, for: 2s}
   - expectEndpoint: {path: /metrics, lines: [clustercidr_write_window 32]}

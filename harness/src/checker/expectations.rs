@@ -104,7 +104,7 @@ impl Assessor<'_> {
                 _ => Ok(()),
             },
             Expectation::Seen(seen) => observations::assess(seen, world, self.counted).map_err(|it| match it {
-                Pending(what) => Pending(format!("after {limit}, {what}")),
+                Pending(what) if !limit.0.is_zero() => Pending(format!("after {limit}, {what}")),
                 other => other,
             }),
         }

@@ -126,8 +126,8 @@ struct Findings {
     violations: Vec<Violation>,
     /// What an unmet expectation is charged to.
     requirement: String,
-    /// Whether the target has been up in this scenario.
-    has_started: bool,
+    /// Whether the target has been up in this scenario, or has met a fault.
+    is_under_way: bool,
     /// Why the blocks in this history may not be the target's.
     other_allocator: Option<String>,
 }
@@ -150,8 +150,8 @@ impl Findings {
         }
     }
 
-    /// Only a target that has started once shows that a later start failed because of the scenario.
+    /// Until then, nothing shows that a start failed because of the scenario.
     fn requirement_for_start(&self) -> String {
-        if self.has_started { &self.requirement } else { &CATALOGUE.start.id }.clone()
+        if self.is_under_way { &self.requirement } else { &CATALOGUE.start.id }.clone()
     }
 }

@@ -91,9 +91,9 @@ impl Checker {
         }
         match event {
             Event::Step { .. } => self.was_quiet = false,
-            Event::TargetUp { .. } => self.findings.has_started = true,
+            Event::TargetUp { .. } => self.findings.is_under_way = true,
             Event::FaultInjected { name, optional: false, .. } => _ = self.faults_not_hit.insert(name.clone()),
-            Event::FaultHit { name, .. } => _ = self.faults_not_hit.remove(name),
+            Event::FaultHit { name, .. } => (self.findings.is_under_way, _) = (true, self.faults_not_hit.remove(name)),
             Event::Quiet { awaited, needed, idle } => self.check_quiet(awaited, *needed, *idle),
             Event::Expected { that, since, limit } => self.check(that, *since, *limit),
             Event::Unmet { message } => self.fail(self.findings.requirement.clone(), message.clone(), None),

@@ -18,7 +18,7 @@ pub(crate) const TIMES_FILE: &str = "log-times.json";
 /// The bytes of a log's head and tail that go into a report, and those that stay on disk while it grows.
 const STORED: (u64, u64) = (1 << 20, 4 << 20);
 const LIVE: (u64, u64) = (8 << 20, 8 << 20);
-const TICK: Duration = Duration::from_millis(5);
+const TICK: Duration = Duration::from_millis(20);
 
 /// The length of a log each time that it had grown, and the microsecond.
 type LengthsOverTime = Vec<(u64, u64)>;

@@ -54,6 +54,23 @@ fn one_verdict_decides_the_profile_and_the_exit_code(
 }
 
 #[test]
+fn a_target_that_is_slower_than_the_ceiling_earns_no_profile() {
+    let report = core_report(false, |outcomes| outcomes[0].times.wait = 121.0);
+    assert_eq!(report.profiles[0].result, Partial);
+    assert!(
+        report.summary().contains("121.0 s for a step\n  a conformant target takes at most"),
+        "{}",
+        report.summary()
+    );
+}
+
+#[test]
+fn what_the_cluster_cannot_express_does_not_count() {
+    let report = core_report(true, |outcomes| (outcomes[0].verdict, outcomes[0].inexpressible) = (Unsupported, true));
+    assert_eq!((report.profiles[0].result, report.status()), (Conformant, Status::Success));
+}
+
+#[test]
 fn only_the_whole_built_in_suite_earns_a_profile() {
     let with_one_missing = core_report(false, |outcomes| drop(outcomes.remove(0)));
     let with_one_edited = core_report(false, |outcomes| outcomes[0].digest = "sha256:other".into());

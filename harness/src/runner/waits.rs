@@ -111,7 +111,10 @@ impl ScenarioRun {
         let scaled = Duration::from_micros(self.world(|world| world.slowest_service)) * QUIET_LATENCIES;
         let needed = scaled.min(patience / 2).max(self.config.target.file.quiet());
         // Background churn leaves no target idle, and shows by itself that the target keeps up.
-        let is_idle = || self.background.is_running() || !(self.replicas.any_busy() || self.proxy.read(|it| it.has_writes_under_way()));
+        let is_idle = || {
+            self.background.is_running()
+                || !(self.replicas.any_busy() || self.proxy.read(|it| it.has_writes_under_way()))
+        };
         let (since, mut spans, mut idle) = (self.recorder.now(), Vec::new(), 0);
         while idle < micros(needed) && !self.clock.has_passed(since, patience.max(needed * 8)).await? {
             let from = self.recorder.now();

@@ -13,16 +13,13 @@ const LAYERS: [(&str, &[&str]); 12] = [
     ("host", &["kube::", "spec::scenario"]),
     ("cluster", &["spec::scenario"]),
     ("report", &["crate::cluster"]),
-    ("runner", &["crate::report"]),
+    ("runner", &["crate::report", "Judgement", "Event::Unmet", "Event::Doubt", "Verdict::Inconclusive"]),
     ("audit", &["crate::runner"]),
     ("explore", &[]),
     ("bench", &["crate::explore"]),
     ("library", &["crate::explore", "crate::bench"]),
     ("cli", &[]),
 ];
-
-/// A step's syntax lives in one file with its action, so the reader of scenarios takes the list from the runner.
-const THE_ONE_EXCEPTION: &str = "use crate::runner::steps::{Step, StepFamily};";
 
 fn source() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
@@ -42,7 +39,7 @@ fn offences<'a>(layer: &str, text: &'a str) -> Vec<&'a str> {
     let is_allowed =
         |path: &str| LAYERS[..=own].iter().any(|(name, _)| path.split([':', ';', ')']).next() == Some(name));
     let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap_or_default().lines();
-    code.filter(|line| !line.trim_start().starts_with("//") && (layer, *line) != ("spec", THE_ONE_EXCEPTION))
+    code.filter(|line| !line.trim_start().starts_with("//"))
         .filter(|line| {
             LAYERS[own].1.iter().any(|word| line.contains(word)) || !line.split("crate::").skip(1).all(is_allowed)
         })
@@ -63,6 +60,23 @@ fn each_layer_keeps_to_those_before_it() {
         }
     }
     assert!(found.is_empty(), "{}", found.join("\n"));
+}
+
+#[test]
+fn the_steps_form_no_import_circle() {
+    for folder in ["runner/steps", "spec/scenario/steps"] {
+        let read = |file: PathBuf| {
+            (file.file_stem().unwrap().to_string_lossy().into_owned(), fs::read_to_string(file).unwrap())
+        };
+        let mut left = Vec::from_iter(entries(&source().join(folder)).into_iter().map(read));
+        // Take away a file that imports none of the rest, until there is none such.
+        while let Some(leaf) =
+            left.iter().position(|(_, text)| left.iter().all(|(it, _)| !text.contains(&format!("super::{it}::"))))
+        {
+            left.remove(leaf);
+        }
+        assert_eq!(Vec::from_iter(left.into_iter().map(|(name, _)| name)), [""; 0], "in {folder}");
+    }
 }
 
 #[test]

@@ -188,6 +188,29 @@ fn a_target_that_does_nothing_is_waited_for_only_once(place: Workplace) {
     place.await_processes(str::is_empty);
 }
 
+/// The target signals the API server of its own cluster, which is a child of this run, as it starts.
+#[rstest]
+#[case::stopped_for_longer_than_startup("kill -STOP $server; (sleep 4; kill -CONT $server) &", 0, "1 passed")]
+#[case::killed("(sleep 0.5; kill -KILL $server) &", 3, "kube-apiserver")]
+fn trouble_of_the_api_server_is_not_the_targets(
+    place: Workplace,
+    #[case] trouble: &str,
+    #[case] code: i32,
+    #[case] words: &str,
+) {
+    let find = "server=$(grep -ls \"^kube-apiserver\" $(sed 's|[0-9]\\+|/proc/&/comm|g' /proc/$PPID/task/*/children) | cut -d/ -f3)";
+    let allocator = "kube-controller-manager --kubeconfig=$0 --controllers=nodeipam --allocate-node-cidrs --secure-port=0 --leader-elect=false";
+    place.script_target(&format!("{find}; {trouble} exec {allocator} --cluster-cidr={{{{ pool.ipv4 }}}}"));
+    place.write("target.yaml", &(place.read("target.yaml") + "tools: [kube-controller-manager]"));
+    place.run("run --target target.yaml --scenario backs-off", code).says(&[words]);
+    assert_eq!(place.verdicts("failed").len(), 0);
+    assert!(place.read("ipamcheck-out/scenarios/backs-off/history.jsonl").contains(if code == 0 {
+        "stalled"
+    } else {
+        "broken"
+    }));
+}
+
 #[rstest]
 fn ctrl_c_writes_the_report_so_far_and_leaves_nothing_running(place: Workplace) {
     let mut run = place.start_long_run();

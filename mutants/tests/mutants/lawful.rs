@@ -27,6 +27,7 @@ fn variant(habit: &str) -> Result<Harness> {
 #[case::quits_when_cut_off("quits-when-cut-off", &["partition"])]
 #[case::holds_nodes("holds-nodes", &["recreated-during-cut-watch", "changes-during-cut-watch"])]
 #[case::warns_elsewhere("warns-elsewhere", &["event-when-full/ipv4"])]
+#[case::starts_late("starts-late", &["mask-grows"])]
 #[case::lifts_fences("lifts-fences", &["life-of-a-node"])]
 fn passes_where_it_is_most_at_risk(#[case] habit: &str, #[case] scenarios: &[&str]) -> Result<()> {
     assert_all_pass(&variant(habit)?, scenarios.iter().map(|name| scenario(name)).collect(), 2);

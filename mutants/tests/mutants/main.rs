@@ -51,6 +51,14 @@ fn assert_all_pass(harness: &Harness, scenarios: Vec<&Scenario>, threads: usize)
     assert!(others.is_empty(), "{} of {} did not pass:\n{}", others.len(), outcomes.len(), others.join("\n"));
 }
 
+/// The mutant's target file with more lines at its end.
+fn target_with(variant: &str, lines: &str) -> Builder {
+    let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{variant}.yaml"));
+    std::fs::write(&file, format!("{}\n{lines}\n", include_str!("../../targets/mutant.yaml")))
+        .expect("a writable folder");
+    Harness::builder(file).set("binary", ALLOCATOR).out(logs("mutant", variant))
+}
+
 /// Asserts that the scenario failed, and first of all for one of these requirements.
 #[track_caller]
 fn assert_fails_for(requirements: &[&str], outcome: &Outcome) {

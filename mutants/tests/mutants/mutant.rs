@@ -88,7 +88,7 @@ impl Mutant {
         let requirements: &[&str] = match &self.sign {
             Sign::Breaks(invariant) => &[invariant],
             Sign::Wrong | Sign::Stalls => &[self.requirement],
-            Sign::DiesAtStart => &[self.requirement, "INV-04"],
+            Sign::DiesAtStart => &["START", "INV-04"],
         };
         let step = first.step.as_ref().and_then(|step| step.split_once(':')?.0.parse().ok());
         let evidence = if requirements.contains(&"INV-04") { &outcome.to_string() } else { &first.message };

@@ -3,7 +3,7 @@
 use ipamcheck::{Outcome, Result, Scenario, Verdict};
 use rstest::rstest;
 
-use crate::{scenario, target};
+use crate::{assert_fails_for, logs, scenario, target, target_with};
 
 fn play(name: &str, habit: &str, steps: &str) -> Result<Outcome> {
     let head = "apiVersion: ipamcheck/v1, kind: Scenario, pools: [{name: main, ipv4: 10.60.0.0/22, hostBits: 8}]";
@@ -49,12 +49,56 @@ fn a_misspelt_field_is_named_and_not_blamed_on_the_target(#[case] name: &str, #[
 
 #[test]
 fn a_spelling_that_the_cluster_refuses_is_unsupported() -> Result<()> {
-    let file = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("strict-cidrs.yaml");
     let gate = "apiServerArgs: [--feature-gates=StrictIPCIDRValidation=true]";
-    std::fs::write(&file, format!("{}\n{gate}\n", include_str!("../../targets/mutant.yaml"))).unwrap();
-    let harness = ipamcheck::Harness::builder(file).set("binary", crate::ALLOCATOR).kubernetes("1.34");
-    let outcome =
-        harness.out(crate::logs("mutant", "strict-cidrs")).build()?.run(scenario("odd-spellings/leading-zeros"))?;
+    let harness = target_with("strict-cidrs", gate).kubernetes("1.34").strict().build()?;
+    let outcome = harness.run(scenario("odd-spellings/leading-zeros"))?;
     assert_eq!(outcome.verdict, Verdict::Unsupported, "{outcome}");
+    harness.assert_passes(std::slice::from_ref(scenario("odd-spellings/leading-zeros")));
+    Ok(())
+}
+
+/// Each fault shows only if the allocator has seen node b before that is deleted.
+#[rstest]
+#[case::overlap("frees-whole-wide-block", "", "INV-01")]
+#[case::leak("never-frees", "", "EXPECT")]
+#[case::by_its_log("frees-whole-wide-block", "ready: {log: allocating}", "INV-01")]
+fn an_allocator_that_starts_late_is_caught_all_the_same(
+    #[case] fault: &str,
+    #[case] lines: &str,
+    #[case] id: &str,
+) -> Result<()> {
+    let (host_bits, served) = if id == "INV-01" { (9, 1) } else { (8, 3) };
+    let scenario = Scenario::parse(&format!(
+        "{{apiVersion: ipamcheck/v1, kind: Scenario, name: late, pools: [{{name: main, ipv4: 10.60.0.0/22, hostBits: {host_bits}}}], steps: [
+            addNodes: {{names: [a], blocks: [10.60.0.0/24]}}, addNodes: {{names: [b], blocks: [10.60.1.0/24]}},
+            startTarget, deleteNodes: [b], fill: {{served: {served}}}]}}"
+    ))?;
+    let late =
+        target_with(&format!("late-{fault}-{}", lines.len()), lines).set("habit", "starts-late").set("fault", fault);
+    let outcome = late.patience(std::time::Duration::from_secs(8)).build()?.run(&scenario[0])?;
+    assert_fails_for(&[id], &outcome);
+    assert!(lines.is_empty() || !outcome.to_string().contains("may have missed steps"), "{outcome}");
+    Ok(())
+}
+
+#[test]
+fn a_target_that_never_says_it_is_ready_has_not_started() -> Result<()> {
+    let outcome =
+        target_with("never-ready", "ready: {path: /readyz}\nstartup: 2s").build()?.run(scenario("new-node/ipv4"))?;
+    assert_fails_for(&["START"], &outcome);
+    assert!(outcome.violations[0].message.contains("a 2xx answer at /readyz"), "{outcome}");
+    Ok(())
+}
+
+#[test]
+fn a_lease_for_each_replica_does_not_hide_the_leader() -> Result<()> {
+    let own_leases = target("mutant", "own-leases").set("habit", "has-own-lease").build()?;
+    own_leases.run(scenario("take-over/killed"))?.assert_passed();
+    let log = |replica| {
+        std::fs::read_to_string(
+            logs("mutant", "own-leases").join(format!("scenarios/take-over/killed/target-{replica}.log")),
+        )
+    };
+    assert!((0..2).all(|replica| log(replica).unwrap().contains("leading as")), "there was no take-over");
     Ok(())
 }

@@ -165,9 +165,18 @@ fn other_faults_are_reported(
 #[case::kept_blocks("json-annotation", "--keep-ends", "[keepsFirstBlock, keepsLastBlock]")]
 fn a_feature_makes_a_design_lawful(#[case] store: &str, #[case] flag: &str, #[case] features: &str) -> Result<()> {
     let harness = variant(store, &[flag], &format!("features: {features}\n")).build()?;
-    ["recreated-node/ipv4", "preset-before-start/ipv4"]
+    ["recreated-node/ipv4", "preset-before-start/ipv4", "waiting-node/ipv4", "whole-pool/ipv4"]
         .iter()
         .try_for_each(|it| run(&harness, it).map(|it| it.assert_passed()))
+}
+
+#[rstest]
+fn a_target_is_held_to_the_blocks_that_it_says_it_keeps(
+    #[values("waiting-node/ipv4", "whole-pool/ipv4")] name: &str,
+) -> Result<()> {
+    let harness = variant("json-annotation", &[], "features: [keepsFirstBlock, keepsLastBlock]\n").build()?;
+    assert_fails(&run(&harness, name)?, "INV-02", "declares that it keeps for itself");
+    Ok(())
 }
 
 #[test]

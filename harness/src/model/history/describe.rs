@@ -35,7 +35,7 @@ impl Event {
     pub fn is_bookkeeping(&self) -> bool {
         use Event::*;
         matches!(self, Changing | Delivered(_) | RefusalAllowed(_) | QuickestStart(_) | Expected { .. })
-            || matches!(self, Stalled { cause: StallCause::DryRun, .. })
+            || matches!(self, Stalled { cause: StallCause::Request, .. })
     }
 }
 
@@ -89,7 +89,7 @@ impl fmt::Display for Event {
                 let cause = match cause {
                     StallCause::Cluster => "the cluster or the machine stalled",
                     StallCause::Cpu => "the target waited for a core",
-                    StallCause::DryRun => "the proxy held a write for a dry run",
+                    StallCause::Request => "a request was held up",
                 };
                 write!(f, "{cause} for {}", Period::of(*micros))
             }

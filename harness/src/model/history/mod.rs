@@ -319,8 +319,8 @@ pub(crate) enum StallCause {
     Cluster,
     /// The target waited for a core.
     Cpu,
-    /// The proxy tried one of the target's writes first.
-    DryRun,
+    /// One request was a little slow at the API server, or the proxy held it for a dry run. It is no sign of starvation.
+    Request,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

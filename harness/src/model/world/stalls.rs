@@ -5,14 +5,14 @@ use crate::model::history::{Micros, StallCause};
 #[derive(Default)]
 pub(crate) struct Stalls {
     all: Spans,
-    /// Those that the harness did not cause itself.
+    /// Those of the whole cluster or machine.
     starvation: Spans,
 }
 
 impl Stalls {
     pub(super) fn add(&mut self, cause: StallCause, from: Micros, to: Micros) {
         self.all.add(from, to);
-        if cause != StallCause::DryRun {
+        if cause != StallCause::Request {
             self.starvation.add(from, to);
         }
     }
@@ -51,12 +51,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn stalls_that_overlap_count_once_and_dry_runs_are_no_starvation() {
+    fn stalls_that_overlap_count_once_and_slow_requests_are_no_starvation() {
         let mut stalls = Stalls::default();
         for (from, to) in [(2, 4), (6, 7), (1, 8), (20, 22)] {
             stalls.add(StallCause::Cluster, from, to);
         }
-        stalls.add(StallCause::DryRun, 21, 25);
+        stalls.add(StallCause::Request, 21, 25);
         assert_eq!((stalls.usable(0, 30), stalls.usable(5, 21), stalls.starved(0, 30)), (18, 12, 9));
     }
 }

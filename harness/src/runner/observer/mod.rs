@@ -5,7 +5,7 @@ mod watch;
 
 use std::collections::BTreeSet;
 
-use futures::future::try_join_all;
+use futures::future::{join_all, try_join_all};
 use kube::ResourceExt;
 use serde_json::json;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
@@ -109,15 +109,16 @@ impl Observer {
 
     /// Resolves once the watches work, as they may not for a while after the API server has restarted.
     pub(super) async fn resumed(&self) {
-        for watch in self.watches.iter().map(|(_, watch)| watch).chain(&self.followed) {
+        for (_, watch) in &self.watches {
             watch.until_live().await;
         }
     }
 
     /// Returns once the history holds all that has happened to nodes and blocks so far.
     pub(super) async fn catch_up(&self) -> Result<()> {
-        let latest =
-            try_join_all(self.watches.iter().map(|(_, watch)| watch).chain(&self.followed).map(Watch::drain)).await?;
+        // A scenario may have deleted the definition of a kind that is only followed.
+        let followed = join_all(self.followed.iter().map(Watch::drain));
+        let latest = tokio::join!(try_join_all(self.watches.iter().map(|(_, watch)| watch.drain())), followed).0?;
         let has = |view: &View, index: usize| view.versions.get(&index).copied().unwrap_or(0) >= latest[index];
         // The sender lives in `self`, so the wait cannot fail.
         let _ = self.view.subscribe().wait_for(|view| (0..self.watches.len()).all(|index| has(view, index))).await;

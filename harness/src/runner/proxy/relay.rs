@@ -22,6 +22,9 @@ use crate::model::history::{Delivery, Event, ReplicaChange, StallCause, Verb};
 /// On an overloaded machine a renewal can succeed after its sender has stopped waiting, and left.
 const LATE_FOR_A_LEASE: Duration = Duration::from_secs(1);
 
+/// An API server at ease answers far sooner, so a request that takes this long is no time of the target's.
+const SLOW_REQUEST: Duration = Duration::from_millis(100);
+
 pub(super) type Reply = Result<Response<UnsyncBoxBody<Bytes, Reset>>, Reset>;
 
 /// Resets the client's stream, as a network failure would.
@@ -139,7 +142,7 @@ impl Exchange {
         if self.shared.state.borrow().armed(is_for_its_node).is_some() {
             let began = Instant::now();
             self.call.holders = dry_run::holders_after(&self.shared, request.clone()).await;
-            self.shared.recorder.record(Event::Stalled { micros: micros(began.elapsed()), cause: StallCause::DryRun });
+            self.shared.recorder.record(Event::Stalled { micros: micros(began.elapsed()), cause: StallCause::Request });
         }
     }
 
@@ -236,8 +239,13 @@ impl Exchange {
     }
 
     async fn fetch_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, Reset> {
+        let began = Instant::now();
         let (head, body) = self.shared.upstream.send(request).await?.into_parts();
-        Ok(Response::from_parts(head, body.collect().await.map_err(|_| Reset)?.to_bytes()))
+        let body = body.collect().await.map_err(|_| Reset)?.to_bytes();
+        if began.elapsed() > SLOW_REQUEST {
+            self.shared.recorder.record(Event::Stalled { micros: micros(began.elapsed()), cause: StallCause::Request });
+        }
+        Ok(Response::from_parts(head, body))
     }
 }
 

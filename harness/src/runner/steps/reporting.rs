@@ -1,18 +1,21 @@
 //! Steps for what a replica tells its operator: by its log, and at its HTTP port.
 
+use std::time::Duration;
+
 use super::lifecycle::resolve;
 use crate::host::{http, logs};
-use crate::model::history::{EndpointAnswer, Observation};
+use crate::model::history::{EndpointAnswer, Expectation, Observation};
 use crate::runner::{Played, ScenarioRun};
 use crate::spec::scenario::steps::{ExpectEndpoint, ExpectLog, ReportingStep};
 
 /// How many lines of a page go into the history, beside those that the step asks about.
 const FIRST_LINES: usize = 10;
+const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
 
 pub(super) async fn play(run: &mut ScenarioRun, step: &ReportingStep) -> Played {
     let (replica, patience) = (resolve(run, step.replica()).await?, run.config.patience);
     let read = async |run: &mut ScenarioRun| {
-        Ok(match step {
+        Played::Ok(match step {
             ReportingStep::ExpectLog(ExpectLog { mentions, .. }) => {
                 let log = logs::read(run.replicas.log(replica));
                 let count = log.lines().filter(|line| mentions.iter().all(|text| line.contains(text))).count();
@@ -26,7 +29,18 @@ pub(super) async fn play(run: &mut ScenarioRun, step: &ReportingStep) -> Played 
             }
         })
     };
-    run.poll(patience, read).await
+    run.poll(patience, &read).await?;
+    let (since, ReportingStep::ExpectEndpoint(ExpectEndpoint { during: Some(during), .. })) =
+        (run.recorder.now(), step)
+    else {
+        return Ok(());
+    };
+    while !run.clock.has_passed(since, during.0).await? {
+        tokio::time::sleep(BETWEEN_LOOKS).await;
+        let seen = read(run).await?;
+        run.check(Expectation::Seen(seen))?;
+    }
+    Ok(())
 }
 
 fn lines_of_note(body: &str, wanted: &EndpointAnswer) -> Vec<String> {

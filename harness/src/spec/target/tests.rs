@@ -27,6 +27,20 @@ fn each_argument_stays_one_argument_and_empty_ones_go() {
 }
 
 #[test]
+fn no_quiet_is_too_short_to_prove_anything() {
+    assert_eq!(target("command: [x]\nquiet: 0", &[]).unwrap().file.quiet().as_millis(), 250);
+}
+
+#[rstest]
+#[case("/readyz?verbose", true)]
+#[case("readyz", false)]
+#[case("@example.com/", false)]
+#[case("/a b", false)]
+fn a_path_can_name_no_other_host(#[case] path: &str, #[case] is_valid: bool) {
+    assert_eq!(target(&format!("command: [x]\nready: {{path: '{path}'}}"), &[]).is_ok(), is_valid);
+}
+
+#[test]
 fn a_config_file_keeps_its_last_newline() {
     let target = target("command: [x]\nfiles: {a.conf: \"bits = {{ pool.hostBits }}\\n\"}", &[]).unwrap();
     assert_eq!(launch(&target).files["a.conf"], "bits = 8\n");

@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use super::StepFamily;
 use super::lifecycle::ReplicaRef;
+use crate::model::duration::Period;
 use crate::spec::scenario::{Checked, Need, Needs, Validator};
 use crate::spec::target::is_path;
 use crate::spec::yaml::{Node, Problem, Problems};
@@ -33,6 +34,9 @@ pub(crate) struct ExpectEndpoint {
     /// Texts that the body must contain.
     #[serde(default)]
     pub mentions: Vec<String>,
+    /// How long it must then go on giving that answer.
+    #[serde(rename = "for")]
+    pub during: Option<Period>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

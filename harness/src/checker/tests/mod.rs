@@ -1,5 +1,7 @@
 //! The checker on histories that are written out by hand, and against a naive pairwise check.
 
+mod expectations;
+
 use std::collections::BTreeMap;
 
 use proptest::prelude::*;
@@ -10,12 +12,16 @@ use serde_json::json;
 use super::*;
 use crate::model::cidr::{Cidr, Family};
 use crate::model::history::ReplicaChange::{self, Delayed, Partitioned, Paused, Ready, Started, Stopping};
-use crate::model::history::{Event, Header, NodeState, Record, Verb};
+use crate::model::history::{BlockUse, Event, Header, NodeState, Record, Verb};
+
+const SECOND: Micros = 1_000_000;
 
 /// Writes a history in a few words an event. A node's UID is its name, and its name is what precedes any `#`.
 #[derive(Default)]
 struct Story {
-    events: Vec<Event>,
+    records: Vec<Record>,
+    now: Micros,
+    block_use: BlockUse,
     nodes: BTreeMap<String, NodeState>,
     writes_visible: bool,
 }
@@ -30,8 +36,16 @@ fn strings(texts: &[&str]) -> Vec<String> {
 
 impl Story {
     fn then(mut self, event: Event) -> Self {
-        self.events.push(event);
+        self.records.push(Record { micros: self.now, event });
         self
+    }
+
+    fn after(self, seconds: u64) -> Self {
+        Self { now: self.now + seconds * SECOND, ..self }
+    }
+
+    fn keeping_first(self) -> Self {
+        Self { block_use: BlockUse { keeps_first: true, ..BlockUse::default() }, ..self }
     }
 
     fn pool(self, pool: serde_json::Value) -> Self {
@@ -114,7 +128,7 @@ impl Story {
     }
 
     fn writes(self, resource: &str, name: &str, status: u16) -> Self {
-        let id = self.events.len() as u64;
+        let id = self.records.len() as u64;
         self.then(Event::Request {
             id,
             replica: 0,
@@ -150,9 +164,10 @@ impl Story {
             verifies: strings(&["CORE-01"]),
             writes_visible: self.writes_visible,
             blocks_stay: true,
+            block_use: self.block_use,
             ..Header::default()
         };
-        History { header, records: self.events.into_iter().map(|event| Record { micros: 0, event }).collect() }
+        History { header, records: self.records }
     }
 
     fn judged(self) -> Judgement {
@@ -190,6 +205,11 @@ fn zoned() -> Story {
 #[case::wrong_family(story().served("a", "::a00:0/120"), "INV-02")]
 #[case::before_the_pool(Story::default().served("a", "10.0.0.0/23").pool(wide()), "INV-02")]
 #[case::removed_pool(story().remove_pool("main").settled().served("a", "10.0.0.0/24"), "INV-02")]
+#[case::block_freed_in_a_removed_pool(
+    story().served("a", "10.0.0.0/24").add("b").remove_pool("main").settled().delete("a").gets("b", "10.0.0.0/24"), "INV-02"
+)]
+#[case::pool_removed_long_ago(story().add("a").remove_pool("main").settled().after(60).writes("nodes", "a", 200).gets("a", "10.0.0.0/24"), "INV-02")]
+#[case::kept_block(story().keeping_first().served("a", "10.0.0.0/24"), "INV-02")]
 #[case::selector(zoned().labelled("a", "west").gets("a", "10.0.0.0/24"), "INV-02")]
 #[case::relabelled_too_late(zoned().labelled("a", "west").gets("a", "10.0.0.0/24").relabel("a", "east"), "INV-02")]
 #[case::around_services(story().service_range("10.0.1.64/28").settled().served("a", "10.0.1.0/24"), "INV-03")]
@@ -199,7 +219,7 @@ fn zoned() -> Story {
 #[case::leader_crash(story().leads().exits(1), "INV-04")]
 #[case::crash_after_a_delay_passed(story().leads().replica(&[Delayed]).renews(3).exits(1), "INV-04")]
 #[case::crash_long_after_an_outage(story().leads().then(Event::ApiServerRestarting).renews(3).exits(1), "INV-04")]
-#[case::upset_before_it_led(story().replica(&[Started, Ready, Partitioned]).renews(1).exits(1), "INV-04")]
+#[case::cut_off_before_it_led(story().replica(&[Started, Ready, Partitioned]).renews(1).exits(1), "INV-04")]
 #[case::never_led(story().replica(&[Started, Ready, Paused]).exits(1), "INV-04")]
 #[case::quits_in_an_outage(story().replica(&[Started, Ready, Partitioned]).exits(0), "INV-04")]
 #[case::error_after_an_outage(story().replica(&[Started, Ready, Partitioned]).writes("nodes", "a", 200).exits(1), "INV-04")]
@@ -207,21 +227,21 @@ fn zoned() -> Story {
 #[case::abort_on_the_way_out(story().replica(&[Started, Ready, Stopping]).dies_of(6), "INV-04")]
 #[case::excuse_of_an_earlier_life(story().leads().replica(&[Paused]).exits(1).leads().exits(1), "INV-04")]
 #[case::node_deleted(story().add("a").vanishes("a"), "INV-05")]
-#[case::namesake_deleted(story().add("a#1").delete("a#1").add("a#2").vanishes("a#2"), "INV-05")]
+#[case::predecessor_deleted(story().add("a#1").delete("a#1").add("a#2").vanishes("a#2"), "INV-05")]
 #[case::node_terminated(story().held("a").change("a", |a| a.terminating = true), "INV-05")]
 #[case::label_removed(story().labelled("a", "east").change("a", |a| a.labels.clear()), "INV-05")]
 #[case::finalizer_removed(story().held("a").change("a", |a| a.finalizers.clear()), "INV-05")]
 #[case::finalizer_removed_at_the_end(story().held("a").delete("a"), "INV-05")]
 #[case::block_taken_back(story().served("a", "10.0.1.0/24").change("a", |a| a.blocks.clear()), "INV-05")]
 #[case::block_swapped(story().served("a", "10.0.1.0/24").change("a", |a| a.blocks = strings(&["10.0.2.0/24"])), "INV-05")]
-#[case::block_of_a_namesake_taken_back_twice(
+#[case::block_of_a_predecessor_taken_back_twice(
     story().add("a").deleting("a").vanishes("a").served("a", "10.0.1.0/24").change("a", |a| a.blocks.clear())
         .gets("a", "10.0.2.0/24").change("a", |a| a.blocks.clear()), "INV-05"
 )]
-#[case::block_of_a_served_nodes_namesake(
+#[case::block_of_a_served_nodes_predecessor(
     story().served("a", "10.0.1.0/24").deleting("a").vanishes("a").served("a", "10.0.2.0/24").change("a", |a| a.blocks.clear()), "INV-05"
 )]
-#[case::own_block_beside_a_namesakes(
+#[case::own_block_beside_a_predecessors(
     story().add("a").change("a", |a| (a.blocks, a.inherited) = (strings(&["10.0.1.0/24"]), true))
         .change("a", |a| (a.blocks, a.inherited) = (strings(&["10.0.1.0/24", "10.0.2.0/24"]), false))
         .change("a", |a| a.blocks = strings(&["10.0.1.0/24"])), "INV-05"
@@ -239,11 +259,12 @@ fn a_bad_history_fails_for_exactly_its_fault(#[case] story: Story, #[case] requi
 #[rstest]
 #[case::neighbours(story().served("a", "10.0.1.0/24").served("b", "10.0.0.0/24").served("c", "10.0.2.0/24"))]
 #[case::reuse(story().served("a", "10.0.1.0/24").delete("a").served("b", "10.0.1.0/24"))]
-#[case::namesake(story().served("a#1", "10.0.1.0/24").delete("a#1").served("a#2", "10.0.1.0/24"))]
+#[case::predecessor(story().served("a#1", "10.0.1.0/24").delete("a#1").served("a#2", "10.0.1.0/24"))]
 #[case::planted_clash(story().served("a", "10.0.1.0/24").preset("b", "10.0.1.0/24"))]
 #[case::planted_outside(story().preset("a", "192.168.0.5/24"))]
 #[case::removal_not_settled(story().remove_pool("main").served("a", "10.0.0.0/24"))]
 #[case::node_predates_settling(story().remove_pool("main").add("a").settled().gets("a", "10.0.0.0/24"))]
+#[case::retry_of_a_write(story().add("a").writes("nodes", "a", 500).remove_pool("main").settled().after(60).gets("a", "10.0.0.0/24"))]
 #[case::matched_once(zoned().labelled("a", "east").relabel("a", "west").gets("a", "10.0.0.0/24"))]
 #[case::services_not_settled(story().service_range("10.0.1.0/24").add("a").settled().gets("a", "10.0.1.0/24"))]
 #[case::services_removed(
@@ -251,8 +272,8 @@ fn a_bad_history_fails_for_exactly_its_fault(#[case] story: Story, #[case] requi
 )]
 #[case::label_of_its_own(story().labelled("a", "east").change("a", |a| drop(a.labels.insert("own".into(), "1".into()))))]
 #[case::block_goes_before_its_node(story().served("a", "10.0.1.0/24").deleting("a").change("a", |a| a.blocks.clear()).vanishes("a"))]
-#[case::block_meant_for_a_namesake(story().add("a").deleting("a").vanishes("a").served("a", "10.0.1.0/24").change("a", |a| a.blocks.clear()))]
-#[case::namesakes_block_goes_after_its_own_came(
+#[case::block_meant_for_a_predecessor(story().add("a").deleting("a").vanishes("a").served("a", "10.0.1.0/24").change("a", |a| a.blocks.clear()))]
+#[case::predecessors_block_goes_after_its_own_came(
     story().add("a").change("a", |a| (a.blocks, a.inherited) = (strings(&["10.0.1.0/24"]), true))
         .change("a", |a| (a.blocks, a.inherited) = (strings(&["10.0.1.0/24", "10.0.2.0/24"]), false))
         .change("a", |a| a.blocks = strings(&["10.0.2.0/24"]))
@@ -269,7 +290,8 @@ fn a_bad_history_fails_for_exactly_its_fault(#[case] story: Story, #[case] requi
 #[case::seen_writing(story().proxied().add("a").writes("nodes", "a", 200).gets("a", "10.0.0.0/24"))]
 #[case::preset_over_an_old_claim(story().preset("heir", "10.0.1.0/24").add("a").change("a", |a| (a.blocks, a.inherited) = (strings(&["10.0.1.0/24"]), true)))]
 fn a_lawful_history_passes(#[case] story: Story) {
-    assert_eq!(story.judged(), Judgement::of(Verdict::Passed, None));
+    let judgement = story.judged();
+    assert_eq!(judgement.verdict, Verdict::Passed, "{judgement:?}");
 }
 
 #[rstest]
