@@ -12,7 +12,7 @@ use super::starts::Starts;
 use super::{Findings, IN_SERVICE_RANGE, Judgement, NODE_MODIFIED, OVERLAP, Rerun, Times, UNLAWFUL_BLOCK, Verdict};
 use crate::model::catalogue::CATALOGUE;
 use crate::model::duration::Period;
-use crate::model::history::{Delivery, Event, Expectation, Header, Micros, Observation, Record};
+use crate::model::history::{Delivery, Event, Expectation, Header, Micros, Observation, Record, StallCause};
 use crate::model::world::World;
 
 /// Stalls of this much, within `NEAR` of a failure, may have changed the story: a Lease ran out, or a hold overran.
@@ -36,6 +36,8 @@ pub(crate) struct Checker {
     has_patched: bool,
     /// Whether the present step has had a quiet period.
     was_quiet: bool,
+    /// How long the cluster or the machine has stalled while a fault was in force.
+    overrun: Micros,
     times: Times,
     /// What leaves a pass unproven. The scenario goes on, since it may still prove a failure.
     doubt: Option<String>,
@@ -58,6 +60,7 @@ impl Checker {
             is_borrowed: header.borrowed,
             has_patched: false,
             was_quiet: false,
+            overrun: 0,
             has_ended: false,
             exits,
             starts,
@@ -94,7 +97,13 @@ impl Checker {
             Event::TargetUp { .. } => self.findings.is_under_way = true,
             Event::FaultInjected { name, optional: false, .. } => _ = self.faults_not_hit.insert(name.clone()),
             Event::FaultHit { name, .. } => (self.findings.is_under_way, _) = (true, self.faults_not_hit.remove(name)),
-            Event::Quiet { awaited, needed, idle } => self.check_quiet(awaited, *needed, *idle),
+            Event::Quiet { since, awaited, needed, idle } => self.check_quiet(awaited, *since, *needed, *idle),
+            Event::Stalled { micros, cause: StallCause::Cluster } if self.world.has_active_fault() => {
+                self.overrun += micros;
+                if self.overrun >= STARVED {
+                    self.doubt(format!("stalls made a fault last longer than the scenario means it to; {LESS_LOAD}"));
+                }
+            }
             Event::Expected { that, since, limit } => self.check(that, *since, *limit),
             Event::Unmet { message } => self.fail(self.findings.requirement.clone(), message.clone(), None),
             Event::Doubt { reason } => self.doubt(reason.clone()),
@@ -171,7 +180,7 @@ impl Checker {
             Expectation::Unserved { .. } | Expectation::Unchanged { .. } | Expectation::Fill { .. } => {
                 if !self.was_quiet {
                     self.doubt(format!("step {} relies on a silence that was not waited for", self.world.step));
-                } else if !self.is_borrowed && !self.world.replicas.any_running() {
+                } else if !self.is_borrowed && self.world.replicas.are_stopped() {
                     self.doubt(format!("the target was down in step {}; put `startTarget` first", self.world.step));
                 }
             }
@@ -187,10 +196,10 @@ impl Checker {
         }
     }
 
-    fn check_quiet(&mut self, awaited: &[Delivery], needed: Micros, idle: Micros) {
+    fn check_quiet(&mut self, awaited: &[Delivery], since: Micros, needed: Micros, idle: Micros) {
         self.was_quiet = true;
         if let Some(Delivery { replica, resource, .. }) =
-            awaited.iter().find(|it| !self.world.replicas.has_been_given(it))
+            awaited.iter().find(|it| !self.world.replicas.has_been_given(it, since))
         {
             self.doubt(format!(
                 "replica {replica} never read the latest {resource}, so its silence proves nothing; \

@@ -28,7 +28,7 @@ static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallel
 static BUSY: AtomicUsize = AtomicUsize::new(0);
 static LAST_STALL: Mutex<Option<Instant>> = Mutex::new(None);
 /// For this long after a stall, a scenario begins only if there is a core for it alone.
-const CALM: Duration = Duration::from_secs(1);
+const CALM: Duration = Duration::from_millis(500);
 
 struct Busy;
 

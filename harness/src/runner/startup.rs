@@ -14,6 +14,8 @@ use crate::spec::target::ReadySign;
 impl ScenarioRun {
     pub(super) async fn start_target(&mut self, wait: bool, may_refuse: bool) -> Played {
         self.recorder.record(Event::RefusalAllowed(may_refuse));
+        // The others' timers run meanwhile, so a replica that joins them under a fault must not prolong it.
+        let is_urgent = self.world(|world| world.replicas.any_running() && world.has_active_fault());
         let configuration =
             Configuration { pools: &self.pool_state.in_force(), service_ranges: self.pool_state.service_ranges() };
         self.replicas.start(configuration).await?;
@@ -26,7 +28,7 @@ impl ScenarioRun {
         }
         // A target works through what it has listed some time later. Whether the next step came before or after that
         // would be left to chance, and the verdict with it.
-        if self.world(|world| world.nodes.all().any(|node| node.is_served())) {
+        if !is_urgent && self.world(|world| world.nodes.all().any(|node| node.is_served())) {
             self.quiet_period().await?;
         }
         self.recorder.record(Event::RefusalAllowed(false));

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
+use super::observer::LatestChange;
 use super::{POLL, Played, SETUP_PATIENCE, ScenarioRun, Stop};
 use crate::checker::Checker;
 use crate::model::duration::{Period, micros};
@@ -102,9 +103,16 @@ impl ScenarioRun {
         if !self.config.target.file.node_objects.is_empty() {
             self.catch_up().await?;
         }
-        let awaited = self.undelivered();
-        let delivered = self.recorder.until_world(|world| awaited.iter().all(|it| world.replicas.has_been_given(it)));
-        let was_delivered = self.clock.within(since, patience, delivered).await?.is_some();
+        let latest = self.observer.latest_changes();
+        // What is owed to whom changes as replicas restart, step down or close their watches.
+        let (awaited, was_delivered) = loop {
+            let awaited = self.owed(&latest);
+            let has_all = |world: &World| awaited.iter().all(|it| world.replicas.has_been_given(it, since));
+            let was_delivered = timeout(LONGEST_PAUSE, self.recorder.until_world(has_all)).await.is_ok();
+            if was_delivered || self.clock.has_passed(since, patience).await? {
+                break (awaited, was_delivered);
+            }
+        };
         // The watches of node agents, and those with a selector, are not followed by their versions.
         self.clock.sleep(since, self.proxy.read(|state| state.watch_delay())).await?;
 
@@ -115,8 +123,8 @@ impl ScenarioRun {
             self.background.is_running()
                 || !(self.replicas.any_busy() || self.proxy.read(|it| it.has_writes_under_way()))
         };
-        let (since, mut spans, mut idle) = (self.recorder.now(), Vec::new(), 0);
-        while idle < micros(needed) && !self.clock.has_passed(since, patience.max(needed * 8)).await? {
+        let (idle_since, mut spans, mut idle) = (self.recorder.now(), Vec::new(), 0);
+        while idle < micros(needed) && !self.clock.has_passed(idle_since, patience.max(needed * 8)).await? {
             let from = self.recorder.now();
             sleep((needed / IDLE_SAMPLES).clamp(POLL, LONGEST_PAUSE)).await;
             spans.extend(is_idle().then(|| (from, self.recorder.now())));
@@ -127,14 +135,13 @@ impl ScenarioRun {
             }
             idle = idle_time();
         }
-        self.recorder.record(Event::Quiet { awaited, needed: micros(needed), idle });
+        self.recorder.record(Event::Quiet { since, awaited, needed: micros(needed), idle });
         Ok(was_delivered)
     }
 
     /// The latest changes that each replica follows, and that no fault hides from it.
-    fn undelivered(&self) -> Vec<Delivery> {
+    fn owed(&self, latest: &[LatestChange]) -> Vec<Delivery> {
         let (awake, leader) = self.world(|world| (Vec::from_iter(world.replicas.awake()), world.replicas.leader()));
-        let latest = self.observer.latest_changes();
         let pairs = awake.iter().flat_map(|&replica| latest.iter().map(move |change| (replica, change)));
         self.proxy.read(|state| {
             let owed = pairs.filter(|&(replica, change)| {

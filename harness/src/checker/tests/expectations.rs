@@ -26,7 +26,12 @@ impl Story {
     /// A quiet period that needs the nodes up to version 7, of which the target was given `version`.
     fn quiet(self, version: u64, idle: Micros) -> Self {
         let nodes = |version| Delivery { replica: 0, resource: "nodes".into(), version };
-        self.then(Event::Delivered(nodes(version))).then(Event::Quiet { awaited: vec![nodes(7)], needed: SECOND, idle })
+        self.then(Event::Delivered(nodes(version))).then(Event::Quiet {
+            since: 0,
+            awaited: vec![nodes(7)],
+            needed: SECOND,
+            idle,
+        })
     }
 
     fn sends(self, replica: usize, resource: &str, name: &str) -> Self {
@@ -95,6 +100,7 @@ fn connections(exit_code: Option<i64>) -> Observation {
 #[case::stall_in_the_wait(running().add("b").stalls_in(25).waits(60, 60, served("b")), Inconclusive, "all of that time")]
 #[case::time_made_up(running().add("b").stalls_in(25).waits(85, 60, served("b")), Failed, "CORE-01")]
 #[case::hold_overrun(running().fault().add("b").stalls_in(5).waits(65, 60, served("b")), Inconclusive, "stalled for 5 s")]
+#[case::pass_after_an_overrun(running().fault().stalls_in(2), Inconclusive, "last longer")]
 #[case::exit_in_a_stall(running().exits(1).stalls_in(3), Inconclusive, "stalled for 3 s")]
 #[case::exit_long_after_a_stall(running().stalls_in(3).after(60).exits(1), Failed, "INV-04")]
 #[case::overlap_in_a_stall(running().served("b", "10.0.1.0/24").stalls_in(3), Failed, "INV-01")]

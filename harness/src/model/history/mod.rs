@@ -251,6 +251,7 @@ pub(crate) enum Event {
     },
     /// A quiet period ends. The target had to be given `awaited`, and then to be idle for `needed`.
     Quiet {
+        since: Micros,
         awaited: Vec<Delivery>,
         needed: Micros,
         idle: Micros,

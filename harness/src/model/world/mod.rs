@@ -68,7 +68,7 @@ impl World {
         if matches!(event, Event::Replica { change: ReplicaChange::Started, .. }) && !self.replicas.any_running() {
             self.start = Start { number: self.start.number + 1, ..Start::default() };
         }
-        self.replicas.apply(event);
+        self.replicas.apply(event, self.now);
         match event {
             Event::Step { number, .. } => (self.step, self.is_restarting) = (*number, false),
             Event::ApiServerRestarting | Event::RestoringEtcd => self.is_restarting = true,

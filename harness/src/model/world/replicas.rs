@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::model::history::{Delivery, Event, ReplicaChange, Verb};
+use crate::model::history::{Delivery, Event, Micros, ReplicaChange, Verb};
 
 #[derive(Default)]
 pub(crate) struct Replicas {
@@ -28,17 +28,18 @@ pub(crate) struct Replica {
     pub is_ready: bool,
     pub is_paused: bool,
     pub is_stopping: bool,
+    started: Micros,
     /// The highest `resourceVersion` that it has been given of each resource.
     given: HashMap<String, u64>,
 }
 
 impl Replicas {
-    pub(super) fn apply(&mut self, event: &Event) {
+    pub(super) fn apply(&mut self, event: &Event, now: Micros) {
         match event {
             Event::Replica { replica, change } => {
                 let state = self.all.entry(*replica).or_default();
                 match change {
-                    ReplicaChange::Started => *state = Replica { is_running: true, ..Replica::default() },
+                    ReplicaChange::Started => *state = Replica { is_running: true, started: now, ..Replica::default() },
                     ReplicaChange::Ready => state.is_ready = true,
                     ReplicaChange::Stopping => state.is_stopping = true,
                     ReplicaChange::Paused | ReplicaChange::Resumed => {
@@ -110,13 +111,19 @@ impl Replicas {
         self.all.values().any(|it| it.is_running)
     }
 
+    /// Whether the scenario has stopped them all, or never started one.
+    pub fn are_stopped(&self) -> bool {
+        self.all.values().all(|it| it.is_stopping)
+    }
+
     pub fn are_all_ready(&self) -> bool {
         self.all.values().all(|it| it.is_running && it.is_ready && !it.is_paused)
     }
 
-    /// A replica that has exited since is owed nothing.
-    pub fn has_been_given(&self, Delivery { replica, resource, version }: &Delivery) -> bool {
-        self.get(*replica).is_some_and(|it| !it.is_running || it.given.get(resource) >= Some(version))
+    /// A replica that has exited `since` is owed nothing.
+    pub fn has_been_given(&self, Delivery { replica, resource, version }: &Delivery, since: Micros) -> bool {
+        self.get(*replica)
+            .is_some_and(|it| !it.is_running || it.started > since || it.given.get(resource) >= Some(version))
     }
 
     /// The replica that is seen to be in charge. A Lease that each replica has for itself elects nobody, so the leader

@@ -13,8 +13,8 @@ use tokio::sync::watch::Sender;
 use tokio::task::JoinSet;
 
 use self::view::{Update, View};
-pub(super) use self::watch::version_of;
-use self::watch::{Change, Gap, LatestChange, Watch};
+use self::watch::{Change, Gap, Watch};
+pub(super) use self::watch::{LatestChange, version_of};
 use super::{POLL, Recorder};
 use crate::cluster::api::{Discovery, Objects};
 use crate::cluster::store::{self, BlockStore, StoreKind};

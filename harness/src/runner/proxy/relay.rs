@@ -18,6 +18,7 @@ use super::versions::VersionScanner;
 use super::{Rule, Shared, dry_run, watch};
 use crate::model::duration::micros;
 use crate::model::history::{Delivery, Event, ReplicaChange, StallCause, Verb};
+use crate::runner::cluster_pool::note_starvation;
 
 /// On an overloaded machine a renewal can succeed after its sender has stopped waiting, and left.
 const LATE_FOR_A_LEASE: Duration = Duration::from_secs(1);
@@ -243,6 +244,7 @@ impl Exchange {
         let (head, body) = self.shared.upstream.send(request).await?.into_parts();
         let body = body.collect().await.map_err(|_| Reset)?.to_bytes();
         if began.elapsed() > SLOW_REQUEST {
+            note_starvation();
             self.shared.recorder.record(Event::Stalled { micros: micros(began.elapsed()), cause: StallCause::Request });
         }
         Ok(Response::from_parts(head, body))

@@ -208,12 +208,12 @@ impl State {
     /// Whether this fault waits for a read by a poller, which may do nothing else until a held write is answered.
     pub fn is_behind_held_write(&self, name: &str) -> bool {
         let is_for_reads = |fault: &Injected| !fault.rule.fault.acts_on_writes();
-        self.named(name).is_some_and(is_for_reads)
-            && (0..self.replicas.len()).any(|it| self.polls_behind_held_write(it))
+        let is_stuck = |replica| self.polls(replica, "nodes") && self.holds_write_of(replica);
+        self.named(name).is_some_and(is_for_reads) && (0..self.replicas.len()).any(is_stuck)
     }
 
-    fn polls_behind_held_write(&self, replica: usize) -> bool {
-        self.polls(replica, "nodes") && self.faults.iter().any(|it| it.rule.fault == Fault::HoldWrite && it.holding > 0)
+    fn holds_write_of(&self, replica: usize) -> bool {
+        self.faults.iter().any(|it| it.rule.fault == Fault::HoldWrite && it.holding > 0 && it.rule.covers(replica))
     }
 
     /// How late a watch event that is on its way may come.
@@ -231,7 +231,9 @@ impl State {
             let is_stale = self.polls(replica, resource) && self.suffers(replica, resource, Fault::StaleLists);
             self.is_cut_off(replica, resource) || self.suffers(replica, resource, Fault::StallWatch) || is_stale
         };
-        hides(resource) || hides(self.topic(resource)) || self.polls_behind_held_write(replica)
+        // It may not list or open a watch until its write is answered.
+        let has_open_watch = self.replicas[replica].feeds.get(resource).is_some_and(|it| it.open_watches > 0);
+        hides(resource) || hides(self.topic(resource)) || (self.holds_write_of(replica) && !has_open_watch)
     }
 
     /// Whether a fault keeps this replica from opening a watch of a resource.

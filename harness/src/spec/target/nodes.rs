@@ -74,6 +74,11 @@ impl Target {
         self.file.node_objects.iter().map(|object| self.write(object, node, None, true)).collect()
     }
 
+    pub fn sample_node_objects(&self) -> Result<Vec<NodeWrite>> {
+        let pools = super::template::sample_pools(&self.file);
+        self.node_objects(&NodeSetting { name: "sample", uid: "sample", blocks: &[], pool: pools.first() })
+    }
+
     /// The writes that give a node its preset blocks. One may be to the Node itself.
     pub fn presets(&self, node: &NodeSetting<'_>) -> Result<Vec<NodeWrite>> {
         let (blocks, mut writes) = (&self.file.blocks, Vec::new());

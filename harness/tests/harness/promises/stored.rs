@@ -7,7 +7,7 @@ use std::process::Command;
 use rstest::{fixture, rstest};
 use serde_json::{Value, json};
 
-use crate::common::workplace::{Workplace, place};
+use crate::common::workplace::{Finished, Workplace, place};
 
 #[fixture]
 fn stored(place: Workplace) -> Workplace {
@@ -59,6 +59,15 @@ fn the_run_replays_to_the_same_findings(stored: Workplace) {
     stored.run("replay run --out again", 0).says(&["1 passed, 1 known failed"]);
     let fields = [FINDINGS, &["/violations/0/message", "/violations/0/events", "/logTail", "/repeat"]].concat();
     assert_eq!(scenarios(&report(&stored, "again"), &fields), scenarios(&report(&stored, "run"), &fields));
+}
+
+/// files/run-suite-2 is from the second release. It has each verdict, and expectations as sentences.
+#[rstest]
+fn a_run_of_suite_2_replays_to_the_same_verdicts(place: Workplace) {
+    let run = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/files/run-suite-2");
+    Finished::of(place.command("replay --out again").arg(run), 1).says(&["1 passed, 1 failed, 1 inconclusive"]);
+    let fields = [FINDINGS, &["/violations/0/message", "/reason"]].concat();
+    assert_eq!(scenarios(&report(&place, "again"), &fields), scenarios(&report(&place, run), &fields));
 }
 
 #[rstest]
