@@ -57,7 +57,7 @@ pub(crate) async fn run_trial(
     on_phase("starting a cluster");
     let mut scenario_run = ScenarioRun::open(&Arc::new(config), &scenario).await?;
     // The next contender must not inherit this one's garbage.
-    scenario_run.made.spoil_cluster();
+    scenario_run.made.forbid_reuse();
     scenario_run.begin().await;
     let mut figures = Figures::default();
     let measure = async |scenario_run: &mut ScenarioRun| {

@@ -1,12 +1,12 @@
 //! From a history to a verdict. Nothing here does I/O or reads a clock.
 
 mod blocks;
-mod bystanders;
 mod evidence;
 mod exits;
 mod expectations;
 mod nodes;
 mod observations;
+mod other_nodes;
 mod outcome;
 mod running;
 mod starts;

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::blocks::Blocks;
-use super::bystanders::interference;
 use super::exits::Exits;
 use super::expectations::{Assessor, Shortfall, stretches};
 use super::nodes::Nodes;
 use super::observations::fitting_uids;
+use super::other_nodes::interference;
 use super::starts::Starts;
 use super::{Findings, IN_SERVICE_RANGE, Judgement, NODE_MODIFIED, OVERLAP, Rerun, Times, UNLAWFUL_BLOCK, Verdict};
 use crate::model::catalogue::CATALOGUE;

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::{say, tell};
-use crate::cluster::{Existing, GUEST, Guests};
+use crate::cluster::{Existing, TEST_NODE, TestNodes};
 use crate::host::prompt;
 use crate::model::error::{Error, Result};
-use crate::spec::scenario::fitting::{MOST_GUESTS, MOST_TO_FILL};
+use crate::spec::scenario::fitting::{MOST_TEST_NODES, MOST_TO_FILL};
 
 #[derive(Args)]
 #[command(next_help_heading = "An existing cluster")]
@@ -38,19 +38,19 @@ impl ExistingOptions {
     /// Says what a run will do to the cluster, and asks.
     pub async fn confirm_run(&self, cluster: &Existing, scenarios: usize) -> Result<()> {
         let Existing { server, context, .. } = cluster;
-        let guests = Guests::of(cluster, None)?;
-        let nodes = guests.all_nodes().await?;
-        guests.check_rights().await?;
+        let test_nodes = TestNodes::of(cluster, None)?;
+        let nodes = test_nodes.all_nodes().await?;
+        test_nodes.check_rights().await?;
         let amount = match cluster.disposable {
             true => format!(
                 "enough Nodes to fill its pools (some {MOST_TO_FILL} at most), so that a real node may get no block"
             ),
-            false => format!("up to {MOST_GUESTS} Nodes, which take at most half of its free blocks"),
+            false => format!("up to {MOST_TEST_NODES} Nodes, which take at most half of its free blocks"),
         };
         tell(format_args!(
             "{scenarios} scenarios will run on {server} (context {context}), which has {nodes} nodes.\n\
              Each creates {amount}, and then deletes them. Nothing else is changed.\n\
-             They are named ipamcheck-*, cordoned, and labelled and tainted with {GUEST}.\n\
+             They are named ipamcheck-*, cordoned, and labelled and tainted with {TEST_NODE}.\n\
              DaemonSets that tolerate every taint will get Pending pods on them."
         ));
         self.ask().await
@@ -59,15 +59,15 @@ impl ExistingOptions {
     /// Removes the nodes of any run, on this machine or another.
     pub async fn clean(&self) -> Result<()> {
         let Some(cluster) = self.cluster(false)? else { return Ok(()) };
-        let guests = Guests::of(&cluster, None)?;
-        let count = guests.list().await?.len();
+        let test_nodes = TestNodes::of(&cluster, None)?;
+        let count = test_nodes.list().await?.len();
         if count > 0 {
             tell(format_args!(
-                "{count} nodes of {} have the label {GUEST}. They will be deleted, even if a run is using them.",
+                "{count} nodes of {} have the label {TEST_NODE}. They will be deleted, even if a run is using them.",
                 cluster.server
             ));
             self.ask().await?;
-            guests.remove().await?;
+            test_nodes.remove().await?;
         }
         say(format_args!("removed {count} nodes from {}", cluster.server));
         Ok(())

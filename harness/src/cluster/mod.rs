@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 
 use self::access::Access;
 pub(crate) use self::access::kubeconfig;
-pub(crate) use self::existing::{Existing, GUEST, Guests, mark_as_guest};
+pub(crate) use self::existing::{Existing, TEST_NODE, TestNodes, mark_as_test_node};
 pub(crate) use self::kind::{KindCluster, KindOptions, REAL_NODE, RealNodes, Runtime, Sharing, mentions_parking};
 use self::provider::ControlPlane;
 pub(crate) use self::provider::{ClusterAbilities, Provider};

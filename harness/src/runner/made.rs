@@ -15,20 +15,20 @@ use crate::spec::target::Target;
 pub(crate) struct Made {
     began: jiff::Timestamp,
     /// The UIDs of the nodes that were there first.
-    bystanders: HashSet<String>,
+    earlier_nodes: HashSet<String>,
     nodes: HashSet<String>,
     node_prefix: Option<&'static str>,
     objects: Vec<(Objects, String)>,
     changed: Vec<(Objects, String)>,
-    spoils_cluster: bool,
+    forbids_reuse: bool,
 }
 
 impl Made {
     /// Nothing yet, in a cluster with these nodes.
     pub(super) async fn after(nodes: &Objects) -> Result<Self> {
-        let bystanders = list(nodes).await?.iter().filter_map(ResourceExt::uid).collect();
-        let (nodes, node_prefix, objects, changed, spoils_cluster) = Default::default();
-        Ok(Self { began: jiff::Timestamp::now(), bystanders, nodes, node_prefix, objects, changed, spoils_cluster })
+        let earlier_nodes = list(nodes).await?.iter().filter_map(ResourceExt::uid).collect();
+        let (nodes, node_prefix, objects, changed, forbids_reuse) = Default::default();
+        Ok(Self { began: jiff::Timestamp::now(), earlier_nodes, nodes, node_prefix, objects, changed, forbids_reuse })
     }
 
     /// To be called before the request, which may land and never be answered.
@@ -64,16 +64,16 @@ impl Made {
     /// What the scenario did not make cannot be put back.
     pub(super) fn note_deletion(&mut self, objects: &Objects, name: &str) {
         let is_same = |(home, made): &(Objects, String)| home.resource_url() == objects.resource_url() && made == name;
-        self.spoils_cluster |= !self.objects.iter().any(is_same);
+        self.forbids_reuse |= !self.objects.iter().any(is_same);
     }
 
     /// Keeps the cluster from being used again.
-    pub fn spoil_cluster(&mut self) {
-        self.spoils_cluster = true;
+    pub fn forbid_reuse(&mut self) {
+        self.forbids_reuse = true;
     }
 
-    pub(super) fn spoils_cluster(&self) -> bool {
-        self.spoils_cluster
+    pub(super) fn forbids_reuse(&self) -> bool {
+        self.forbids_reuse
     }
 
     /// `collections` are those in which the proxy saw the target create something. It fails if a node is left that was
@@ -88,7 +88,7 @@ impl Made {
         let is_among =
             |uids: &HashSet<String>, object: &DynamicObject| object.uid().is_some_and(|uid| uids.contains(&uid));
         let came_later = |object: &DynamicObject| {
-            !is_among(&self.bystanders, object) && !is_among(&cluster.installation.uids, object)
+            !is_among(&self.earlier_nodes, object) && !is_among(&cluster.installation.uids, object)
         };
         purge(&nodes, |node| came_later(node) && self.has_node(&node.name_any())).await?;
         for (objects, name) in self.objects.iter().rev() {

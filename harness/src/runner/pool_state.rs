@@ -12,7 +12,7 @@ use crate::spec::scenario::steps::ServiceCidr;
 pub(super) struct PoolState {
     /// As the scenario names them.
     pools: Vec<Pool>,
-    /// Every pool so far, with the name that the target knows it by. A pool's object may outlive it, so a namesake gets
+    /// Every pool so far, with the name that the target knows it by. A pool's object may outlive it, so a reused name gets
     /// a number.
     offered: Vec<(Pool, String)>,
     service_ranges: Vec<Cidr>,

@@ -73,7 +73,7 @@ impl ScenarioRun {
         let nodes = prepared.discovery.nodes();
         let mut made = Made::after(&nodes).await?;
         if scenario.has_real_nodes() {
-            made.spoil_cluster();
+            made.forbid_reuse();
         }
         for node in target.objects.iter().filter(|object| is_node(object)) {
             made.note_node(api::name_of(node));
@@ -164,7 +164,7 @@ impl ScenarioRun {
 
     /// Stops the target, takes its pools away, and makes the target of `config` the one that later steps act on.
     pub async fn switch_to(&mut self, config: &Arc<RunConfig>) {
-        self.made.spoil_cluster();
+        self.made.forbid_reuse();
         self.background.stop().await;
         self.attempt(async |run| {
             config.launcher.fetch(config).await?;
@@ -219,9 +219,7 @@ impl ScenarioRun {
             self.observer.follow(objects.clone(), true).await?;
             self.pool_state.objects = Some(objects);
         }
-        for write in
-            self.config.target.node_objects(&NodeSetting { name: "sample", uid: "", blocks: &[], pool: None })?
-        {
+        for write in self.config.target.sample_node_objects()? {
             self.observer.follow(self.prepared.discovery.home_of(&write.object).await?, false).await?;
         }
         Ok(())

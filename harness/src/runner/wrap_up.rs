@@ -66,7 +66,7 @@ impl ScenarioRun {
                 quoted(&kept.kubeconfig),
                 kept.stop_command,
             ));
-        } else if !self.made.spoils_cluster()
+        } else if !self.made.forbids_reuse()
             && !self.config.interrupt.is_cancelled()
             && self.empty_cluster().await.is_ok()
         {

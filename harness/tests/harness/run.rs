@@ -202,7 +202,7 @@ fn trouble_of_the_api_server_is_not_the_targets(
     let allocator = "kube-controller-manager --kubeconfig=$0 --controllers=nodeipam --allocate-node-cidrs --secure-port=0 --leader-elect=false";
     place.script_target(&format!("{find}; {trouble} exec {allocator} --cluster-cidr={{{{ pool.ipv4 }}}}"));
     place.write("target.yaml", &(place.read("target.yaml") + "tools: [kube-controller-manager]"));
-    place.run("run --target target.yaml --scenario backs-off", code).says(&[words]);
+    place.run("run --target target.yaml --scenario backs-off --strict", code).says(&[words]);
     assert_eq!(place.verdicts("failed").len(), 0);
     assert!(place.read("ipamcheck-out/scenarios/backs-off/history.jsonl").contains(if code == 0 {
         "stalled"

@@ -1,14 +1,14 @@
 //! The `existing` back end: a cluster of the user's, whose allocator is running already.
 
-mod guests;
+mod test_nodes;
 
 use std::path::{Path, PathBuf};
 
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
-pub(super) use self::guests::RECORD_PREFIX;
-pub(crate) use self::guests::{GUEST, Guests, Record, mark_as_guest};
+pub(super) use self::test_nodes::RECORD_PREFIX;
+pub(crate) use self::test_nodes::{Record, TEST_NODE, TestNodes, mark_as_test_node};
 use super::access::Access;
 use super::api::ApiContext;
 use super::run_dir::{RunDir, runs_root};

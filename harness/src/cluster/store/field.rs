@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{BlockStore, Claim, StoreKind};
-use crate::spec::target::Namesake;
+use crate::spec::target::PerNodeObject;
 
 const POD_CIDRS: &str = "/spec/podCIDRs";
 
@@ -21,7 +21,7 @@ impl Field {
         Self { kind: StoreKind::nodes(), pointer: format!("/metadata/annotations/{}", key.replace('/', "~1")) }
     }
 
-    pub fn named_after_node(object: &Namesake) -> Self {
+    pub fn named_after_node(object: &PerNodeObject) -> Self {
         Self { kind: StoreKind::new(&object.api_version, &object.kind), pointer: object.path.clone() }
     }
 }

@@ -9,7 +9,7 @@ use crate::cluster::api::{self, ApiContext, Objects, name_of};
 use crate::model::error::{Error, Result};
 use crate::runner::{POLL, SETUP_PATIENCE};
 
-/// Merges `addition` into its namesake, or else creates it. Tells whether it created it.
+/// Merges `addition` into the object of its name, or else creates it. Tells whether it created it.
 pub(super) async fn add(objects: &Objects, addition: &Value) -> Result<bool> {
     let mut is_new = false;
     while !edit(objects, addition, true, join).await? {

@@ -97,7 +97,7 @@ impl NodeObjects {
                 api::delete(&home, name_of(&object)).await?;
             }
         }
-        // What a namesake writes later is its own. What was made here is still to be purged at the end.
+        // What a recreated node writes later is its own. What was made here is still to be purged at the end.
         self.written().iter_mut().filter(|it| it.node == node).for_each(|it| it.write.remove_with_node = false);
         Ok(())
     }

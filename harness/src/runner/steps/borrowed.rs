@@ -8,7 +8,7 @@ use crate::model::error::Error;
 use crate::model::world::Node;
 use crate::runner::{Played, ScenarioRun};
 use crate::spec::scenario::ExpectedNodes;
-use crate::spec::scenario::fitting::{MOST_TO_FILL, guests, needs_full_pool, open_pools, rewrite};
+use crate::spec::scenario::fitting::{MOST_TO_FILL, needs_full_pool, nodes_added, open_pools, rewrite};
 use crate::spec::scenario::steps::AddNodes;
 
 /// A scenario that counts on a full pool first has other nodes take all the room that its own pool would lack.
@@ -31,9 +31,9 @@ pub(in crate::runner) async fn begin(run: &mut ScenarioRun, id: &str) -> Played 
     let capacity = run.scenario.pools[0].capacity().try_into().unwrap_or(usize::MAX);
     let needed = match is_disposable {
         true if fills => capacity,
-        true => guests(&run.scenario).min(capacity),
+        true => nodes_added(&run.scenario).min(capacity),
         // Half of the room stays for real nodes.
-        false => 2 * guests(&run.scenario),
+        false => 2 * nodes_added(&run.scenario),
     };
     if fills && free > MOST_TO_FILL {
         return Err(Error::unsupported(format!("it fills the pool, which has over {MOST_TO_FILL} free blocks")).into());

@@ -58,7 +58,7 @@ pub(super) async fn play_disaster(run: &mut ScenarioRun, step: &DisasterStep) ->
         DisasterStep::DeleteLease => delete_lease(run).await,
         DisasterStep::BackUpEtcd => {
             run.catch_up().await?;
-            run.made.spoil_cluster();
+            run.made.forbid_reuse();
             run.backed_up = run.expected.clone();
             Ok(run.prepared.cluster.back_up().await?)
         }

@@ -24,7 +24,7 @@ pub(super) struct NodeMaker {
     usual: Option<UsualNodes>,
     pool: Option<Pool>,
     /// What tells this run's nodes from others, in a borrowed cluster.
-    guest_of: Option<String>,
+    run_id: Option<String>,
 }
 
 impl NodeMaker {
@@ -37,7 +37,7 @@ impl NodeMaker {
             node_objects: run.node_objects.clone(),
             usual: UsualNodes::of(run),
             pool: run.pool_state.in_force().into_iter().next(),
-            guest_of: run.prepared.cluster.record().map(|record| record.run().into()),
+            run_id: run.prepared.cluster.record().map(|record| record.run().into()),
         }
     }
 
@@ -56,8 +56,8 @@ impl NodeMaker {
             node["spec"]["providerID"] = json!(id);
         }
         changes.apply(&mut node);
-        if let Some(run) = &self.guest_of {
-            crate::cluster::mark_as_guest(&mut node, run);
+        if let Some(run) = &self.run_id {
+            crate::cluster::mark_as_test_node(&mut node, run);
         }
 
         self.recorder.record(Event::CreatingNode { name: name.into(), labels, finalizers, blocks });

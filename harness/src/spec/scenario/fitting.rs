@@ -7,7 +7,7 @@ use crate::model::pool::Pool;
 use crate::spec::scenario::{Scenario, WrittenStep};
 
 /// The most nodes that a scenario may add to a cluster that is not disposable.
-pub(crate) const MOST_GUESTS: usize = 40;
+pub(crate) const MOST_TEST_NODES: usize = 40;
 /// The most free blocks that a disposable cluster may have for its pools to be filled.
 pub(crate) const MOST_TO_FILL: usize = 512;
 /// Ends the name of what is left of a scenario where pools may not be filled.
@@ -44,7 +44,7 @@ pub(crate) fn why_unfit(scenario: &Scenario, pools: &[Pool], disposable: bool) -
     if disposable {
         return None;
     }
-    let too_many = (guests(scenario) > MOST_GUESTS).then(|| format!("it adds over {MOST_GUESTS} nodes"));
+    let too_many = (nodes_added(scenario) > MOST_TEST_NODES).then(|| format!("it adds over {MOST_TEST_NODES} nodes"));
     let why = needs_full_pool(scenario).then(|| "it fills the pool".into()).or(too_many);
     why.map(|why| format!("{why}, which takes --disposable"))
 }
@@ -71,7 +71,7 @@ pub(crate) fn needs_full_pool(scenario: &Scenario) -> bool {
 }
 
 /// How many nodes it adds in all, fills apart.
-pub(crate) fn guests(scenario: &Scenario) -> usize {
+pub(crate) fn nodes_added(scenario: &Scenario) -> usize {
     let added = |written: &WrittenStep| match &written.step {
         Step::Nodes(NodeStep::AddNodes(add)) => add.count.unwrap_or(add.names.len()),
         Step::Nodes(NodeStep::Churn(churn)) => churn.batch * churn.rounds,

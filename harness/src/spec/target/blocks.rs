@@ -20,7 +20,7 @@ pub(crate) struct Blocks {
     /// An annotation of the node.
     pub annotation: Option<String>,
     /// An object with the node's name.
-    pub object: Option<Namesake>,
+    pub object: Option<PerNodeObject>,
     /// Objects of any kind, namespace and name.
     #[serde(default)]
     pub claims: Vec<ClaimSource>,
@@ -31,7 +31,7 @@ pub(crate) struct Blocks {
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub(crate) struct Namesake {
+pub(crate) struct PerNodeObject {
     pub api_version: String,
     pub kind: String,
     /// A JSON Pointer.

@@ -13,7 +13,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-pub(crate) use blocks::{Blocks, ClaimSource, Namesake, Query};
+pub(crate) use blocks::{Blocks, ClaimSource, PerNodeObject, Query};
 pub(crate) use file::{Companion, DEFAULT_PATIENCE, Feature, ReadySign, TargetFile};
 pub(crate) use nodes::{NodeSetting, NodeWrite};
 pub(crate) use package::{LocalImage, Package};

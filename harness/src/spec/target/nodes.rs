@@ -75,7 +75,7 @@ impl Target {
     }
 
     pub fn sample_node_objects(&self) -> Result<Vec<NodeWrite>> {
-        let pools = super::template::sample_pools(&self.file);
+        let pools = template::sample_pools(&self.file);
         self.node_objects(&NodeSetting { name: "sample", uid: "sample", blocks: &[], pool: pools.first() })
     }
 

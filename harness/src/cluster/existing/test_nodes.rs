@@ -19,29 +19,29 @@ use crate::model::error::{Context, Error, Result};
 use crate::spec::yaml::API_VERSION;
 
 /// The key of the label and taint of a test node (a guest). The label's value tells runs apart.
-pub(crate) const GUEST: &str = "ipamcheck/guest";
+pub(crate) const TEST_NODE: &str = "ipamcheck/guest";
 /// Lists the finalizers that the scenario put on a test node. Others are left to their owners.
 const OUR_FINALIZERS: &str = "ipamcheck/finalizers";
-pub(in crate::cluster) const RECORD_PREFIX: &str = "guests-";
+pub(in crate::cluster) const RECORD_PREFIX: &str = "test_nodes-";
 
 /// Keeps pods and load balancers away from a node, and lets it be found again.
-pub(crate) fn mark_as_guest(node: &mut Value, run: &str) {
+pub(crate) fn mark_as_test_node(node: &mut Value, run: &str) {
     let finalizers = node["metadata"]["finalizers"].to_string();
-    let labels = json!({GUEST: run, "node.kubernetes.io/exclude-from-external-load-balancers": ""});
-    let taints = ["NoSchedule", "NoExecute"].map(|effect| json!({"key": GUEST, "effect": effect}));
+    let labels = json!({TEST_NODE: run, "node.kubernetes.io/exclude-from-external-load-balancers": ""});
+    let taints = ["NoSchedule", "NoExecute"].map(|effect| json!({"key": TEST_NODE, "effect": effect}));
     overlay(node, json!({"metadata": {"labels": labels, "annotations": {OUR_FINALIZERS: finalizers}}}));
     overlay(node, json!({"spec": {"unschedulable": true, "taints": taints}}));
 }
 
 /// The test nodes of one run, or of all.
-pub(crate) struct Guests {
+pub(crate) struct TestNodes {
     nodes: Objects,
     selector: String,
 }
 
-impl Guests {
+impl TestNodes {
     pub fn of(existing: &Existing, run: Option<&str>) -> Result<Self> {
-        let selector = run.map_or(GUEST.into(), |run| format!("{GUEST}={run}"));
+        let selector = run.map_or(TEST_NODE.into(), |run| format!("{TEST_NODE}={run}"));
         Ok(Self { nodes: Discovery::new(existing.access()?.client).nodes(), selector })
     }
 
@@ -121,7 +121,7 @@ struct RecordFields {
 impl Record {
     pub(super) fn create(root: &Path, cluster: &Existing, run: &str) -> Result<Self> {
         let path = root.join(format!("{RECORD_PREFIX}{run}.json"));
-        let (api_version, kind) = (API_VERSION.into(), "Guests".into());
+        let (api_version, kind) = (API_VERSION.into(), "TestNodes".into());
         let fields = RecordFields { api_version, kind, run: run.into(), cluster: cluster.clone() };
         write_atomically(&path, |file| Ok(serde_json::to_writer(file, &fields)?))?;
         Self::abandoned(&path)?.ok_or_else(|| Error::environment(format!("{} is in use", path.display())))
@@ -145,7 +145,7 @@ impl Record {
     /// Removes the test nodes, and then the record.
     pub async fn settle(&self) -> Result<()> {
         let Existing { server, .. } = &self.fields.cluster;
-        let removed = async { Guests::of(&self.fields.cluster, Some(self.run()))?.remove().await };
+        let removed = async { TestNodes::of(&self.fields.cluster, Some(self.run()))?.remove().await };
         let cure = format!("run `ipamcheck clean`; if {server} no longer exists, remove {}", self.path.display());
         removed.await.map_err(|error| error.help(cure))?;
         fs::remove_file(&self.path).cannot(format!("remove {}", self.path.display()))
