@@ -15,8 +15,8 @@ const CRASH_SIGNALS: [i32; 6] = [4, 5, 6, 7, 8, 11];
 
 #[derive(Default)]
 pub(super) struct Exits {
-    /// Whether an exit with an error, before it is ready, is a failed start.
-    must_start: bool,
+    /// Whether it may reject its configuration. Histories before suite 4 do not tell, and have a failed start as `Unmet`.
+    may_refuse: Option<bool>,
     lives: HashMap<usize, Life>,
     /// Whether the API server is still out of reach, for each replica that an outage has hit. It outlasts a restart.
     cut_off: HashMap<usize, bool>,
@@ -82,7 +82,7 @@ impl Exits {
                     | ReplicaChange::Delayed => life.doubt_lease(),
                 }
             }
-            Event::RefusalAllowed(is_allowed) => self.must_start = !is_allowed,
+            Event::RefusalAllowed(is_allowed) => self.may_refuse = Some(*is_allowed),
             Event::ApiServerRestarting => self.lives.values_mut().for_each(Life::doubt_lease),
             Event::Request { id, replica, verb, resource, .. } if resource == "leases" => {
                 self.lives.entry(*replica).or_default().asking = Some(LeaseRequest { id: *id, writes: verb.writes() });
@@ -99,9 +99,11 @@ impl Exits {
             }
             Event::Exited { replica, code, .. } => {
                 let Some(state) = world.replicas.get(*replica) else { return };
-                match code.filter(|&code| code != 0 && !state.is_ready) {
+                // An allocator that starts late refuses late.
+                let is_starting = !state.is_ready || (self.may_refuse == Some(true) && !world.start.has_served);
+                match code.filter(|&code| code != 0 && is_starting) {
                     _ if state.is_stopping || self.is_owed_a_restart(*replica, *code) => {}
-                    Some(code) if self.must_start => {
+                    Some(code) if self.may_refuse == Some(false) => {
                         let message = format!("the target did not start: it ended with exit code {code}");
                         findings.violate_unless_starved(&findings.requirement_for_start(), message, world.now);
                     }

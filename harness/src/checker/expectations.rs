@@ -252,13 +252,18 @@ impl Assessor<'_> {
     }
 }
 
+/// When the nodes that it waits for were served, after `since`.
+pub(super) fn progress(expectation: &Expectation, since: Micros, world: &World) -> Vec<Micros> {
+    let (Expectation::Served { nodes, .. } | Expectation::ServedIfRoom { nodes }) = expectation else {
+        return Vec::new();
+    };
+    nodes.iter().filter_map(|name| world.nodes.served_at(name)).filter(|&at| at > since).collect()
+}
+
 /// The stretches of the target's time that a wait has lasted. Each node that is served begins a new one, so that a
 /// crowd is no harder on a rate limit than one node.
 pub(super) fn stretches(expectation: &Expectation, since: Micros, world: &World) -> Vec<Micros> {
-    let mut marks = vec![since, world.now];
-    if let Expectation::Served { nodes, .. } = expectation {
-        marks.extend(nodes.iter().filter_map(|name| world.nodes.served_at(name)).filter(|&at| at > since));
-        marks.sort_unstable();
-    }
+    let mut marks = Vec::from_iter([since, world.now].into_iter().chain(progress(expectation, since, world)));
+    marks.sort_unstable();
     marks.windows(2).map(|pair| world.stalls.usable(pair[0], pair[1])).collect()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::blocks::Blocks;
 use super::exits::Exits;
-use super::expectations::{Assessor, Shortfall, stretches};
+use super::expectations::{Assessor, Shortfall, progress, stretches};
 use super::nodes::Nodes;
 use super::observations::fitting_uids;
 use super::other_nodes::interference;
@@ -135,6 +135,11 @@ impl Checker {
     /// Whether more waiting could not change what becomes of it.
     pub fn is_settled(&self, expectation: &Expectation) -> bool {
         matches!(self.assess(expectation, 0), Ok(()) | Err(Shortfall::Wrong(_)))
+    }
+
+    /// From when the patience counts, in a wait that began at `since`.
+    pub fn last_progress(&self, expectation: &Expectation, since: Micros) -> Micros {
+        progress(expectation, since, &self.world).into_iter().fold(since, Micros::max)
     }
 
     pub fn is_owed_a_restart(&self, replica: usize, code: Option<i32>) -> bool {

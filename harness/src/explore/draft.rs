@@ -7,8 +7,8 @@ use std::mem::discriminant;
 
 use serde_json::{Map, Value, json};
 
-use super::census::Census;
 use super::plan::{Action, Name, Node, Plan, ZONE, ZONES, Zone, is_tiny, labels, selects};
+use super::planned_nodes::PlannedNodes;
 use super::scope::Scope;
 use super::script::{Ingredients, Script, pool_fields};
 use crate::model::cidr::{Cidr, Family};
@@ -30,7 +30,7 @@ pub(super) struct Draft<'a> {
     /// The actions that were taken so far.
     pub plan: Plan,
     pub pools: Vec<Pool>,
-    pub census: Census,
+    pub planned: PlannedNodes,
     pub names_used: BTreeSet<Name>,
     pub steps: Vec<Value>,
     pub ingredients: Ingredients,
@@ -54,7 +54,7 @@ impl<'a> Draft<'a> {
             scope,
             plan: Plan { actions: Vec::new(), ..plan.clone() },
             pools: Vec::new(),
-            census: Census::default(),
+            planned: PlannedNodes::default(),
             names_used: BTreeSet::new(),
             steps: Vec::new(),
             ingredients: Ingredients::new(),
@@ -63,7 +63,7 @@ impl<'a> Draft<'a> {
             faults: 0,
         };
         draft.use_pools(plan.pools.clone())?;
-        draft.census.reserved.extend(plan.service_range);
+        draft.planned.reserved.extend(plan.service_range);
         draft.note_if(plan.service_range.is_some(), "service-range");
         draft.note_if(plan.dotted_names, "dotted-names");
         draft.note_if(plan.standby, "standby");
@@ -105,7 +105,7 @@ impl<'a> Draft<'a> {
         Script { plan: self.plan, steps: self.steps, ingredients: self.ingredients }
     }
 
-    /// Returns the action as it was taken: an upset loses what could not happen during it.
+    /// Returns the action as it was taken: a disruption loses what could not happen during it.
     pub fn take(&mut self, action: &Action) -> Fair<Action> {
         let mut taken = action.clone();
         match &mut taken {
@@ -117,17 +117,17 @@ impl<'a> Draft<'a> {
             Action::SetPool(pool) => self.set_pool(pool)?,
             Action::DeletePool(name) => self.delete_pool(name)?,
             Action::AddServiceCidr(range) => self.add_service_cidr(*range)?,
-            Action::During(upset, meanwhile) => self.upset(upset, meanwhile)?,
+            Action::During(disruption, meanwhile) => self.disruption(disruption, meanwhile)?,
         }
-        self.census.offer(&self.pools);
+        self.planned.offer(&self.pools);
         self.unsettled = true;
         Some(taken)
     }
 
     pub fn await_nodes(&mut self) {
-        if self.unsettled && self.census.members.values().any(|member| member.may_wait()) {
+        if self.unsettled && self.planned.members.values().any(|member| member.may_wait()) {
             self.steps.push(json!({"expect": {"is": "servedIfRoom"}}));
-            self.census.settle(&self.pools);
+            self.planned.settle(&self.pools);
         }
         self.unsettled = false;
     }
@@ -151,11 +151,11 @@ impl<'a> Draft<'a> {
 
     fn add(&mut self, node: &Node) -> Fair {
         let Node { name, zone, finalizer, ref preset } = *node;
-        require(!self.census.members.contains_key(&name))?;
+        require(!self.planned.members.contains_key(&name))?;
         // A block that might be taken, or be on its way to a waiting node, would be an overlap of the scenario's making.
-        require(preset.iter().all(|&block| self.census.is_free(block)))?;
+        require(preset.iter().all(|&block| self.planned.is_free(block)))?;
         require(preset.is_empty() || self.pools.iter().any(|pool| pool.yields_exactly(preset)))?;
-        self.census.add(node);
+        self.planned.add(node);
         let is_reused = !self.names_used.insert(name);
         self.note_if(is_reused, "reused-name");
         self.note_if(finalizer, "finalizer");
@@ -177,31 +177,31 @@ impl<'a> Draft<'a> {
     }
 
     fn delete(&mut self, name: Name) -> Fair {
-        let member = self.census.members.get(&name).filter(|member| !member.terminating)?;
+        let member = self.planned.members.get(&name).filter(|member| !member.terminating)?;
         // Nothing says what becomes of a block that was set aside for a node which then lingers without it.
         require(!member.finalizer || member.served || !self.unsettled)?;
-        self.census.change(name, |member| member.terminating = true);
+        self.planned.change(name, |member| member.terminating = true);
         self.list("deleteNodes", name);
         Some(())
     }
 
     fn finalize(&mut self, name: Name) -> Fair {
-        require(self.census.members.get(&name)?.terminating)?;
-        self.census.change(name, |member| member.finalizer = false);
+        require(self.planned.members.get(&name)?.terminating)?;
+        self.planned.change(name, |member| member.finalizer = false);
         self.list("finalizeNodes", name);
         Some(())
     }
 
     fn relabel(&mut self, name: Name, zone: Zone) -> Fair {
-        require(self.census.members.get(&name)?.zone != zone)?;
-        self.census.change(name, |member| member.zone = zone);
+        require(self.planned.members.get(&name)?.zone != zone)?;
+        self.planned.change(name, |member| member.zone = zone);
         self.ingredients.insert("relabel");
         self.steps.push(json!({"updateNodes": {"nodes": [self.spell(name)], "labels": {ZONE: zone}}}));
         Some(())
     }
 
     fn age(&mut self, name: Name, state: &str) -> Fair {
-        require(self.census.members.contains_key(&name))?;
+        require(self.planned.members.contains_key(&name))?;
         self.ingredients.insert("node-state");
         self.steps.push(json!({"updateNodes": {"nodes": [self.spell(name)], "state": state}}));
         Some(())
@@ -259,14 +259,14 @@ impl<'a> Draft<'a> {
 
     /// A target may refuse to start while a block lies outside its pools.
     pub fn may_start(&self) -> bool {
-        self.scope.strays() || !self.census.may_stray(&self.pools)
+        self.scope.strays() || !self.planned.may_stray(&self.pools)
     }
 
     fn add_service_cidr(&mut self, range: Cidr) -> Fair {
-        require(!self.census.reserved.contains(&range))?;
-        self.census.reserved.push(range);
+        require(!self.planned.reserved.contains(&range))?;
+        self.planned.reserved.push(range);
         self.ingredients.insert("service-cidr");
-        let name = format!("services-{}", self.census.reserved.len());
+        let name = format!("services-{}", self.planned.reserved.len());
         self.steps.push(json!({"addServiceCIDRs": [{"name": name, "ranges": [range]}]}));
         Some(())
     }

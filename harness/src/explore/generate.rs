@@ -8,7 +8,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::draft::Draft;
-use super::plan::{Action, Mishap, Name, Node, Plan, Upset, ZONE, ZONES, labels, offset_of, range_at};
+use super::plan::{Action, Disruption, Mishap, Name, Node, Plan, ZONE, ZONES, labels, offset_of, range_at};
 use super::scope::{Scope, StepGroup};
 use super::script::Script;
 use crate::model::cidr::{Cidr, Family};
@@ -101,15 +101,15 @@ impl<'a> Generator<'a> {
     }
 
     /// Something that might happen next. It need not be fair, or even possible.
-    fn action(&mut self, draft: &Draft<'_>, is_upset: bool) -> Option<Action> {
+    fn action(&mut self, draft: &Draft<'_>, is_disruption: bool) -> Option<Action> {
         let weight = |kind: &StepGroup| match kind {
             StepGroup::Nodes => 8,
-            StepGroup::Restarts | StepGroup::Failovers | StepGroup::Faults | StepGroup::Stops if is_upset => 0,
+            StepGroup::Restarts | StepGroup::Failovers | StepGroup::Faults | StepGroup::Stops if is_disruption => 0,
             StepGroup::Services | StepGroup::Restarts | StepGroup::Failovers | StepGroup::Stops => 1,
             _ => 2,
         };
         let kinds = Vec::from_iter(&self.kinds | &[StepGroup::Nodes].into());
-        let members = &draft.census.members;
+        let members = &draft.planned.members;
         let someone = members.keys().copied().choose(&mut self.random);
         let pool = draft.pools.choose(&mut self.random);
         Some(match kinds.choose_weighted(&mut self.random, weight).ok()? {
@@ -121,7 +121,7 @@ impl<'a> Generator<'a> {
             StepGroup::Labels => Action::Relabel(someone?, self.pick(ZONES)),
             StepGroup::Lives => Action::Age(someone?, self.pick(STATES)),
             StepGroup::Stops => {
-                self.during(draft, |it| if it.one_in(3) { Upset::ApiServerRestart } else { Upset::Pause })
+                self.during(draft, |it| if it.one_in(3) { Disruption::ApiServerRestart } else { Disruption::Pause })
             }
             StepGroup::Pools => self.pool_change(pool)?,
             // Without nodes, it would only be another way to start.
@@ -130,17 +130,17 @@ impl<'a> Generator<'a> {
                 Action::AddServiceCidr(self.service_range(&draft.pools)?)
             }
             StepGroup::Services => return None,
-            StepGroup::Restarts => self.during(draft, |it| Upset::Outage { kill: it.one_in(2) }),
-            StepGroup::Failovers => self.during(draft, |it| Upset::Failover { kill: it.one_in(3) }),
-            StepGroup::Faults => self.during(draft, |it| Upset::Fault(it.mishap(), it.new_node())),
+            StepGroup::Restarts => self.during(draft, |it| Disruption::Outage { kill: it.one_in(2) }),
+            StepGroup::Failovers => self.during(draft, |it| Disruption::Failover { kill: it.one_in(3) }),
+            StepGroup::Faults => self.during(draft, |it| Disruption::Fault(it.mishap(), it.new_node())),
         })
     }
 
-    fn during(&mut self, draft: &Draft<'_>, upset: impl FnOnce(&mut Self) -> Upset) -> Action {
-        let upset = upset(self);
+    fn during(&mut self, draft: &Draft<'_>, disruption: impl FnOnce(&mut Self) -> Disruption) -> Action {
+        let disruption = disruption(self);
         // Each action is made for the nodes that those before it would leave.
         let mut ahead = draft.clone();
-        if let Upset::Fault(_, node) = &upset {
+        if let Disruption::Fault(_, node) = &disruption {
             ahead.take(&Action::Add(node.clone()));
         }
         let mut meanwhile = Vec::new();
@@ -150,7 +150,7 @@ impl<'a> Generator<'a> {
                 meanwhile.push(action);
             }
         }
-        Action::During(upset, meanwhile)
+        Action::During(disruption, meanwhile)
     }
 
     fn mishap(&mut self) -> Mishap {
@@ -172,7 +172,7 @@ impl<'a> Generator<'a> {
 
     /// A node that now and then takes the name of one that has gone.
     fn node(&mut self, draft: &Draft<'_>) -> Node {
-        let gone = draft.names_used.iter().filter(|name| !draft.census.members.contains_key(name));
+        let gone = draft.names_used.iter().filter(|name| !draft.planned.members.contains_key(name));
         let reused = gone.copied().choose(&mut self.random).filter(|_| self.one_in(4));
         let node = self.new_node();
         Node { name: reused.unwrap_or(node.name), ..node }

@@ -6,10 +6,11 @@
 //!              └───────────────────────── shrink ◀───────────────────────┘
 //! ```
 
-mod census;
+mod disruptions;
 mod draft;
 mod generate;
 mod plan;
+mod planned_nodes;
 mod scope;
 mod script;
 mod shrink;
@@ -17,7 +18,6 @@ mod shrink;
 mod tests;
 mod triage;
 mod trial;
-mod upsets;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;

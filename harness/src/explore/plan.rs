@@ -44,11 +44,11 @@ pub(super) enum Action {
     DeletePool(String),
     AddServiceCidr(Cidr),
     /// Something goes wrong, these actions happen, and it is put right.
-    During(Upset, Vec<Action>),
+    During(Disruption, Vec<Action>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Upset {
+pub(super) enum Disruption {
     Outage {
         kill: bool,
     },
@@ -135,7 +135,7 @@ pub(super) fn offset_of(range: Cidr) -> u16 {
 }
 
 impl Plan {
-    /// Visits every action in the order in which they happen, those during an upset too.
+    /// Visits every action in the order in which they happen, those during a disruption too.
     pub fn each_action(&mut self, mut visit: impl FnMut(&mut Action)) {
         for action in &mut self.actions {
             visit(action);
@@ -147,7 +147,7 @@ impl Plan {
 
     pub fn each_node(&mut self, mut visit: impl FnMut(&mut Node)) {
         self.each_action(|action| {
-            if let Action::Add(node) | Action::During(Upset::Fault(_, node), _) = action {
+            if let Action::Add(node) | Action::During(Disruption::Fault(_, node), _) = action {
                 visit(node);
             }
         });

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::draft::Draft;
-use super::plan::{Action, Name, Plan, Upset, offset_of, range_at};
+use super::plan::{Action, Disruption, Name, Plan, offset_of, range_at};
 use super::scope::Scope;
 use super::script::Script;
 use crate::model::cidr::{Cidr, Family};
@@ -18,7 +18,7 @@ const FEW_STEPS: usize = 10;
 const SIMPLIFICATIONS: [fn(&mut Plan); 11] = [
     |plan| plan.dotted_names = false,
     |plan| plan.skips_waits = false,
-    |plan| plan.actions = plan.actions.drain(..).flat_map(without_upset).collect(),
+    |plan| plan.actions = plan.actions.drain(..).flat_map(without_disruption).collect(),
     |plan| plan.standby = false,
     |plan| plan.service_range = None,
     ipv4_only,
@@ -36,7 +36,7 @@ pub(super) async fn shrink(scope: &Scope, script: Script, fails: impl AsyncFnMut
         let before = shrinker.best.plan.clone();
         shrinker.simplify().await;
         shrinker.drop_actions().await;
-        shrinker.calm_upsets().await;
+        shrinker.calm_disruptions().await;
         shrinker.drop_pools().await;
         if shrinker.best.plan == before && shrinker.best.steps.len() > FEW_STEPS {
             shrinker.attempt(halve_pools).await;
@@ -85,10 +85,10 @@ impl<F: AsyncFnMut(&Script) -> bool> Shrinker<'_, F> {
         }
     }
 
-    async fn calm_upsets(&mut self) {
+    async fn calm_disruptions(&mut self) {
         for at in (0..self.best.plan.actions.len()).rev() {
             let Some(action @ Action::During(_, meanwhile)) = self.best.plan.actions.get(at) else { continue };
-            let (calm, count) = (without_upset(action.clone()), meanwhile.len());
+            let (calm, count) = (without_disruption(action.clone()), meanwhile.len());
             self.attempt(|plan| drop(plan.actions.splice(at..=at, calm))).await;
             for inner in (0..count).rev() {
                 self.attempt(|plan| {
@@ -115,9 +115,9 @@ impl<F: AsyncFnMut(&Script) -> bool> Shrinker<'_, F> {
     }
 }
 
-fn without_upset(action: Action) -> Vec<Action> {
+fn without_disruption(action: Action) -> Vec<Action> {
     match action {
-        Action::During(Upset::Fault(_, node), meanwhile) => [vec![Action::Add(node)], meanwhile].concat(),
+        Action::During(Disruption::Fault(_, node), meanwhile) => [vec![Action::Add(node)], meanwhile].concat(),
         Action::During(_, meanwhile) => meanwhile,
         other => vec![other],
     }
@@ -156,7 +156,7 @@ fn no_labels(plan: &mut Plan) {
 fn fresh_names(plan: &mut Plan) {
     let (mut renamed, mut count) = (BTreeMap::new(), 0);
     plan.each_action(|action| match action {
-        Action::Add(node) | Action::During(Upset::Fault(_, node), _) => {
+        Action::Add(node) | Action::During(Disruption::Fault(_, node), _) => {
             renamed.insert(std::mem::replace(&mut node.name, Name(count)), Name(count));
             count += 1;
         }

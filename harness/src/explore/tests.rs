@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::draft::Draft;
 use super::generate::generate;
-use super::plan::{Action, Mishap, Name, Node, Plan, Upset};
+use super::plan::{Action, Disruption, Mishap, Name, Node, Plan};
 use super::scope::NEEDS;
 use super::shrink::{MOST_TRIES, shrink};
 use super::*;
@@ -110,11 +110,11 @@ fn preset() -> Action {
 }
 
 fn outage(meanwhile: Vec<Action>) -> Action {
-    Action::During(Upset::Outage { kill: false }, meanwhile)
+    Action::During(Disruption::Outage { kill: false }, meanwhile)
 }
 
 fn held_write(meanwhile: Vec<Action>) -> Action {
-    Action::During(Upset::Fault(Mishap::HeldWrite, node(8)), meanwhile)
+    Action::During(Disruption::Fault(Mishap::HeldWrite, node(8)), meanwhile)
 }
 
 fn set_pool(range: &str, host_bits: u8) -> Action {

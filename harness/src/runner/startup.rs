@@ -32,7 +32,7 @@ impl ScenarioRun {
             self.quiet_period().await?;
         }
         self.recorder.record(Event::RefusalAllowed(false));
-        Ok(())
+        if may_refuse && !self.world(|world| world.replicas.any_running()) { Err(Stop::Ended) } else { Ok(()) }
     }
 
     pub(super) async fn stop_replicas(&mut self, replicas: &[usize], kill: bool) -> Played {

@@ -35,9 +35,21 @@ impl ScenarioRun {
 
     /// Waits for something that the history will show.
     pub async fn expect(&self, that: Expectation) -> Played {
-        let (since, limit) = (self.recorder.now(), self.config.patience);
-        self.clock.within(since, limit, self.recorder.until(|checker| checker.is_settled(&that))).await?;
-        self.submit(that, since, limit)
+        let since = self.recorder.now();
+        self.patiently(&that, since, self.recorder.until(|checker| checker.is_settled(&that))).await?;
+        self.submit(that, since, self.config.patience)
+    }
+
+    /// Waits for as long as the target makes progress within its patience.
+    async fn patiently(&self, that: &Expectation, since: Micros, wait: impl Future<Output = ()>) -> Result<()> {
+        let (mut wait, mut from) = (std::pin::pin!(wait), since);
+        while self.clock.within(from, self.config.patience, &mut wait).await?.is_none() {
+            let progress = self.recorder.ask(|checker| checker.last_progress(that, since));
+            if std::mem::replace(&mut from, progress) == progress {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// Waits for something that the history will not show, by reading it again and again.
@@ -58,34 +70,32 @@ impl ScenarioRun {
         }
     }
 
-    /// Waits until this many of the nodes are served. The patience runs anew from each, as the checker counts it.
+    /// Waits until this many of the nodes are served. A target that has served none in the run gets less time.
     pub async fn await_served(&self, nodes: &[String], at_least: usize) -> Played {
         let (since, health, mut done) = (self.recorder.now(), &self.config.health, 0);
-        let mut enough = std::pin::pin!(self.recorder.until_world(|world| {
-            done += nodes[done..].iter().take_while(|name| world.nodes.is_served(name)).count();
-            done == nodes.len() || (at_least < nodes.len() && world.nodes.served_among(nodes).len() >= at_least)
-        }));
-        let is_untried =
-            || self.scenario.is_plain() && !health.has_served.get() && self.world(|it| it.last_service.is_none());
-        let progress =
-            || self.world(|it| nodes.iter().filter_map(|name| it.nodes.served_at(name)).fold(since, Micros::max));
-        let mut limit = if is_untried() { self.config.first_node_patience() } else { self.config.patience };
-        let mut from = since;
-        while self.clock.within(from, limit, &mut enough).await?.is_none() {
-            if is_untried() {
+        let that = Expectation::Served { nodes: nodes.to_vec(), at_least };
+        if self.scenario.is_plain() && !health.has_served.get() {
+            let (limit, first) = (self.config.first_node_patience(), |it: &World| {
+                it.last_service.is_some() || nodes.iter().any(|name| it.nodes.is_served(name))
+            });
+            if self.clock.within(since, limit, self.recorder.until_world(first)).await?.is_none()
+                && !health.has_served.get()
+            {
                 if self.world(|world| world.unallocated_despite_capacity(nodes).is_some()) {
                     health.note_never_served(&self.scenario.name);
                 }
-                break;
-            } else if (from, limit) == (progress(), self.config.patience) {
-                break;
+                return self.submit(that, since, limit);
             }
-            (from, limit) = (progress(), self.config.patience);
         }
+        let enough = self.recorder.until_world(|world| {
+            done += nodes[done..].iter().take_while(|name| world.nodes.is_served(name)).count();
+            done == nodes.len() || (at_least < nodes.len() && world.nodes.served_among(nodes).len() >= at_least)
+        });
+        self.patiently(&that, since, enough).await?;
         if self.world(|world| world.last_service.is_some()) {
             health.has_served.set();
         }
-        self.submit(Expectation::Served { nodes: nodes.to_vec(), at_least }, since, limit)
+        self.submit(that, since, self.config.patience)
     }
 
     /// Lets the target do all that it will, for at least `least`.

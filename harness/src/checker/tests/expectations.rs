@@ -107,6 +107,7 @@ fn connections(exit_code: Option<i64>) -> Observation {
 #[case::no_list(story().replica(&[Started]).waits(20, 20, no_list()), Failed, "START: ")]
 #[case::refusal(story().then(Event::RefusalAllowed(false)).replica(&[Started]).exits(2), Failed, "START: the target did not start")]
 #[case::refusal_of_a_restart(running().replica(&[Stopping]).exits(0).replica(&[Started]).exits(2), Failed, "CORE-01")]
+#[case::late_refusal(running().replica(&[Stopping]).exits(0).up(9).then(Event::RefusalAllowed(true)).exits(1), Passed, "")]
 #[case::late_allocator(story().up(0).add("a").after(10).gets("a", "10.0.0.0/24"), Inconclusive, "10 s later")]
 #[case::late_after_a_restart(running().replica(&[Stopping]).exits(0).up(0).add("b").after(10).gets("b", "10.0.0.0/24"), Inconclusive, "10 s later")]
 #[case::waited_for(story().up(12).served("a", "10.0.0.0/24"), Passed, "")]

@@ -204,6 +204,7 @@ impl Exchange {
         if self.call.verb == Verb::Watch {
             return watch::open(self.clone(), request).await;
         }
+        self.shared.change(|state| state.note_list(self.replica));
         if self.call.has_limit && self.hit(|fault| fault == Fault::ShortPages).is_some() {
             set_query(&mut request, &[("limit", "2")]);
         }

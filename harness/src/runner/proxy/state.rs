@@ -87,6 +87,8 @@ struct Injected {
     rule: Rule,
     hits: usize,
     healed: bool,
+    /// Whether a list has come since its first hit.
+    saw_list: bool,
     /// Writes that it held, and that have not been answered yet.
     holding: usize,
 }
@@ -205,15 +207,21 @@ impl State {
         self.named(name).is_some_and(|fault| fault.rule.optional)
     }
 
-    /// Whether this fault waits for a read by a poller, which may do nothing else until a held write is answered.
-    pub fn is_behind_held_write(&self, name: &str) -> bool {
+    /// Whether this fault waits for a read by a poller, which may do nothing else until its write succeeds.
+    pub fn is_behind_write(&self, name: &str) -> bool {
         let is_for_reads = |fault: &Injected| !fault.rule.fault.acts_on_writes();
-        let is_stuck = |replica| self.polls(replica, "nodes") && self.holds_write_of(replica);
+        let is_stuck = |replica| self.polls(replica, "nodes") && self.is_stuck_on_write(replica);
         self.named(name).is_some_and(is_for_reads) && (0..self.replicas.len()).any(is_stuck)
     }
 
-    fn holds_write_of(&self, replica: usize) -> bool {
-        self.faults.iter().any(|it| it.rule.fault == Fault::HoldWrite && it.holding > 0 && it.rule.covers(replica))
+    /// Whether it may be doing nothing but wait for a write, or retry one: it has not listed since a fault hit that.
+    fn is_stuck_on_write(&self, replica: usize) -> bool {
+        let stops = |it: &Injected| it.hits > 0 && !it.healed && (it.is_armed() || it.holding > 0) && !it.saw_list;
+        self.faults.iter().any(|it| it.rule.fault.acts_on_writes() && it.rule.covers(replica) && stops(it))
+    }
+
+    pub(super) fn note_list(&mut self, replica: usize) {
+        self.faults.iter_mut().filter(|it| it.rule.covers(replica)).for_each(|it| it.saw_list = it.hits > 0);
     }
 
     /// How late a watch event that is on its way may come.
@@ -231,9 +239,8 @@ impl State {
             let is_stale = self.polls(replica, resource) && self.suffers(replica, resource, Fault::StaleLists);
             self.is_cut_off(replica, resource) || self.suffers(replica, resource, Fault::StallWatch) || is_stale
         };
-        // It may not list or open a watch until its write is answered.
         let has_open_watch = self.replicas[replica].feeds.get(resource).is_some_and(|it| it.open_watches > 0);
-        hides(resource) || hides(self.topic(resource)) || (self.holds_write_of(replica) && !has_open_watch)
+        hides(resource) || hides(self.topic(resource)) || (self.is_stuck_on_write(replica) && !has_open_watch)
     }
 
     /// Whether a fault keeps this replica from opening a watch of a resource.
@@ -254,7 +261,7 @@ impl State {
     }
 
     pub(super) fn inject(&mut self, rule: Rule) {
-        self.faults.push(Injected { rule, hits: 0, healed: false, holding: 0 });
+        self.faults.push(Injected { rule, hits: 0, healed: false, saw_list: false, holding: 0 });
     }
 
     pub(super) fn heal(&mut self, name: &str) {

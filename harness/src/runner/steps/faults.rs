@@ -55,7 +55,7 @@ async fn out_of_reach(run: &ScenarioRun, name: &str) -> Played {
     run.proxy
         .until(|state| {
             let has_started = running.iter().any(|&replica| state.follows(replica, "nodes"));
-            state.is_behind_held_write(name) || (state.is_optional(name) && has_started)
+            state.is_behind_write(name) || (state.is_optional(name) && has_started)
         })
         .await;
     run.stay_quiet(Duration::ZERO).await

@@ -7,7 +7,7 @@ use crate::model::cidr::Cidr;
 use crate::model::pool::Pool;
 
 #[derive(Clone, Default)]
-pub(super) struct Census {
+pub(super) struct PlannedNodes {
     pub members: BTreeMap<Name, Member>,
     /// Service ranges and ServiceCIDRs.
     pub reserved: Vec<Cidr>,
@@ -49,7 +49,7 @@ impl Member {
     }
 }
 
-impl Census {
+impl PlannedNodes {
     pub fn add(&mut self, node: &Node) {
         let Node { name, zone, finalizer, ref preset } = *node;
         let claims = preset.iter().copied().map(Claim::exactly).collect();

@@ -3,18 +3,18 @@
 use serde_json::{Value, json};
 
 use super::draft::{Draft, Fair, require};
-use super::plan::{Action, Mishap, Node, Upset};
+use super::plan::{Action, Disruption, Mishap, Node};
 use crate::spec::scenario::Need;
 
 impl Draft<'_> {
     /// Leaves in `meanwhile` what was taken.
-    pub fn upset(&mut self, upset: &Upset, meanwhile: &mut Vec<Action>) -> Fair {
-        match upset {
-            Upset::Outage { kill } => self.outage(*kill, meanwhile),
-            Upset::Failover { kill } => self.failover(*kill, meanwhile),
-            Upset::Pause => self.pause(meanwhile),
-            Upset::ApiServerRestart => self.restart_api_server(meanwhile),
-            Upset::Fault(mishap, node) => self.fault(*mishap, node, meanwhile),
+    pub fn disruption(&mut self, disruption: &Disruption, meanwhile: &mut Vec<Action>) -> Fair {
+        match disruption {
+            Disruption::Outage { kill } => self.outage(*kill, meanwhile),
+            Disruption::Failover { kill } => self.failover(*kill, meanwhile),
+            Disruption::Pause => self.pause(meanwhile),
+            Disruption::ApiServerRestart => self.restart_api_server(meanwhile),
+            Disruption::Fault(mishap, node) => self.fault(*mishap, node, meanwhile),
         }
     }
 
@@ -26,7 +26,7 @@ impl Draft<'_> {
             self.steps.push(json!(if kill { "killTarget" } else { "stopTarget" }));
         }
         self.running = false;
-        self.census.forget_departed();
+        self.planned.forget_departed();
         meanwhile.retain(|action| !matches!(action, Action::During(..)) && self.take_if_fair(action));
         require(self.may_start() && !(is_late_start && meanwhile.is_empty()))?;
         self.running = true;
@@ -169,7 +169,7 @@ impl Draft<'_> {
 
     fn add_with_room(&mut self, node: &Node) -> Fair {
         self.take(&Action::Add(node.clone()))?;
-        require(self.census.has_room(node.name, &self.pools))
+        require(self.planned.has_room(node.name, &self.pools))
     }
 
     /// A target that is hindered cannot be held to know of a new pool, or of a block that someone else set.
