@@ -57,11 +57,7 @@ fn one_verdict_decides_the_profile_and_the_exit_code(
 fn a_target_that_is_slower_than_the_ceiling_earns_no_profile() {
     let report = core_report(false, |outcomes| outcomes[0].times.wait = 121.0);
     assert_eq!(report.profiles[0].result, Partial);
-    assert!(
-        report.summary().contains("121.0 s for a step\n  a conformant target takes at most"),
-        "{}",
-        report.summary()
-    );
+    assert!(report.summary().contains("121.0 s for a step; a conformant target takes at most"), "{}", report.summary());
 }
 
 #[test]

@@ -163,14 +163,7 @@ impl Report {
             let subject = if profile.subject == self.target.name { "" } else { "; judges the cluster" };
             lines.push(format!("  {:14} {:11} {counts}{subject}", profile.name, style.apply_to(profile.result)));
         }
-        let (times @ Times { start, wait }, ceiling) = (self.times_in(None), Times::CEILING);
-        lines.extend(
-            (times != Times::default())
-                .then(|| format!("  it took up to {start:.1} s to start, and {wait:.1} s for a step")),
-        );
-        if !times.are_within_ceiling() {
-            lines.push(format!("  a conformant target takes at most {} s and {} s", ceiling.start, ceiling.wait));
-        }
+        lines.extend(self.times_taken().map(|times| format!("  {times}")));
         for (outcome, overlap) in self.scenarios.iter().filter_map(|it| it.overlap().map(|overlap| (it, overlap))) {
             lines.push(format!("  overlap in {}: {}", outcome.name, printable(&overlap.message)));
         }
@@ -180,6 +173,16 @@ impl Report {
         lines.extend((!repeated.is_empty()).then(|| format!("\n{}\n", table(repeated))));
         lines.push(format!("{} in {:.1} s", self.tally(self.scenarios.iter()), self.seconds));
         lines.join("\n")
+    }
+
+    /// Runs before suite 4 have no times.
+    pub(super) fn times_taken(&self) -> Option<String> {
+        let (times, ceiling) = (self.times_in(None), Times::CEILING);
+        let mut text = format!("It took up to {:.1} s to start, and {:.1} s for a step", times.start, times.wait);
+        if !times.are_within_ceiling() {
+            text += &format!("; a conformant target takes at most {} s and {} s", ceiling.start, ceiling.wait);
+        }
+        (times != Times::default()).then_some(text)
     }
 
     pub(super) fn tally<'a>(&self, outcomes: impl Iterator<Item = &'a Outcome>) -> String {

@@ -24,6 +24,22 @@ fn reference_passes(
     Ok(())
 }
 
+#[test]
+fn a_target_can_say_by_a_probe_that_it_is_ready() -> ipamcheck::Result<()> {
+    let (folder, built_in) = (tempfile::tempdir().unwrap(), concat!(env!("CARGO_MANIFEST_DIR"), "/targets"));
+    let text = include_str!("../../targets/reference.yaml").replace("file: ", &format!("file: {built_in}/"));
+    let file = folder.path().join("target.yaml");
+    std::fs::write(&file, text + "ready: {path: /readyz}\n").unwrap();
+    let builder = Harness::builder(file)
+        .set("binary", common::IPAMCHECK)
+        .set("subcommand", "clustercidr-controller")
+        .backend(Backend::Local);
+    builder.out(folder.path()).build()?.assert_passes(&Scenario::built_in("new-node/ipv4")?);
+    let history = std::fs::read_to_string(folder.path().join("scenarios/new-node/ipv4/history.jsonl")).unwrap();
+    assert!(history.contains(r#""declared":true"#));
+    Ok(())
+}
+
 /// Left out above, because only the `local` back end can restore etcd.
 #[test]
 fn reference_survives_a_restored_etcd() -> ipamcheck::Result<()> {

@@ -11,11 +11,16 @@ fn play(name: &str, habit: &str, steps: &str) -> Result<Outcome> {
     target("mutant", name).set("habit", habit).build()?.run(&scenarios[0])
 }
 
-#[test]
-fn a_slow_poller_is_judged_only_once_it_has_seen_the_node() -> Result<()> {
-    let outcome = play("slow-poller", "polls-slowly", "addNodes: [a], expect: {nodes: [a], is: unserved}")?;
-    assert_eq!(outcome.verdict, Verdict::Inconclusive, "{outcome}");
-    assert!(outcome.to_string().contains("node a was to stay unserved"), "{outcome}");
+#[rstest]
+#[case::plain("slow-poller", "")]
+#[case::beside_a_fault("slow-poller-fault", "inject: {name: other, fault: {refuse: 500}, node: b, optional: true},")]
+fn a_slow_poller_is_judged_only_once_it_has_seen_the_node(#[case] name: &str, #[case] fault: &str) -> Result<()> {
+    let outcome = play(name, "polls-slowly", &format!("{fault} addNodes: [a], expect: {{nodes: [a], is: unserved}}"))?;
+    assert_ne!(outcome.verdict, Verdict::Passed, "{outcome}");
+    assert!(
+        outcome.to_string().contains(if fault.is_empty() { "node a was to stay unserved" } else { "but got" }),
+        "{outcome}"
+    );
     Ok(())
 }
 

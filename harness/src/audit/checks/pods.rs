@@ -17,7 +17,7 @@ pub(super) fn all(plan: &Plan<'_>) -> Vec<Finding> {
         |&(address, _, pod): &Used<'_>| plan.nodes.get(&*pod.node).is_some_and(|it| it.internal.contains(&address));
     let blocks = Lookup::new(&plan.blocks.holdings, |it| it.block);
     // A pod that has its node's address is not a clash, unless the address came from a block.
-    let used = plan.pod_addresses().filter(|it| !is_the_nodes(it) || blocks.around(it.0).is_some());
+    let used = plan.pod_addresses().filter(|it| blocks.around(it.0).is_some() || !is_the_nodes(it));
     let mut used: Vec<_> = used.collect();
     used.sort_unstable_by_key(|it| (it.0, it.1));
     let mut findings = [duplicates(plan, &used), outside_blocks(plan, &used, &blocks)].concat();
@@ -76,7 +76,7 @@ fn outside_blocks(plan: &Plan<'_>, used: &[Used<'_>], blocks: &Lookup<'_, Holdin
     if plan.blocks.allocators.contains(&Allocator::Calico) || plan.blocks.unread.is_some() {
         return outside_pools(plan, used, blocks);
     }
-    let is_outlier = |it: &&Used<'_>| !own_blocks(plan, it.2).is_empty() && !is_in_own_block(plan, it);
+    let is_outlier = |it: &&Used<'_>| !is_in_own_block(plan, it) && !own_blocks(plan, it.2).is_empty();
     let outliers: Vec<_> = used.iter().filter(is_outlier).copied().collect();
     let Some(first) = outliers.first() else { return Vec::new() };
     let own = listed(own_blocks(plan, first.2).iter().map(|it| it.block));

@@ -56,6 +56,7 @@ pub(super) fn write(report: &Report, out: &Path, file: &mut dyn io::Write) -> io
         "report": report,
         "started": report.started.strftime("%Y-%m-%d %H:%M UTC").to_string(),
         "tally": report.tally(report.scenarios.iter()),
+        "times": report.times_taken(),
         "invariants": CATALOGUE.invariants.iter().chain([&CATALOGUE.start]).map(|it| RequirementResult::of_invariant(report, it)).collect::<Vec<_>>(),
         "rules": CATALOGUE.requirements().map(|it| (it.id.clone(), json!(it.text))).collect::<serde_json::Map<_, _>>(),
         "troubled": report.scenarios.iter().filter(has_problem).map(|it| ScenarioView::new(it, out, true)).collect::<Vec<_>>(),
