@@ -293,12 +293,21 @@ impl Replica {
     async fn learn_how_it_reads(&self) {
         let (proxy, health, number) = (&self.proxy, &self.config.health, self.number);
         let polling = async {
-            proxy.until(|state| state.reading(number, "nodes").lists > 0).await;
-            if !health.has_polled.get() {
-                let _ = self.clock.sleep(self.recorder.now(), WATCH_FOLLOWS_WITHIN).await;
-            }
-            if health.has_watched.get() || proxy.read(|state| state.is_cut_off(number, "nodes")) {
-                return std::future::pending().await;
+            // While a fault keeps it from watching, a list with no watch shows nothing.
+            let mut lists = 0;
+            loop {
+                proxy
+                    .until(|state| state.reading(number, "nodes").lists > lists && !state.is_cut_off(number, "nodes"))
+                    .await;
+                if !health.has_polled.get() {
+                    let _ = self.clock.sleep(self.recorder.now(), WATCH_FOLLOWS_WITHIN).await;
+                }
+                if health.has_watched.get() {
+                    return std::future::pending().await;
+                } else if !proxy.read(|state| state.is_cut_off(number, "nodes")) {
+                    break;
+                }
+                lists = proxy.read(|state| state.reading(number, "nodes").lists);
             }
             health.has_polled.set();
             proxy.assume_polling(number);

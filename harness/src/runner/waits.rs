@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
 use super::observer::LatestChange;
+use super::proxy::State;
 use super::{POLL, Played, SETUP_PATIENCE, ScenarioRun, Stop};
 use crate::checker::Checker;
 use crate::model::duration::{Period, micros};
@@ -128,10 +129,13 @@ impl ScenarioRun {
 
         let scaled = Duration::from_micros(self.world(|world| world.slowest_service)) * QUIET_LATENCIES;
         let needed = scaled.min(patience / 2).max(self.config.target.file.quiet());
-        // Background churn leaves no target idle, and shows by itself that the target keeps up.
+        // Background churn leaves no target idle, nor does polling a large cluster. Each shows that the target keeps up:
+        // a poller that has listed twice more has been through what it was given.
+        let polls_before = self.proxy.read(State::polls_of_nodes);
         let is_idle = || {
             self.background.is_running()
-                || !(self.replicas.any_busy() || self.proxy.read(|it| it.has_writes_under_way()))
+                || self.proxy.read(State::polls_of_nodes) >= polls_before + 2
+                || !(self.replicas.any_busy() || self.proxy.read(State::has_writes_under_way))
         };
         let (idle_since, mut spans, mut idle) = (self.recorder.now(), Vec::new(), 0);
         while idle < micros(needed) && !self.clock.has_passed(idle_since, patience.max(needed * 8)).await? {

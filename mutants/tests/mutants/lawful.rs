@@ -16,7 +16,7 @@ fn variant(habit: &str) -> Result<Harness> {
 
 #[rstest]
 #[case::slow("slow", &["waiting-node/ipv4", "refused-write/conflict", "pool-replaced-by-wider"])]
-#[case::polls("polls", &["recreated-node/ipv4", "changes-during-cut-watch", "deleted-pool-goes", "leader-paused"])]
+#[case::polls("polls", &["recreated-node/ipv4", "changes-during-cut-watch", "deleted-pool-goes", "leader-paused", "short-pages/interrupted"])]
 #[case::random_blocks("random-blocks", &["mask-grows", "mask-grows-fourfold", "pool-replaced-by-wider"])]
 #[case::ipv6_first("ipv6-first", &["both-families", "dual-stack-restart/ipv4-scarce", "family-added"])]
 #[case::marks_nodes("marks-nodes", &["relabelled-away", "lost-reply-and-stalled-watch", "assigned-during-write"])]

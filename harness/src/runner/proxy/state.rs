@@ -199,6 +199,12 @@ impl State {
         if self.stand_ins.read.iter().any(|it| it == resource) { "nodes" } else { resource }
     }
 
+    /// The most lists of nodes that a polling replica has been given.
+    pub fn polls_of_nodes(&self) -> u64 {
+        let pollers = (0..self.replicas.len()).filter(|&it| self.polls(it, "nodes"));
+        pollers.map(|it| self.reading(it, "nodes").lists).max().unwrap_or(0)
+    }
+
     pub fn has_writes_under_way(&self) -> bool {
         self.writes_under_way > 0
     }
