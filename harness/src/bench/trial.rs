@@ -186,7 +186,7 @@ impl Run<'_> {
     }
 
     fn added(&self) -> usize {
-        self.scenario_run.expected.added() - usize::from(self.workload.restarted)
+        self.scenario_run.node_names.added() - usize::from(self.workload.restarted)
     }
 
     async fn add(&mut self, numbers: Range<usize>) -> Played {

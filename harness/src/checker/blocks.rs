@@ -132,7 +132,7 @@ fn objection(block: Spelled, node: &Node, world: &World, chosen: impl Fn() -> Mo
             (if pool.yields(block.cidr) { 2 } else { 1 }, format!("is from {pool}, removed before {event}"))
         } else if !pool.yields(block.cidr) {
             (2, format!("has the wrong size for pool {pool}"))
-        } else if !node.label_sets.iter().any(|labels| pool.selects(&node.state.name, labels)) {
+        } else if !node.was_selected_by(pool) {
             (3, format!("is from pool {pool}, whose selector does not match the node"))
         } else if world.kept_in(pool).any(|kept| kept == block.cidr) {
             (4, format!("the target declares that it keeps for itself in pool {pool}"))

@@ -8,6 +8,7 @@ use crate::model::history::{Event, Header};
 use crate::model::settings::spell_setting;
 use crate::model::world::{Moment, Node, NodeChange, World, cidrs};
 
+#[derive(Default)]
 pub(super) struct Nodes {
     blocks_stay: bool,
     /// Nodes that have given back a block which was meant for their predecessor. Each may do so once.
@@ -38,7 +39,7 @@ impl Nodes {
             }
         }
         let Some(now) = now else { return };
-        for (key, value) in lost(&node.asked.labels, &before.labels, &now.labels) {
+        for (key, value) in lost(&node.asked.labels_to_keep, &before.labels, &now.labels) {
             damage(format!("lost its label {key}={value}"));
         }
         for (what, value) in lost(&node.asked.settings, &before.settings, &now.settings) {

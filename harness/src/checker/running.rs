@@ -21,6 +21,7 @@ const NEAR: Micros = 10_000_000;
 const LESS_LOAD: &str = "run it again when the machine has less to do";
 
 /// Judges each record in O(log n), apart from expectations.
+#[derive(Default)]
 pub(crate) struct Checker {
     world: World,
     findings: Findings,
@@ -51,26 +52,13 @@ pub(crate) struct Checker {
 impl Checker {
     pub fn new(header: &Header) -> Self {
         let requirement = header.verifies.first().unwrap_or(&CATALOGUE.expectation.id).clone();
-        let (exits, starts, interference, faults_not_hit, counted, times, doubt, dead_end, broken) = Default::default();
         Self {
             world: World::new(header),
             findings: Findings { requirement, ..Findings::default() },
             blocks: Blocks::new(header),
             nodes: Nodes::new(header),
             is_borrowed: header.borrowed,
-            has_patched: false,
-            was_quiet: false,
-            overrun: 0,
-            has_ended: false,
-            exits,
-            starts,
-            interference,
-            faults_not_hit,
-            counted,
-            times,
-            doubt,
-            dead_end,
-            broken,
+            ..Self::default()
         }
     }
 

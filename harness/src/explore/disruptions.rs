@@ -26,7 +26,7 @@ impl Draft<'_> {
             self.steps.push(json!(if kill { "killTarget" } else { "stopTarget" }));
         }
         self.running = false;
-        self.planned.forget_departed();
+        self.departed.clear();
         meanwhile.retain(|action| !matches!(action, Action::During(..)) && self.take_if_fair(action));
         require(self.may_start() && !(is_late_start && meanwhile.is_empty()))?;
         self.running = true;
@@ -169,7 +169,7 @@ impl Draft<'_> {
 
     fn add_with_room(&mut self, node: &Node) -> Fair {
         self.take(&Action::Add(node.clone()))?;
-        require(self.planned.has_room(node.name, &self.pools))
+        require(self.forecast.has_room_for(self.node(node.name)?))
     }
 
     /// A target that is hindered cannot be held to know of a new pool, or of a block that someone else set.

@@ -2,17 +2,18 @@
 //!
 //! The generator and the shrinker both go through here, so neither needs to know what is fair.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::discriminant;
 
 use serde_json::{Map, Value, json};
 
 use super::plan::{Action, Name, Node, Plan, ZONE, ZONES, Zone, is_tiny, labels, selects};
-use super::planned_nodes::PlannedNodes;
 use super::scope::Scope;
 use super::script::{Ingredients, Script, pool_fields};
 use crate::model::cidr::{Cidr, Family};
+use crate::model::history::Event;
 use crate::model::pool::Pool;
+use crate::model::world::{self, Forecast};
 use crate::spec::scenario::Need;
 
 const FINALIZER: &str = "example.com/hold";
@@ -30,7 +31,9 @@ pub(super) struct Draft<'a> {
     /// The actions that were taken so far.
     pub plan: Plan,
     pub pools: Vec<Pool>,
-    pub planned: PlannedNodes,
+    pub forecast: Forecast,
+    /// Where the blocks of deleted nodes may lie, which a running target may not have let go of yet.
+    pub departed: Vec<Cidr>,
     pub names_used: BTreeSet<Name>,
     pub steps: Vec<Value>,
     pub ingredients: Ingredients,
@@ -54,7 +57,8 @@ impl<'a> Draft<'a> {
             scope,
             plan: Plan { actions: Vec::new(), ..plan.clone() },
             pools: Vec::new(),
-            planned: PlannedNodes::default(),
+            forecast: Forecast::default(),
+            departed: Vec::new(),
             names_used: BTreeSet::new(),
             steps: Vec::new(),
             ingredients: Ingredients::new(),
@@ -63,7 +67,7 @@ impl<'a> Draft<'a> {
             faults: 0,
         };
         draft.use_pools(plan.pools.clone())?;
-        draft.planned.reserved.extend(plan.service_range);
+        plan.service_range.into_iter().for_each(|range| draft.reserve(range));
         draft.note_if(plan.service_range.is_some(), "service-range");
         draft.note_if(plan.dotted_names, "dotted-names");
         draft.note_if(plan.standby, "standby");
@@ -119,15 +123,14 @@ impl<'a> Draft<'a> {
             Action::AddServiceCidr(range) => self.add_service_cidr(*range)?,
             Action::During(disruption, meanwhile) => self.disruption(disruption, meanwhile)?,
         }
-        self.planned.offer(&self.pools);
         self.unsettled = true;
         Some(taken)
     }
 
     pub fn await_nodes(&mut self) {
-        if self.unsettled && self.planned.members.values().any(|member| member.may_wait()) {
+        if self.unsettled && self.forecast.world.nodes.all().any(|node| self.forecast.may_wait(node)) {
             self.steps.push(json!({"expect": {"is": "servedIfRoom"}}));
-            self.planned.settle(&self.pools);
+            self.forecast.serve_where_room();
         }
         self.unsettled = false;
     }
@@ -138,6 +141,33 @@ impl<'a> Draft<'a> {
 
     pub fn spell(&self, name: Name) -> String {
         if self.plan.dotted_names { format!("node.{name}.example.com") } else { name.to_string() }
+    }
+
+    pub fn node(&self, name: Name) -> Option<&world::Node> {
+        self.forecast.world.nodes.get(&self.spell(name))
+    }
+
+    fn may_hold(&self, node: &world::Node) -> impl Iterator<Item = Cidr> + use<> {
+        self.forecast.possible_blocks(node).into_iter().map(|block| block.within)
+    }
+
+    fn may_be_held(&self) -> impl Iterator<Item = Cidr> {
+        self.forecast.world.nodes.all().flat_map(|node| self.may_hold(node))
+    }
+
+    /// Plans a step after which the node may be gone.
+    fn release(&mut self, step: &str, name: Name, event: Event) -> Fair {
+        let held = self.may_hold(self.node(name)?);
+        self.forecast.plan(event);
+        if self.node(name).is_none() {
+            self.departed.extend(held);
+        }
+        self.list(step, name);
+        Some(())
+    }
+
+    fn reserve(&mut self, range: Cidr) {
+        self.forecast.plan(Event::ServiceRangeAdded { name: range.to_string(), range });
     }
 
     /// Adds a step that lists this node, or lengthens the last step if that is of the same sort.
@@ -151,11 +181,14 @@ impl<'a> Draft<'a> {
 
     fn add(&mut self, node: &Node) -> Fair {
         let Node { name, zone, finalizer, ref preset } = *node;
-        require(!self.planned.members.contains_key(&name))?;
+        require(self.node(name).is_none())?;
         // A block that might be taken, or be on its way to a waiting node, would be an overlap of the scenario's making.
-        require(preset.iter().all(|&block| self.planned.is_free(block)))?;
+        let taken = || self.may_be_held().chain(self.departed.clone()).chain(self.forecast.world.pools.reserved());
+        require(preset.iter().all(|&block| taken().all(|range| !range.overlaps(block))))?;
         require(preset.is_empty() || self.pools.iter().any(|pool| pool.yields_exactly(preset)))?;
-        self.planned.add(node);
+        let finalizers = Vec::from_iter(finalizer.then(|| FINALIZER.into()));
+        let blocks = preset.iter().map(Cidr::to_string).collect();
+        self.forecast.plan(Event::CreatingNode { name: self.spell(name), labels: labels(zone), finalizers, blocks });
         let is_reused = !self.names_used.insert(name);
         self.note_if(is_reused, "reused-name");
         self.note_if(finalizer, "finalizer");
@@ -177,31 +210,28 @@ impl<'a> Draft<'a> {
     }
 
     fn delete(&mut self, name: Name) -> Fair {
-        let member = self.planned.members.get(&name).filter(|member| !member.terminating)?;
+        let node = self.node(name).filter(|node| !node.asked.deletion)?;
         // Nothing says what becomes of a block that was set aside for a node which then lingers without it.
-        require(!member.finalizer || member.served || !self.unsettled)?;
-        self.planned.change(name, |member| member.terminating = true);
-        self.list("deleteNodes", name);
-        Some(())
+        require(node.asked.finalizers.is_empty() || self.forecast.is_served(node) || !self.unsettled)?;
+        self.release("deleteNodes", name, Event::DeletingNode { name: self.spell(name) })
     }
 
     fn finalize(&mut self, name: Name) -> Fair {
-        require(self.planned.members.get(&name)?.terminating)?;
-        self.planned.change(name, |member| member.finalizer = false);
-        self.list("finalizeNodes", name);
-        Some(())
+        require(self.node(name)?.asked.deletion)?;
+        self.release("finalizeNodes", name, Event::FinalizingNode { name: self.spell(name) })
     }
 
     fn relabel(&mut self, name: Name, zone: Zone) -> Fair {
-        require(self.planned.members.get(&name)?.zone != zone)?;
-        self.planned.change(name, |member| member.zone = zone);
+        require(self.node(name)?.asked.labels != labels(zone))?;
+        let labels = BTreeMap::from([(ZONE.into(), zone.map(String::from))]);
+        self.forecast.plan(Event::UpdatingNode { name: self.spell(name), labels, blocks: Vec::new() });
         self.ingredients.insert("relabel");
         self.steps.push(json!({"updateNodes": {"nodes": [self.spell(name)], "labels": {ZONE: zone}}}));
         Some(())
     }
 
     fn age(&mut self, name: Name, state: &str) -> Fair {
-        require(self.planned.members.contains_key(&name))?;
+        self.node(name)?;
         self.ingredients.insert("node-state");
         self.steps.push(json!({"updateNodes": {"nodes": [self.spell(name)], "state": state}}));
         Some(())
@@ -253,20 +283,23 @@ impl<'a> Draft<'a> {
         self.note_if(ranges.iter().any(|range| range.family() == Family::Ipv6), "ipv6");
         self.note_if(ranges.len() > pools.len(), "dual-stack");
         self.note_if(pools.iter().any(|pool| pool.selector.is_some()), "selector");
+        self.forecast.remove_all_pools();
+        pools.iter().for_each(|pool| self.forecast.plan(Event::PoolAdded(pool.clone())));
         self.pools = pools;
         Some(())
     }
 
     /// A target may refuse to start while a block lies outside its pools.
     pub fn may_start(&self) -> bool {
-        self.scope.strays() || !self.planned.may_stray(&self.pools)
+        let is_in_a_pool = |held: Cidr| self.pools.iter().flat_map(Pool::ranges).any(|range| range.contains(held));
+        self.scope.strays() || self.may_be_held().all(is_in_a_pool)
     }
 
     fn add_service_cidr(&mut self, range: Cidr) -> Fair {
-        require(!self.planned.reserved.contains(&range))?;
-        self.planned.reserved.push(range);
+        require(self.forecast.world.pools.reserved().all(|other| other != range))?;
+        self.reserve(range);
         self.ingredients.insert("service-cidr");
-        let name = format!("services-{}", self.planned.reserved.len());
+        let name = format!("services-{}", self.forecast.world.pools.reserved().count());
         self.steps.push(json!({"addServiceCIDRs": [{"name": name, "ranges": [range]}]}));
         Some(())
     }

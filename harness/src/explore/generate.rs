@@ -109,14 +109,15 @@ impl<'a> Generator<'a> {
             _ => 2,
         };
         let kinds = Vec::from_iter(&self.kinds | &[StepGroup::Nodes].into());
-        let members = &draft.planned.members;
-        let someone = members.keys().copied().choose(&mut self.random);
+        let members = Vec::from_iter(draft.names_used.iter().copied().filter(|&name| draft.node(name).is_some()));
+        let someone = members.iter().copied().choose(&mut self.random);
+        let asked = someone.and_then(|name| draft.node(name)).map(|node| &node.asked);
         let pool = draft.pools.choose(&mut self.random);
         Some(match kinds.choose_weighted(&mut self.random, weight).ok()? {
             StepGroup::Nodes if self.random.random_range(0..8) < members.len().min(4) => Action::Delete(someone?),
             StepGroup::Nodes => Action::Add(self.node(draft)),
-            StepGroup::Finalizers if members[&someone?].terminating => Action::Finalize(someone?),
-            StepGroup::Finalizers => Action::Delete(someone.filter(|name| members[name].finalizer)?),
+            StepGroup::Finalizers if asked?.deletion => Action::Finalize(someone?),
+            StepGroup::Finalizers => asked?.finalizers.first().and(someone).map(Action::Delete)?,
             StepGroup::Presets => Action::Add(Node { preset: self.blocks_of(pool?), ..self.node(draft) }),
             StepGroup::Labels => Action::Relabel(someone?, self.pick(ZONES)),
             StepGroup::Lives => Action::Age(someone?, self.pick(STATES)),
@@ -172,7 +173,7 @@ impl<'a> Generator<'a> {
 
     /// A node that now and then takes the name of one that has gone.
     fn node(&mut self, draft: &Draft<'_>) -> Node {
-        let gone = draft.names_used.iter().filter(|name| !draft.planned.members.contains_key(name));
+        let gone = draft.names_used.iter().filter(|&&name| draft.node(name).is_none());
         let reused = gone.copied().choose(&mut self.random).filter(|_| self.one_in(4));
         let node = self.new_node();
         Node { name: reused.unwrap_or(node.name), ..node }

@@ -10,7 +10,6 @@ mod disruptions;
 mod draft;
 mod generate;
 mod plan;
-mod planned_nodes;
 mod scope;
 mod script;
 mod shrink;

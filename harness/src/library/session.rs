@@ -58,7 +58,7 @@ impl Session {
         }
         problems.check(&source)?;
         let config: &RunConfig = self.run.config();
-        let mut new_needs = validator.needs().difference(self.validator.needs());
+        let mut new_needs = validator.needs.0.difference(&self.validator.needs.0);
         if let Some(lack) = new_needs.find_map(|&need| config.lacks(need, Judged::Target)) {
             return Err(Error::usage(format!("these steps cannot be played: {lack}")));
         }

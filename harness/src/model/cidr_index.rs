@@ -6,7 +6,7 @@ use crate::model::cidr::{Cidr, Family};
 
 /// Ranges, each with the number of its owner. Two ranges either nest or are disjoint, so those that overlap one are
 /// its few possible ancestors and a run of neighbours in sorted order.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct CidrIndex {
     entries: BTreeSet<(Cidr, usize)>,
     /// How many entries have each prefix length, so that only ancestors that can exist are looked up.

@@ -26,7 +26,7 @@ use crate::model::history::{Event, Header};
 use crate::runner::Recorder;
 use crate::runner::proxy::{Proxy, StandIns};
 use crate::spec::scenario::steps::Step;
-use crate::spec::scenario::{ExpectedNodes, Scenario, WrittenStep};
+use crate::spec::scenario::{NodeNames, Scenario, WrittenStep};
 use crate::spec::target::{Feature, NodeSetting};
 
 pub(crate) struct ScenarioRun {
@@ -44,12 +44,12 @@ pub(crate) struct ScenarioRun {
     pub(super) scratch: TempDir,
     pub(super) prepared: PreparedCluster,
 
-    pub expected: ExpectedNodes,
+    pub node_names: NodeNames,
     pub(super) pool_state: PoolState,
     pub made: Made,
     pub(super) node_objects: Arc<NodeObjects>,
-    /// The nodes as they were when etcd was copied.
-    pub(super) backed_up: ExpectedNodes,
+    /// As they were when etcd was copied.
+    pub(super) backed_up_names: NodeNames,
     /// What an earlier attempt found the allocator to need after each start.
     pub(super) warm_up: Option<Duration>,
 
@@ -93,7 +93,7 @@ impl ScenarioRun {
             replicas,
             node_objects: NodeObjects::new(config, &prepared.discovery).into(),
             background: Background::default(),
-            backed_up: ExpectedNodes::default(),
+            backed_up_names: NodeNames::default(),
             config: config.clone(),
             scenario: if borrowed { scenario.clone() } else { scenario.widened_for(block_use) },
             recorder,
@@ -101,7 +101,7 @@ impl ScenarioRun {
             observer,
             scratch,
             prepared,
-            expected: ExpectedNodes::default(),
+            node_names: NodeNames::default(),
             pool_state: PoolState::default(),
             made,
             warm_up: None,
@@ -243,8 +243,10 @@ impl ScenarioRun {
     async fn switch_agents(&mut self) -> Played {
         self.name_stand_ins().await?;
         self.node_objects = NodeObjects::new(&self.config, &self.prepared.discovery).into();
-        let states: Vec<_> = self.world(|world| world.nodes.all().map(|node| node.state.clone()).collect());
-        for state in states.iter().filter(|state| self.expected.get(&state.name).is_some()) {
+        let states: Vec<_> = self.world(|world| {
+            world.nodes.all().filter(|it| it.is_ours && !it.is_let_go()).map(|it| it.state.clone()).collect()
+        });
+        for state in &states {
             for agent in self.agents() {
                 agent.node_added(NodeSetting { name: &state.name, uid: &state.uid, blocks: &[], pool: None }).await?;
             }

@@ -123,6 +123,11 @@ impl Story {
         self.deleting(&name).vanishes(uid)
     }
 
+    fn restored(self, uid: &str) -> Self {
+        let node = Event::Node(self.nodes[uid].clone());
+        self.then(Event::BackingUpEtcd).then(Event::RestoringEtcd).vanishes(uid).then(node)
+    }
+
     fn replica(self, changes: &[ReplicaChange]) -> Self {
         changes.iter().fold(self, |story, &change| story.then(Event::Replica { replica: 0, change }))
     }
@@ -227,6 +232,7 @@ fn zoned() -> Story {
 #[case::abort_on_the_way_out(story().replica(&[Started, Ready, Stopping]).dies_of(6), "INV-04")]
 #[case::excuse_of_an_earlier_life(story().leads().replica(&[Paused]).exits(1).leads().exits(1), "INV-04")]
 #[case::node_deleted(story().add("a").vanishes("a"), "INV-05")]
+#[case::restored_node_deleted(story().served("a", "10.0.1.0/24").restored("a").vanishes("a"), "INV-05")]
 #[case::predecessor_deleted(story().add("a#1").delete("a#1").add("a#2").vanishes("a#2"), "INV-05")]
 #[case::node_terminated(story().held("a").change("a", |a| a.terminating = true), "INV-05")]
 #[case::label_removed(story().labelled("a", "east").change("a", |a| a.labels.clear()), "INV-05")]
@@ -260,6 +266,8 @@ fn a_bad_history_fails_for_exactly_its_fault(#[case] story: Story, #[case] requi
 #[case::neighbours(story().served("a", "10.0.1.0/24").served("b", "10.0.0.0/24").served("c", "10.0.2.0/24"))]
 #[case::reuse(story().served("a", "10.0.1.0/24").delete("a").served("b", "10.0.1.0/24"))]
 #[case::predecessor(story().served("a#1", "10.0.1.0/24").delete("a#1").served("a#2", "10.0.1.0/24"))]
+#[case::restored_from_a_removed_pool(story().served("a", "10.0.1.0/24").remove_pool("main").settled().restored("a"))]
+#[case::label_patched(story().labelled("a", "east").then(Event::PatchingNode { name: "a".into() }).change("a", |a| a.labels.clear()))]
 #[case::planted_clash(story().served("a", "10.0.1.0/24").preset("b", "10.0.1.0/24"))]
 #[case::planted_outside(story().preset("a", "192.168.0.5/24"))]
 #[case::removal_not_settled(story().remove_pool("main").served("a", "10.0.0.0/24"))]

@@ -118,6 +118,7 @@ impl fmt::Display for Event {
             Self::AgentFailed { node, how } => write!(f, "the agent of node {node} ends with {how}"),
             Self::ApiServerRestarting => write!(f, "the API server restarts"),
             Self::DeletingLease { name } => write!(f, "the scenario deletes the Lease {name}"),
+            Self::BackingUpEtcd => write!(f, "etcd is copied"),
             Self::RestoringEtcd => write!(f, "etcd is restored from its copy"),
             Self::Unmet { message: text }
             | Self::Doubt { reason: text }

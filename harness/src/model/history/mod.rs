@@ -241,6 +241,7 @@ pub(crate) enum Event {
     DeletingLease {
         name: String,
     },
+    BackingUpEtcd,
     /// Every node goes, and those of the copy then appear.
     RestoringEtcd,
 

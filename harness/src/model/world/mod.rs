@@ -1,5 +1,7 @@
-//! The one picture of a run, folded from its history. The runner waits on it, and the checker judges by it.
+//! The one picture of a run, folded from its history. The runner waits on it, the checker judges by it, and plans
+//! are checked against its forecast.
 
+mod forecast;
 mod nodes;
 mod pools;
 mod replicas;
@@ -7,6 +9,7 @@ mod stalls;
 
 use std::collections::BTreeMap;
 
+pub(crate) use self::forecast::Forecast;
 pub(crate) use self::nodes::{Node, NodeChange, Nodes, cidrs};
 pub(crate) use self::pools::Pools;
 pub(crate) use self::replicas::Replicas;
@@ -19,7 +22,7 @@ use crate::model::pool::Pool;
 /// The index of a record. It orders events where their times could tie.
 pub(crate) type Moment = usize;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct World {
     /// The latest record and its time. The first record is 1.
     pub moment: Moment,
@@ -43,7 +46,7 @@ pub(crate) struct World {
 }
 
 /// The target's latest start from having no replica running.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Start {
     pub number: usize,
     /// Whether the runner has found it ready.
@@ -51,6 +54,7 @@ pub(crate) struct Start {
     pub has_served: bool,
 }
 
+#[derive(Clone)]
 struct Fault {
     hits: usize,
     is_active: bool,

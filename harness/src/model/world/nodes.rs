@@ -6,10 +6,11 @@ use super::Moment;
 use crate::model::cidr::Cidr;
 use crate::model::cidr_index::CidrIndex;
 use crate::model::history::{Event, Micros, NodeState};
+use crate::model::pool::Pool;
 use crate::model::selector::Labels;
 use crate::model::settings::Settings;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Nodes {
     live: HashMap<Moment, Node>,
     by_name: HashMap<String, Moment>,
@@ -17,10 +18,12 @@ pub(crate) struct Nodes {
     announced: HashMap<String, Node>,
     /// The names of nodes that were deleted before they were served.
     left_unserved: HashSet<String>,
+    /// What the scenario had asked of its nodes when etcd was copied, by UID.
+    backed_up: HashMap<String, Asked>,
     held: CidrIndex,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Node {
     /// The record that first showed it.
     pub id: Moment,
@@ -42,9 +45,11 @@ pub(crate) struct Node {
 }
 
 /// What the scenario has sent to a node.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Asked {
     pub labels: Labels,
+    /// Those labels that no patch can have changed since.
+    pub labels_to_keep: Labels,
     pub settings: Settings,
     pub finalizers: Vec<String>,
     pub presets: Vec<String>,
@@ -82,6 +87,11 @@ impl Node {
 
     pub fn has_preset(&self, block: Cidr) -> bool {
         cidrs(&self.asked.presets).any(|preset| preset == block)
+    }
+
+    /// Whether the pool's selector has matched it at some time while it waited.
+    pub fn was_selected_by(&self, pool: &Pool) -> bool {
+        self.label_sets.iter().any(|labels| pool.selects(&self.state.name, labels))
     }
 
     /// Whether the scenario has deleted it, and no finalizer of the scenario's holds it.
@@ -149,7 +159,7 @@ impl Nodes {
         match event {
             Event::CreatingNode { name, labels, finalizers, blocks } => {
                 let (labels, finalizers, presets) = (labels.clone(), finalizers.clone(), blocks.clone());
-                let asked = Asked { labels, finalizers, presets, ..Asked::default() };
+                let asked = Asked { labels_to_keep: labels.clone(), labels, finalizers, presets, ..Asked::default() };
                 let node = Node { asked, is_ours: true, created: now, came_unhindered: unhindered, ..Node::default() };
                 self.announced.insert(name.clone(), node);
             }
@@ -157,6 +167,7 @@ impl Nodes {
                 let asked = self.asked(name)?;
                 asked.presets.extend_from_slice(blocks);
                 change(&mut asked.labels, labels);
+                change(&mut asked.labels_to_keep, labels);
             }
             Event::SettingNode { name, settings } => match self.announced.get_mut(name) {
                 Some(node) => change(&mut node.asked.settings, settings),
@@ -164,10 +175,14 @@ impl Nodes {
             },
             Event::PatchingNode { name } => {
                 let asked = self.asked(name)?;
-                (asked.labels, asked.settings) = Default::default();
+                (asked.labels_to_keep, asked.settings) = Default::default();
             }
             Event::DeletingNode { name } => self.asked(name)?.deletion = true,
             Event::FinalizingNode { name } => self.asked(name)?.finalizers.clear(),
+            Event::BackingUpEtcd => {
+                let ours = self.all().filter(|node| node.is_ours);
+                self.backed_up = ours.map(|node| (node.state.uid.clone(), node.asked.clone())).collect();
+            }
             Event::RestoringEtcd => {
                 self.live.values_mut().for_each(|node| node.asked = Asked { deletion: true, ..Asked::default() });
             }
@@ -189,9 +204,13 @@ impl Nodes {
         let is_new = self.get(name).is_none_or(|node| node.state.uid != *uid);
         if is_new {
             self.remove(name);
-            // One that was not announced came with the cluster, the target's objects or a Rust test.
-            let asked = || Asked { presets: blocks.clone(), deletion: true, ..Asked::default() };
-            let mut node = self.announced.remove(name).unwrap_or_else(|| Node { asked: asked(), ..Node::default() });
+            // One that was not announced came back from a copy, or with the cluster, the target's objects or a Rust test.
+            let mut node = self.announced.remove(name).unwrap_or_else(|| {
+                let restored = self.backed_up.get(uid);
+                let asked = restored.cloned().unwrap_or(Asked { deletion: true, ..Asked::default() });
+                let asked = Asked { presets: blocks.clone(), ..asked };
+                Node { asked, is_ours: restored.is_some(), ..Node::default() }
+            });
             node.replaces_unserved = self.left_unserved.remove(name) && node.asked.presets.is_empty();
             (node.id, node.state.uid, node.state.name) = (id, uid.clone(), name.clone());
             self.by_name.insert(name.clone(), id);

@@ -1,6 +1,6 @@
 //! Which pools and Service ranges are in force, and when the target came to know of each change.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
 
 use super::Moment;
@@ -9,12 +9,14 @@ use crate::model::cidr_index::CidrIndex;
 use crate::model::history::Event;
 use crate::model::pool::Pool;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Pools {
     /// Each pool that was ever added, with the moment at which its removal settled.
     all: Vec<(Pool, Option<Moment>)>,
     ranges: CidrIndex,
-    live: BTreeMap<usize, String>,
+    live: BTreeSet<usize>,
+    /// The last pool of each name.
+    latest: HashMap<String, usize>,
     leaving: Vec<usize>,
 
     /// When each Service range settled. Only those still in force are in the index.
@@ -35,12 +37,11 @@ impl Pools {
             Event::PoolAdded(pool) => {
                 let id = self.all.len();
                 pool.ranges().for_each(|range| self.ranges.insert(range, id));
-                self.live.insert(id, pool.name.clone());
+                self.live.insert(id);
+                self.latest.insert(pool.name.clone(), id);
                 self.all.push((pool.clone(), None));
             }
-            Event::PoolRemoved { name } => {
-                self.leaving.extend(self.live.extract_if(.., |_, it| it == name).map(|it| it.0))
-            }
+            Event::PoolRemoved { name } => self.leaving.extend(self.latest.get(name).and_then(|id| self.live.take(id))),
             Event::ServiceRangeAdded { name, range } => {
                 let id = self.services.len();
                 self.service_ranges.insert(*range, id);
@@ -71,16 +72,21 @@ impl Pools {
     }
 
     pub fn in_force(&self) -> impl Iterator<Item = &Pool> {
-        self.live.keys().map(|&id| &self.all[id].0)
+        self.live.iter().map(|&id| &self.all[id].0)
     }
 
-    pub fn ever_offered(&self) -> impl DoubleEndedIterator<Item = &Pool> {
+    /// Those that have been in force at any time since then.
+    pub fn in_force_since(&self, since: Moment) -> impl Iterator<Item = &Pool> {
+        self.all.iter().filter(move |(_, removed)| removed.is_none_or(|it| it > since)).map(|(pool, _)| pool)
+    }
+
+    pub fn ever_offered(&self) -> impl ExactSizeIterator<Item = &Pool> {
         self.all.iter().map(|(pool, _)| pool)
     }
 
     /// The last pool of this name.
     pub fn named(&self, name: &str) -> Option<&Pool> {
-        self.ever_offered().rfind(|pool| pool.name == name)
+        self.latest.get(name).map(|&id| &self.all[id].0)
     }
 
     /// The pools that ever contained this block, each with the moment at which its removal settled.

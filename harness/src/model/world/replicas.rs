@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use crate::model::history::{Delivery, Event, Micros, ReplicaChange, Verb};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Replicas {
     /// Node agents send requests too, under a number that never starts.
     all: BTreeMap<usize, Replica>,
@@ -22,7 +22,7 @@ pub(crate) struct Replicas {
 }
 
 /// One replica, since its latest start.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Replica {
     pub is_running: bool,
     pub is_ready: bool,

@@ -2,7 +2,7 @@
 
 use crate::model::history::{Micros, StallCause};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Stalls {
     all: Spans,
     /// Those of the whole cluster or machine.
@@ -28,7 +28,7 @@ impl Stalls {
 }
 
 /// Sorted and disjoint.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Spans(Vec<(Micros, Micros)>);
 
 impl Spans {

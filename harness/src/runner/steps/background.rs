@@ -54,7 +54,6 @@ pub(super) async fn play(run: &mut ScenarioRun, step: &BackgroundStep) -> Played
         }
         BackgroundStep::StopChurn => {
             let left = run.background.stop().await;
-            left.iter().for_each(|name| run.expected.add(name, &Default::default(), &[]));
             run.expect(Expectation::ServedIfRoom { nodes: left.clone() }).await?;
             delete_nodes(run, &left).await
         }

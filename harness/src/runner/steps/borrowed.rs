@@ -7,15 +7,15 @@ use crate::model::cidr::Cidr;
 use crate::model::error::Error;
 use crate::model::world::Node;
 use crate::runner::{Played, ScenarioRun};
-use crate::spec::scenario::ExpectedNodes;
+use crate::spec::scenario::NodeNames;
 use crate::spec::scenario::fitting::{MOST_TO_FILL, needs_full_pool, nodes_added, open_pools, rewrite};
 use crate::spec::scenario::steps::AddNodes;
 
 /// A scenario that counts on a full pool first has other nodes take all the room that its own pool would lack.
 pub(in crate::runner) async fn begin(run: &mut ScenarioRun, id: &str) -> Played {
     // So that no name is that of a real node.
-    let no_nodes = ExpectedNodes::behind(format!("ipamcheck-{id}-"));
-    run.expected = no_nodes.clone();
+    let no_nodes = NodeNames::behind(format!("ipamcheck-{id}-"));
+    run.node_names = no_nodes.clone();
     run.catch_up().await?;
     let pools = run.config.target.file.pools.clone();
     let held = held(run);
@@ -44,7 +44,7 @@ pub(in crate::runner) async fn begin(run: &mut ScenarioRun, id: &str) -> Played 
     if fills && free > needed {
         let ballast = add_nodes(run, &AddNodes::numbered("ballast", free - needed, Default::default())).await?;
         run.await_served(&ballast, ballast.len()).await?;
-        run.expected = no_nodes;
+        run.node_names = no_nodes;
     }
     let room = room(run);
     rewrite(&mut run.scenario, &pools, &room);

@@ -87,8 +87,7 @@ async fn expect(run: &mut ScenarioRun, expect: &Expect) -> Played {
 /// A node that has waited through a change may only be backing off, so a fresh one with its labels is added beside it.
 async fn expect_unserved(run: &mut ScenarioRun, nodes: Vec<String>, least: Duration) -> Played {
     let is_old = |name: &&String| run.world(|world| world.nodes.get(name).is_none_or(|node| !world.is_fresh(node)));
-    let label_sets: BTreeSet<Labels> =
-        nodes.iter().filter(is_old).filter_map(|it| Some(run.expected.get(it)?.labels.clone())).collect();
+    let label_sets: BTreeSet<Labels> = nodes.iter().filter(is_old).filter_map(|it| labels_of(run, it)).collect();
     let mut probes = Vec::new();
     for labels in label_sets {
         probes.extend(add_nodes(run, &AddNodes::numbered("probe", 1, labels)).await?);
@@ -96,6 +95,10 @@ async fn expect_unserved(run: &mut ScenarioRun, nodes: Vec<String>, least: Durat
     run.is_any_served_after_quiet(&[&nodes[..], &probes].concat(), least).await?;
     run.check(Expectation::Unserved { nodes, probes: probes.clone() })?;
     delete_nodes(run, &probes).await
+}
+
+fn labels_of(run: &ScenarioRun, name: &str) -> Option<Labels> {
+    run.world(|world| Some(world.nodes.get(name)?.asked.labels.clone()))
 }
 
 async fn events_about(run: &ScenarioRun, node: &str) -> Played<Observation> {
@@ -125,7 +128,7 @@ async fn fill(run: &mut ScenarioRun, fill: &Fill) -> Played {
         };
     }
     if by_room {
-        run.expect(Expectation::ServedIfRoom { nodes: run.expected.select(None).unwrap_or_default() }).await?;
+        run.expect(Expectation::ServedIfRoom { nodes: select(run, None).unwrap_or_default() }).await?;
     }
     // Nodes past the expected count have names of their own, so that later steps can rely on the numbering.
     let (prefix, count) = (if fill.served.is_some() { "extra" } else { FILL_PREFIX }, fill.served.filter(|_| !by_room));
@@ -176,7 +179,7 @@ pub(super) async fn use_up_spare_room(run: &mut ScenarioRun, add: &AddNodes) -> 
         for name in
             add_until_full(run, &AddNodes::numbered("ballast", 1, add.labels.clone()), LARGEST_FILL, true).await?
         {
-            run.expected.delete(&name);
+            run.node_names.forget(&name);
         }
     }
     Ok(())
@@ -186,8 +189,7 @@ pub(super) async fn churn(run: &mut ScenarioRun, churn: &Churn) -> Played {
     let mut nodes = VecDeque::from(select(run, churn.nodes.as_deref())?);
     for _ in 0..churn.rounds {
         let oldest: Vec<String> = nodes.drain(..churn.batch.min(nodes.len())).collect();
-        let labels: Vec<_> =
-            oldest.iter().filter_map(|name| run.expected.get(name)).map(|it| it.labels.clone()).collect();
+        let labels = Vec::from_iter(oldest.iter().filter_map(|name| labels_of(run, name)));
         delete_nodes(run, &oldest).await?;
         let mut newest = Vec::new();
         for alike in labels.chunk_by(PartialEq::eq) {

@@ -59,7 +59,8 @@ pub(super) async fn play_disaster(run: &mut ScenarioRun, step: &DisasterStep) ->
         DisasterStep::BackUpEtcd => {
             run.catch_up().await?;
             run.made.forbid_reuse();
-            run.backed_up = run.expected.clone();
+            run.backed_up_names = run.node_names.clone();
+            run.recorder.record(Event::BackingUpEtcd);
             Ok(run.prepared.cluster.back_up().await?)
         }
         DisasterStep::RestoreEtcd => restore_etcd(run).await,
@@ -86,7 +87,7 @@ async fn restore_etcd(run: &mut ScenarioRun) -> Played {
     run.recorder.record(Event::RestoringEtcd);
     run.observer.forget_all().await;
     run.prepared.cluster.restore().await?;
-    run.expected = run.backed_up.clone();
+    run.node_names = run.backed_up_names.clone();
     run.observe_anew().await?;
     Ok(run.cluster_does("end its outage", run.proxy.heal(&outage)).await?)
 }

@@ -43,9 +43,9 @@ impl NodeMaker {
 
     /// Makes the scenario's `number`th node, and tells its version.
     pub async fn create(&self, name: &str, number: usize, add: &AddNodes) -> Result<u64> {
-        let (AddNodes { labels, finalizers, blocks, .. }, changes) = (add.clone(), add.changes());
+        let changes = add.changes();
         let mut node = self.config.target.node_template(name)?;
-        let metadata = json!({"name": name, "labels": labels, "finalizers": finalizers});
+        let metadata = json!({"name": name, "labels": add.labels, "finalizers": add.finalizers});
         overlay(&mut node, json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata}));
         let setting = NodeSetting { name, uid: "", blocks: &add.blocks, pool: self.pool.as_ref() };
         overlay(&mut node, self.node_objects.before_node(setting).await?);
@@ -60,7 +60,7 @@ impl NodeMaker {
             crate::cluster::mark_as_test_node(&mut node, run);
         }
 
-        self.recorder.record(Event::CreatingNode { name: name.into(), labels, finalizers, blocks });
+        self.recorder.record(add.creation(name));
         if !changes.is_empty() {
             self.recorder.record(Event::SettingNode { name: name.into(), settings: changes.to_keep() });
         }

@@ -14,6 +14,7 @@ use crate::cluster::api::{self, ApiContext, overlay};
 use crate::model::error::{Error, Result};
 use crate::model::history::{Event, Expectation};
 use crate::model::settings::Changes;
+use crate::model::world::Node;
 use crate::runner::agents::NodeAgent;
 use crate::runner::observer::version_of;
 use crate::runner::{CONCURRENT_REQUESTS, POLL, Played, ScenarioRun};
@@ -25,11 +26,11 @@ const TOUCH: &str = "ipamcheck/updates";
 const MOST_CONFLICTS: usize = 100;
 
 pub(super) fn select(run: &ScenarioRun, patterns: Option<&[String]>) -> Result<Vec<String>> {
-    run.expected.select(patterns).map_err(|problem| Error::usage(problem.message))
+    run.world(|world| run.node_names.select(world, patterns)).map_err(|problem| Error::usage(problem.message))
 }
 
 pub(super) async fn add_nodes(run: &mut ScenarioRun, add: &AddNodes) -> Played<Vec<String>> {
-    let names = add.names(&mut run.expected);
+    let names = run.recorder.world(|world| add.names(&mut run.node_names, world));
     let taken = Vec::from_iter(names.iter().filter(|name| run.world(|world| world.nodes.get(name).is_some())).cloned());
     if !taken.is_empty() {
         // A finalizer of the target's may still hold a deleted node. One that it is kept from removing is forced off.
@@ -43,12 +44,12 @@ pub(super) async fn add_nodes(run: &mut ScenarioRun, add: &AddNodes) -> Played<V
         run.expect(Expectation::Gone { nodes: taken }).await?;
     }
 
-    let (maker, first_number, changes) = (NodeMaker::of(run), run.expected.added(), add.changes());
+    let (maker, first_number, changes) = (NodeMaker::of(run), run.node_names.added(), add.changes());
     for name in &names {
         if !changes.is_empty() {
             run.observer.show_settings_of(name);
         }
-        run.expected.add(name, &add.labels, &add.finalizers);
+        run.node_names.add(name);
         run.made.note_node(name);
     }
     let at_once = if add.count.is_some() { CONCURRENT_REQUESTS } else { 1 };
@@ -85,8 +86,7 @@ async fn preset(run: &ScenarioRun, name: &str, blocks: &[String]) -> Result<Valu
 pub(super) async fn update_nodes(run: &mut ScenarioRun, update: &UpdateNodes) -> Played {
     let UpdateNodes { labels, blocks, .. } = update;
     for name in select(run, Some(&update.nodes))? {
-        run.expected.relabel(&name, labels);
-        run.recorder.record(Event::UpdatingNode { name: name.clone(), labels: labels.clone(), blocks: blocks.clone() });
+        run.recorder.record(update.of(name.clone()));
         change_node(run, &name, &update.changes()).await?;
         let own_part = preset(run, &name, blocks).await?;
         for time in 0..update.times {
@@ -144,7 +144,6 @@ pub(super) async fn delete_nodes(run: &mut ScenarioRun, names: &[String]) -> Pla
     // A write whose effect the harness has seen may not have been answered yet. To race that takes a fault.
     run.writes_land().await;
     for name in names {
-        run.expected.delete(name);
         run.recorder.record(Event::DeletingNode { name: name.clone() });
     }
     tell_agents(run, names, |agent, name| agent.node_leaving(name)).await?;
@@ -162,7 +161,7 @@ async fn tell_agents(
     names: &[String],
     tell: for<'a> fn(&'a dyn NodeAgent, &'a str) -> BoxFuture<'a, Result<()>>,
 ) -> Played {
-    for name in names.iter().filter(|name| run.expected.get(name).is_none()) {
+    for name in names.iter().filter(|name| run.world(|world| world.nodes.get(name).is_none_or(Node::is_let_go))) {
         for agent in run.agents() {
             tell(&*agent, name).await?;
         }
@@ -172,8 +171,7 @@ async fn tell_agents(
 
 pub(super) async fn finalize_nodes(run: &mut ScenarioRun, names: &[String]) -> Played {
     for name in names {
-        let ours = run.expected.get(name).map(|member| member.finalizers.clone()).unwrap_or_default();
-        run.expected.finalize(name);
+        let ours = run.world(|world| world.nodes.get(name).map(|it| it.asked.finalizers.clone())).unwrap_or_default();
         run.recorder.record(Event::FinalizingNode { name: name.clone() });
         tell_agents(run, std::slice::from_ref(name), |agent, name| agent.node_leaving(name)).await?;
         let patch = Patch::Strategic(json!({"metadata": {"$deleteFromPrimitiveList/finalizers": ours}}));

@@ -1,9 +1,9 @@
 //! Scenario files: what they say, and whether it makes sense.
 
-mod expected_nodes;
 pub(crate) mod fitting;
 mod names;
 mod needs;
+mod node_names;
 mod read;
 pub(crate) mod steps;
 pub(crate) mod suite;
@@ -16,9 +16,9 @@ mod widening;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-pub(crate) use expected_nodes::{ExpectedNodes, glob};
 pub(crate) use names::{check_finalizer, check_kind, check_label, check_name};
 pub(crate) use needs::{CLUSTER_CIDR, Need, Needs, OWN_FINALIZER};
+pub(crate) use node_names::{NodeNames, glob};
 pub(crate) use read::{ScenarioFile, read_document, read_source, read_step};
 pub(crate) use table::check_expansion;
 pub(crate) use validate::{CAME_WHILE_DOWN, Checked, Validator, check_replica_count, one_a_family};

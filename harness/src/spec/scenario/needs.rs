@@ -45,7 +45,7 @@ impl Needs {
     }
 
     /// Notes what it takes to have these pools at one time.
-    pub fn of_pools(&mut self, pools: &[Pool]) {
+    pub fn of_pools(&mut self, pools: &[&Pool]) {
         self.add_if(pools.is_empty(), Need::LivePools);
         self.add_if(pools.len() > 1, Need::Feature(Feature::MultiplePools));
         for pool in pools {
@@ -56,11 +56,6 @@ impl Needs {
             self.add_if(!pool.finalizers.is_empty(), Need::LivePools);
             self.of_finalizers(&pool.finalizers);
         }
-    }
-
-    pub fn of_service_ranges(&mut self, ranges: &[Cidr]) {
-        self.add_if(!ranges.is_empty(), Need::Feature(Feature::ServiceRanges));
-        self.of_ranges(ranges.iter().copied());
     }
 
     pub fn of_ranges(&mut self, ranges: impl Iterator<Item = Cidr>) {

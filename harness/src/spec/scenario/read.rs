@@ -105,11 +105,8 @@ fn read_row(
     let mut validator = Validator::new(replicas, Step::find_target_running(meant.iter()));
     validator.expansion = *expansion;
     validator.replicas(whole.field("replicas"), problems);
-    validator.service_ranges(
-        fields.as_ref().map_or(&[], |it| &it.service_ranges),
-        whole.field("serviceRanges"),
-        problems,
-    );
+    let service_ranges = fields.as_ref().map_or(&[][..], |it| &it.service_ranges);
+    problems.note(validator.service_ranges(service_ranges, whole.field("serviceRanges")));
     validator.is_open_ended = problems.count() > before;
     validator.set_pools(&pools, whole.field("pools"), problems);
     for (node, step) in step_nodes.iter().zip(&meant) {
@@ -129,7 +126,7 @@ fn read_row(
         service_ranges: fields.service_ranges,
         replicas: fields.replicas,
         steps,
-        needs: validator.into_needs(),
+        needs: validator.needs.0,
         digest,
         file: file.into(),
     })

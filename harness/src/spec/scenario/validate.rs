@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
-use super::{ExpectedNodes, Need, Needs, Step, StepFamily, check_name};
+use super::{Need, Needs, NodeNames, Step, StepFamily, check_name};
 use crate::model::cidr::Cidr;
+use crate::model::history::Event;
 use crate::model::pool::Pool;
+use crate::model::world::Forecast;
 use crate::spec::target::Feature;
 use crate::spec::yaml::{MOST_VALUES, Node, Problem, Problems};
 
@@ -21,11 +23,10 @@ pub(crate) type Checked<T = ()> = Result<T, Problem>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Validator {
-    pub expected: ExpectedNodes,
+    pub forecast: Forecast,
+    pub node_names: NodeNames,
     pub replicas: Option<usize>,
     pub running: bool,
-    pools: Vec<Pool>,
-    pools_given: usize,
     /// The names that steps have given, by their sort.
     names: BTreeMap<&'static str, BTreeSet<String>>,
     /// Whether there may be nodes that the steps do not tell of.
@@ -34,9 +35,8 @@ pub(crate) struct Validator {
     pub expansion: usize,
     /// Each is told once. Any other problem after one of them could be its echo.
     unknown_names: BTreeSet<String>,
-    needs: Needs,
-    /// The nodes when etcd was copied, and the counts of pools given and in force.
-    backed_up: Option<(ExpectedNodes, [usize; 2])>,
+    pub needs: Needs,
+    backed_up: Option<(Forecast, NodeNames)>,
 }
 
 impl Validator {
@@ -44,17 +44,10 @@ impl Validator {
         Self { replicas, running, ..Self::default() }
     }
 
-    pub fn needs(&self) -> &BTreeSet<Need> {
-        &self.needs.0
-    }
-
-    pub fn into_needs(self) -> BTreeSet<Need> {
-        self.needs.0
-    }
-
     /// Another target takes over: it is down, and has no pools.
     pub fn forget_target(&mut self) {
-        (self.running, self.pools, self.needs) = Default::default();
+        (self.running, self.needs) = Default::default();
+        self.forecast.remove_all_pools();
         self.names.remove(LIVE_POOL);
     }
 
@@ -64,13 +57,14 @@ impl Validator {
         problems.note(check_replica_count(count, place));
     }
 
-    pub fn service_ranges(&mut self, ranges: &[Cidr], place: &Node, problems: &mut Problems) {
-        self.needs.of_service_ranges(ranges);
-        problems.note(one_a_family(ranges, place));
+    pub fn service_ranges(&mut self, ranges: &[Cidr], place: &Node) -> Checked {
+        self.needs.add_if(!ranges.is_empty(), Need::Feature(Feature::ServiceRanges));
+        self.needs.of_ranges(ranges.iter().copied());
+        one_a_family(ranges, place)
     }
 
     pub fn set_pools(&mut self, pools: &[Pool], place: &Node, problems: &mut Problems) {
-        self.pools.clear();
+        self.forecast.remove_all_pools();
         self.names.remove(LIVE_POOL);
         self.add_pools(pools, place, problems);
     }
@@ -82,29 +76,31 @@ impl Validator {
             if !self.define(LIVE_POOL, &pool.name) {
                 problems.push(problem("exists already").help("give it another name"));
             }
-            if pool.via_flags && (pool.selector.is_some() || self.pools.iter().any(|other| other.via_flags)) {
+            if pool.via_flags && (pool.selector.is_some() || self.pools().any(|other| other.via_flags)) {
                 problems.push(problem("cannot be given as flags").help("flags make one pool, with no selector"));
             }
             if let Some(range) = KEPT_FOR_SERVICES.iter().find(|kept| pool.ranges().any(|it| kept.contains(it))) {
                 let help = "move it, for instance into 10.60.0.0/16 or fd00:60::/32";
                 problems.push(problem(&format!("lies in {range}, where the cluster's Service range is")).help(help));
             }
-            self.pools_given += 1;
-            self.pools.push(pool.clone());
+            self.forecast.plan(Event::PoolAdded(pool.clone()));
             self.define("pool", &pool.name);
         }
-        self.needs.of_pools(&self.pools);
+        self.needs.of_pools(&Vec::from_iter(self.forecast.world.pools.in_force()));
+    }
+
+    fn pools(&self) -> impl Iterator<Item = &Pool> {
+        self.forecast.world.pools.in_force()
     }
 
     pub fn remove_pools(&mut self, names: &[String], place: &Node) -> Checked {
         let checked = self.known("pool", names, place).and(self.known(LIVE_POOL, names, place));
-        self.pools.retain(|pool| !names.contains(&pool.name));
+        names.iter().for_each(|name| self.forecast.plan(Event::PoolRemoved { name: name.clone() }));
         self.forget(LIVE_POOL, names);
         checked
     }
 
     pub fn step(&mut self, step: &Step, place: &Node, problems: &mut Problems) {
-        step.needs(&mut self.needs);
         if !problems.is_full()
             && let Err(problem) = step.validate(self, place, problems)
             && problem.unknown.clone().map_or(self.unknown_names.is_empty(), |name| self.unknown_names.insert(name))
@@ -118,14 +114,15 @@ impl Validator {
     }
 
     pub fn back_up(&mut self) {
-        self.backed_up = Some((self.expected.clone(), [self.pools_given, self.pools.len()]));
+        self.backed_up = Some((self.forecast.clone(), self.node_names.clone()));
     }
 
     pub fn restore(&mut self) -> Checked {
         let missing = || Problem::new("there is no copy of etcd").help("put `backUpEtcd` first");
-        let (nodes, pools) = self.backed_up.clone().ok_or_else(missing)?;
-        self.expected = nodes;
-        if pools != [self.pools_given, self.pools.len()] {
+        let pool_counts = |it: &Self| (it.forecast.world.pools.ever_offered().len(), it.pools().count());
+        let before = pool_counts(self);
+        (self.forecast, self.node_names) = self.backed_up.clone().ok_or_else(missing)?;
+        if pool_counts(self) != before {
             return Err(
                 Problem::new("pools have changed since etcd was copied").help("change them before `backUpEtcd`")
             );
@@ -146,14 +143,11 @@ impl Validator {
     /// How many more nodes fit, where one pool and plain nodes leave no doubt of it.
     pub fn room_left(&self) -> Option<RangeInclusive<u128>> {
         let is_plain = |need: &Need| matches!(need, Need::Family(_) | Need::Feature(Feature::SplitHostBits));
-        let [pool] = &self.pools[..] else { return None };
-        if self.is_open_ended || self.pools_given > 1 || !self.needs.0.iter().all(is_plain) {
-            return None;
-        }
-        let capacity = pool.capacity();
+        let is_only_pool = self.forecast.world.pools.ever_offered().len() == 1;
+        let pool =
+            self.pools().next().filter(|_| is_only_pool && !self.is_open_ended && self.needs.0.iter().all(is_plain))?;
         // A terminating node may or may not have been served.
-        let (all, staying) = (self.expected.count(), self.expected.select(None).map_or(0, |names| names.len()));
-        Some(capacity.saturating_sub(all as u128)..=capacity.saturating_sub(staying as u128))
+        Some(self.forecast.room_in(pool, |_| true)..=self.forecast.room_in(pool, |node| !node.asked.deletion))
     }
 
     /// Notes a name for later steps to use, and tells whether it is new.
@@ -180,9 +174,11 @@ impl Validator {
     pub fn select(&self, patterns: Option<&[String]>, place: &Node) -> Checked<Vec<String>> {
         for pattern in patterns.unwrap_or_default() {
             let alone = Some(std::slice::from_ref(pattern));
-            self.expected.select(alone).map_err(|problem| problem.at(place.find(pattern).at))?;
+            self.node_names
+                .select(&self.forecast.world, alone)
+                .map_err(|problem| problem.at(place.find(pattern).at))?;
         }
-        self.expected.select(patterns)
+        self.node_names.select(&self.forecast.world, patterns)
     }
 
     pub fn must_be_running(&self) -> Checked {

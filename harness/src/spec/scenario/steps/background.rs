@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::StepFamily;
 use crate::model::duration::Period;
-use crate::spec::scenario::{Checked, Needs, Validator};
+use crate::spec::scenario::{Checked, Validator};
 use crate::spec::yaml::{Node, Problem, Problems};
 
 const CHURN: &str = "background churn";
@@ -38,8 +38,6 @@ pub fn check_no_churn(validator: &Validator) -> Checked {
 }
 
 impl StepFamily for BackgroundStep {
-    fn needs(&self, _: &mut Needs) {}
-
     fn validate(&self, validator: &mut Validator, _: &Node, _: &mut Problems) -> Checked {
         match self {
             Self::StartChurn(churn) if !(1..=MOST_AT_ONCE).contains(&churn.nodes) => {

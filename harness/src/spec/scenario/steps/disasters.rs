@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::StepFamily;
 use super::background::check_no_churn;
-use crate::spec::scenario::{Checked, Need, Needs, Validator};
+use crate::spec::scenario::{Checked, Need, Validator};
 use crate::spec::yaml::{Node, Problems};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -20,12 +20,9 @@ pub(crate) enum DisasterStep {
 }
 
 impl StepFamily for DisasterStep {
-    fn needs(&self, needs: &mut Needs) {
-        needs.add(Need::Proxy);
-        needs.add_if(!matches!(self, Self::DeleteLease), Need::EtcdRestore);
-    }
-
     fn validate(&self, validator: &mut Validator, _: &Node, _: &mut Problems) -> Checked {
+        validator.needs.add(Need::Proxy);
+        validator.needs.add_if(!matches!(self, Self::DeleteLease), Need::EtcdRestore);
         match self {
             Self::DeleteLease => validator.must_be_running(),
             Self::BackUpEtcd => check_no_churn(validator).map(|()| validator.back_up()),

@@ -8,7 +8,7 @@ use super::StepFamily;
 use super::nodes::{AddNodes, check_added};
 use crate::model::duration::Period;
 use crate::model::selector::Labels;
-use crate::spec::scenario::{CAME_WHILE_DOWN, Checked, Need, Needs, Validator};
+use crate::spec::scenario::{CAME_WHILE_DOWN, Checked, Need, Validator};
 use crate::spec::yaml::{Node, Problem, Problems};
 
 pub(crate) const FILL_PREFIX: &str = "fill";
@@ -90,18 +90,14 @@ pub(crate) struct ExpectRequests {
 }
 
 impl StepFamily for ExpectStep {
-    fn needs(&self, needs: &mut Needs) {
-        match self {
-            Self::Expect(_) | Self::Fill(_) => {}
-            Self::ExpectRequests(_) => needs.add(Need::Proxy),
-        }
-    }
-
     fn validate(&self, validator: &mut Validator, place: &Node, _: &mut Problems) -> Checked {
         match self {
             Self::Expect(expect) => check_expect(validator, expect, place),
             Self::Fill(fill) => check_fill(validator, fill, place),
-            Self::ExpectRequests(_) => validator.must_be_running(),
+            Self::ExpectRequests(_) => {
+                validator.needs.add(Need::Proxy);
+                validator.must_be_running()
+            }
         }
     }
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::lifecycle::ReplicaRef;
 use super::{Fault, StepFamily, one};
 use crate::model::history::Verb;
-use crate::spec::scenario::{Checked, Need, Needs, Validator};
+use crate::spec::scenario::{Checked, Need, Validator};
 use crate::spec::yaml::{Node, Problem, Problems};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -56,16 +56,6 @@ pub(crate) struct AwaitFault {
 }
 
 impl StepFamily for FaultStep {
-    fn needs(&self, needs: &mut Needs) {
-        match self {
-            Self::Inject(injection) => {
-                needs.add(Need::Proxy);
-                needs.add_if(injection.resource.as_deref() == Some("pools"), Need::LivePools);
-            }
-            Self::AwaitFault(_) | Self::Heal(_) => {}
-        }
-    }
-
     fn validate(&self, validator: &mut Validator, place: &Node, _: &mut Problems) -> Checked {
         match self {
             Self::Inject(injection) => check_injection(validator, injection, place),
@@ -77,6 +67,8 @@ impl StepFamily for FaultStep {
 
 fn check_injection(validator: &mut Validator, injection: &Injection, place: &Node) -> Checked {
     let Injection { name, fault, .. } = injection;
+    validator.needs.add(Need::Proxy);
+    validator.needs.add_if(injection.resource.as_deref() == Some("pools"), Need::LivePools);
     if !validator.define("fault", name) {
         return Err(place.find(name).problem(format!("fault `{name}` exists already")).help("give it another name"));
     }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::StepFamily;
-use crate::spec::scenario::{Checked, Need, Needs, Validator};
+use crate::spec::scenario::{Checked, Need, Validator};
 use crate::spec::yaml::{Node, Problem, Problems};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -96,25 +96,18 @@ impl LifecycleStep {
 }
 
 impl StepFamily for LifecycleStep {
-    fn needs(&self, needs: &mut Needs) {
-        match self {
-            Self::StartTarget(_) | Self::StopTarget | Self::KillTarget | Self::RestartTarget | Self::ResumeReplicas => {
-            }
-            Self::StopReplica(_) | Self::KillReplica(_) | Self::PauseReplica(_) => {
-                needs.0.extend([Need::Proxy, Need::Signals])
-            }
-            Self::RestartApiServer => needs.add(Need::ApiServerRestart),
-        }
-    }
-
     fn validate(&self, validator: &mut Validator, _: &Node, _: &mut Problems) -> Checked {
         match self {
             Self::StartTarget(_) | Self::RestartTarget => validator.running = true,
             Self::StopTarget | Self::KillTarget => validator.running = false,
             Self::StopReplica(replica) | Self::KillReplica(replica) | Self::PauseReplica(replica) => {
+                validator.needs.0.extend([Need::Proxy, Need::Signals]);
                 validator.must_be_running().and(replica.check(validator))?
             }
-            Self::RestartApiServer => super::background::check_no_churn(validator)?,
+            Self::RestartApiServer => {
+                validator.needs.add(Need::ApiServerRestart);
+                super::background::check_no_churn(validator)?
+            }
             Self::ResumeReplicas => {}
         }
         Ok(())

@@ -28,7 +28,7 @@ pub(crate) use self::pools::*;
 pub(crate) use self::real_nodes::*;
 pub(crate) use self::reporting::*;
 pub(crate) use self::services::*;
-use crate::spec::scenario::{Checked, Needs, Validator};
+use crate::spec::scenario::{Checked, Validator};
 use crate::spec::yaml::{Node, Problems};
 
 const USUAL_LEASE: Duration = Duration::from_secs(5);
@@ -37,10 +37,8 @@ const USUAL_PER_NODE: Duration = Duration::from_millis(10);
 
 /// An enum of related steps. Its `Deserialize` is their syntax, and nothing here has a default.
 pub(crate) trait StepFamily {
-    /// Notes what the step asks of the target and the cluster.
-    fn needs(&self, needs: &mut Needs);
-
-    /// Checks the step without a cluster. A step that can have several problems at once pushes them.
+    /// Checks the step without a cluster, and notes what it asks of the target and the cluster. A step that can have
+    /// several problems at once pushes them.
     fn validate(&self, validator: &mut Validator, place: &Node, problems: &mut Problems) -> Checked;
 }
 

@@ -11,12 +11,12 @@ use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::{StepFamily, one};
 use crate::model::cidr::Cidr;
+use crate::model::history::Event;
 use crate::model::selector::Labels;
 use crate::model::settings::{Changes, ConditionStatus, LifeStage, Taint};
-use crate::model::world::cidrs;
+use crate::model::world::{World, cidrs};
 use crate::spec::scenario::{
-    CAME_WHILE_DOWN, Checked, ExpectedNodes, Need, Needs, Validator, check_finalizer, check_label, check_name,
-    one_a_family,
+    CAME_WHILE_DOWN, Checked, Need, NodeNames, Validator, check_finalizer, check_label, check_name, one_a_family,
 };
 use crate::spec::yaml::{Node, Problem, Problems};
 
@@ -77,11 +77,16 @@ impl AddNodes {
     }
 
     /// The names that it stands for.
-    pub fn names(&self, expected: &mut ExpectedNodes) -> Vec<String> {
+    pub fn names(&self, names: &mut NodeNames, world: &World) -> Vec<String> {
         match self.count {
-            Some(count) => (0..count).map(|_| expected.next_name(self.prefix.as_deref().unwrap_or("node"))).collect(),
-            None => self.names.iter().map(|name| expected.full_name(name)).collect(),
+            Some(count) => (0..count).map(|_| names.next(world, self.prefix.as_deref().unwrap_or("node"))).collect(),
+            None => self.names.iter().map(|name| names.full_name(name)).collect(),
         }
+    }
+
+    pub fn creation(&self, name: &str) -> Event {
+        let (labels, finalizers, blocks) = (self.labels.clone(), self.finalizers.clone(), self.blocks.clone());
+        Event::CreatingNode { name: name.into(), labels, finalizers, blocks }
     }
 }
 
@@ -154,6 +159,10 @@ impl UpdateNodes {
         let Self { state, annotations, taints, unschedulable, conditions, addresses, .. } = self.clone();
         Changes { annotations, taints, unschedulable, conditions, addresses }.at(state)
     }
+
+    pub fn of(&self, name: String) -> Event {
+        Event::UpdatingNode { name, labels: self.labels.clone(), blocks: self.blocks.clone() }
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -167,22 +176,12 @@ pub(crate) struct Churn {
 }
 
 impl StepFamily for NodeStep {
-    fn needs(&self, needs: &mut Needs) {
-        match self {
-            Self::AddNodes(AddNodes { blocks, .. }) | Self::UpdateNodes(UpdateNodes { blocks, .. }) => {
-                needs.add_if(!blocks.is_empty(), Need::PresetBlocks);
-                needs.of_ranges(cidrs(blocks));
-            }
-            Self::DeleteNodes(_) | Self::FinalizeNodes(_) | Self::Churn(_) => {}
-        }
-    }
-
     fn validate(&self, validator: &mut Validator, place: &Node, _: &mut Problems) -> Checked {
         match self {
             Self::AddNodes(add) => check_added(validator, add, place),
             Self::UpdateNodes(update) => check_update(validator, update, place),
-            Self::DeleteNodes(nodes) => each_node(validator, nodes, place, ExpectedNodes::delete),
-            Self::FinalizeNodes(nodes) => each_node(validator, nodes, place, ExpectedNodes::finalize),
+            Self::DeleteNodes(nodes) => each_node(validator, nodes, place, |name| Event::DeletingNode { name }),
+            Self::FinalizeNodes(nodes) => each_node(validator, nodes, place, |name| Event::FinalizingNode { name }),
             Self::Churn(churn) => check_churn(validator, churn, place),
         }
     }
@@ -192,9 +191,9 @@ fn each_node(
     validator: &mut Validator,
     patterns: &[String],
     place: &Node,
-    change: impl Fn(&mut ExpectedNodes, &str),
+    change: impl Fn(String) -> Event,
 ) -> Checked {
-    validator.select(Some(patterns), place)?.iter().for_each(|name| change(&mut validator.expected, name));
+    validator.select(Some(patterns), place)?.into_iter().for_each(|name| validator.forecast.plan(change(name)));
     Ok(())
 }
 
@@ -208,9 +207,9 @@ pub fn check_added(validator: &mut Validator, add: &AddNodes, place: &Node) -> C
         1 + add.labels.len() + add.finalizers.len() + add.changes().to_keep().len(),
     )?;
     check_changes(validator, &add.changes(), place)?;
-    let mut checked = check_blocks(&add.blocks, place);
-    for name in add.names(&mut validator.expected) {
-        if validator.expected.get(&name).is_some() {
+    let mut checked = check_blocks(validator, &add.blocks, place);
+    for name in add.names(&mut validator.node_names, &validator.forecast.world) {
+        if validator.forecast.world.nodes.get(&name).is_some() {
             let help = "delete it first, and finalize it if it has finalizers";
             checked = checked.and(Err(place.find(&name).problem(format!("node `{name}` exists already")).help(help)));
         }
@@ -218,7 +217,8 @@ pub fn check_added(validator: &mut Validator, add: &AddNodes, place: &Node) -> C
         if !validator.running && add.blocks.is_empty() {
             validator.define(CAME_WHILE_DOWN, &name);
         }
-        validator.expected.add(&name, &add.labels, &add.finalizers);
+        validator.node_names.add(&name);
+        validator.forecast.plan(add.creation(&name));
     }
     add.labels.iter().try_for_each(|(key, value)| check_label(key, value, place))?;
     add.finalizers.iter().try_for_each(|finalizer| check_finalizer(finalizer, place))?;
@@ -235,10 +235,10 @@ fn check_update(validator: &mut Validator, update: &UpdateNodes, place: &Node) -
     if !update.blocks.is_empty() {
         validator.forget(CAME_WHILE_DOWN, &names);
     }
-    each_node(validator, &update.nodes, place, |expected, name| expected.relabel(name, &update.labels))?;
+    each_node(validator, &update.nodes, place, |name| update.of(name))?;
     let mut labels = update.labels.iter();
     labels.try_for_each(|(key, value)| check_label(key, value.as_deref().unwrap_or_default(), place))?;
-    check_blocks(&update.blocks, place)
+    check_blocks(validator, &update.blocks, place)
 }
 
 fn check_churn(validator: &mut Validator, churn: &Churn, place: &Node) -> Checked {
@@ -252,22 +252,25 @@ fn check_churn(validator: &mut Validator, churn: &Churn, place: &Node) -> Checke
     within_limit(validator, count)?;
     validator.expand(count, 1)?;
     let add = AddNodes::numbered(CHURN_PREFIX, count, Default::default());
-    for name in add.names(&mut validator.expected) {
-        validator.expected.add(&name, &add.labels, &add.finalizers);
+    for name in add.names(&mut validator.node_names, &validator.forecast.world) {
+        validator.node_names.add(&name);
+        validator.forecast.plan(add.creation(&name));
         nodes.push_back(name);
     }
-    nodes.drain(..count).for_each(|name| validator.expected.delete(&name));
+    nodes.drain(..count).for_each(|name| validator.forecast.plan(Event::DeletingNode { name }));
     Ok(())
 }
 
 fn within_limit(validator: &Validator, more: usize) -> Checked {
-    if validator.expected.added().saturating_add(more) > MOST_NODES {
+    if validator.node_names.added().saturating_add(more) > MOST_NODES {
         return Err(Problem::new(format!("a scenario may create at most {MOST_NODES} nodes")).help("use fewer"));
     }
     Ok(())
 }
 
-fn check_blocks(blocks: &[String], place: &Node) -> Checked {
+fn check_blocks(validator: &mut Validator, blocks: &[String], place: &Node) -> Checked {
+    validator.needs.add_if(!blocks.is_empty(), Need::PresetBlocks);
+    validator.needs.of_ranges(cidrs(blocks));
     let read = |text: &String| {
         let malformed =
             || place.find(text).problem(format!("{text:?} is not a CIDR")).help("write it like 10.60.1.0/24");

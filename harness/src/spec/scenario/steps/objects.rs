@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::StepFamily;
 use crate::model::history::Event;
 use crate::model::settings::items;
-use crate::spec::scenario::{CLUSTER_CIDR, Checked, Need, Needs, Validator, check_kind, glob};
+use crate::spec::scenario::{CLUSTER_CIDR, Checked, Need, Validator, check_kind, glob};
 use crate::spec::yaml::{Node, Problem, Problems};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -116,12 +116,6 @@ impl ObjectStep {
 }
 
 impl StepFamily for ObjectStep {
-    fn needs(&self, needs: &mut Needs) {
-        let Some((api_version, kind)) = self.subject() else { return };
-        needs.add_if(api_version.is_none(), Need::ClusterCidr);
-        needs.add_if(matches!(kind, "ServiceCIDR" | "IPAddress"), Need::ServiceCidrApi);
-    }
-
     fn validate(&self, validator: &mut Validator, place: &Node, _: &mut Problems) -> Checked {
         if let Self::ExpectObjects(expect) = self {
             check_count(validator, expect)?;
@@ -129,6 +123,8 @@ impl StepFamily for ObjectStep {
         let Some((api_version, kind)) = self.subject() else {
             return Err(Problem::new("the object has no kind or name").help("give it `kind` and `metadata.name`"));
         };
+        validator.needs.add_if(api_version.is_none(), Need::ClusterCidr);
+        validator.needs.add_if(matches!(kind, "ServiceCIDR" | "IPAddress"), Need::ServiceCidrApi);
         check_kind(api_version, kind, place)?;
         match self {
             _ if api_version.is_none() && kind != CLUSTER_CIDR => {
@@ -138,7 +134,7 @@ impl StepFamily for ObjectStep {
             _ if (api_version, kind) != (Some("v1"), "Node") => Ok(()),
             Self::ExpectObjects(_) => Ok(()),
             Self::Patch(PatchObject { name, .. }) | Self::Delete(ObjectRef { name, .. })
-                if !validator.is_open_ended && !validator.needs().contains(&Need::RealNodes) =>
+                if !validator.is_open_ended && !validator.needs.0.contains(&Need::RealNodes) =>
             {
                 validator.select(Some(std::slice::from_ref(name)), place)?;
                 validator.is_open_ended = matches!(self, Self::Delete(_));

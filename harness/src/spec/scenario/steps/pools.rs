@@ -7,7 +7,7 @@ use super::StepFamily;
 use crate::model::cidr::Cidr;
 use crate::model::history::PoolCondition;
 use crate::model::pool::Pool;
-use crate::spec::scenario::{Checked, Need, Needs, Validator, one_a_family};
+use crate::spec::scenario::{Checked, Need, Validator};
 use crate::spec::yaml::{Node, Problems};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -39,27 +39,19 @@ pub(crate) struct ExpectPool {
 }
 
 impl StepFamily for PoolStep {
-    fn needs(&self, needs: &mut Needs) {
-        match self {
-            // The validator adds the needs of whichever pools are then in force.
-            Self::SetPools(_) | Self::TryPools(_) => {}
-            Self::AddPools(_) | Self::DeletePools(_) | Self::StripPools(_) => needs.add(Need::LivePools),
-            Self::ExpectPool(expect) => {
-                needs.add(Need::LivePools);
-                needs.of_finalizers(expect.finalizers.as_deref().unwrap_or_default());
-            }
-            Self::SetServiceRanges(ranges) => needs.of_service_ranges(ranges),
-        }
-    }
-
     fn validate(&self, validator: &mut Validator, place: &Node, problems: &mut Problems) -> Checked {
+        let needs_objects = !matches!(self, Self::SetPools(_) | Self::TryPools(_) | Self::SetServiceRanges(_));
+        validator.needs.add_if(needs_objects, Need::LivePools);
         match self {
             Self::SetPools(pools) | Self::TryPools(pools) => validator.set_pools(pools, place, problems),
             Self::AddPools(pools) => validator.add_pools(pools, place, problems),
             Self::DeletePools(names) => validator.remove_pools(names, place)?,
             Self::StripPools(names) => validator.known("pool", names, place)?,
-            Self::ExpectPool(expect) => validator.known("pool", [&expect.name], place)?,
-            Self::SetServiceRanges(ranges) => one_a_family(ranges, place)?,
+            Self::ExpectPool(expect) => {
+                validator.needs.of_finalizers(expect.finalizers.as_deref().unwrap_or_default());
+                validator.known("pool", [&expect.name], place)?
+            }
+            Self::SetServiceRanges(ranges) => validator.service_ranges(ranges, place)?,
         }
         Ok(())
     }

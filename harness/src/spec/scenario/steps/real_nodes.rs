@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::StepFamily;
 use super::expect::PoolNames;
-use crate::spec::scenario::{Checked, Need, Needs, Validator};
+use crate::spec::scenario::{Checked, Need, Validator};
 use crate::spec::yaml::{Node, Problems};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -28,11 +28,8 @@ pub(crate) struct ExpectRealNodes {
 }
 
 impl StepFamily for RealNodeStep {
-    fn needs(&self, needs: &mut Needs) {
-        needs.add(Need::RealNodes);
-    }
-
     fn validate(&self, validator: &mut Validator, place: &Node, _: &mut Problems) -> Checked {
+        validator.needs.add(Need::RealNodes);
         match self {
             Self::ExpectRealNodes(expect) => validator.known("pool", &expect.from.0, place),
             Self::ExpectPodAddresses | Self::ExpectPodsConnect => Ok(()),

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::StepFamily;
 use super::lifecycle::ReplicaRef;
 use crate::model::duration::Period;
-use crate::spec::scenario::{Checked, Need, Needs, Validator};
+use crate::spec::scenario::{Checked, Need, Validator};
 use crate::spec::target::is_path;
 use crate::spec::yaml::{Node, Problem, Problems};
 
@@ -60,11 +60,8 @@ impl ReportingStep {
 }
 
 impl StepFamily for ReportingStep {
-    fn needs(&self, needs: &mut Needs) {
-        needs.add(Need::Signals);
-    }
-
     fn validate(&self, validator: &mut Validator, _: &Node, _: &mut Problems) -> Checked {
+        validator.needs.add(Need::Signals);
         match self {
             Self::ExpectEndpoint(expect) if !is_path(&expect.path) => {
                 Err(Problem::new(format!("`{}` is no path", expect.path)).help("write one such as `/readyz`"))

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::StepFamily;
 use crate::model::cidr::Cidr;
-use crate::spec::scenario::{Checked, Need, Needs, Validator, check_finalizer, check_name, one_a_family};
+use crate::spec::scenario::{Checked, Need, Validator, check_finalizer, check_name, one_a_family};
 use crate::spec::target::Feature;
 use crate::spec::yaml::{Node, Problems};
 
@@ -37,14 +37,8 @@ pub(crate) struct ServiceCidr {
 }
 
 impl StepFamily for ServiceCidrStep {
-    fn needs(&self, needs: &mut Needs) {
-        match self {
-            Self::Add(_) => needs.0.extend([Need::Feature(Feature::ServiceCidrs), Need::ServiceCidrApi]),
-            Self::Delete(_) | Self::Finalize(_) => {}
-        }
-    }
-
     fn validate(&self, validator: &mut Validator, place: &Node, _: &mut Problems) -> Checked {
+        validator.needs.0.extend([Need::Feature(Feature::ServiceCidrs), Need::ServiceCidrApi]);
         match self {
             Self::Add(objects) => objects.iter().try_for_each(|object| {
                 validator.define(KIND, &object.name);
@@ -98,13 +92,6 @@ pub(crate) struct FillServices {
 }
 
 impl StepFamily for ServiceStep {
-    fn needs(&self, needs: &mut Needs) {
-        match self {
-            Self::AddServices(_) | Self::FillServices(_) | Self::DeleteServices(_) => {}
-            Self::ExpectIpAddresses | Self::ExpectDefaultServiceCidr => needs.add(Need::ServiceCidrApi),
-        }
-    }
-
     fn validate(&self, validator: &mut Validator, place: &Node, _: &mut Problems) -> Checked {
         match self {
             Self::AddServices(services) => {
@@ -116,7 +103,10 @@ impl StepFamily for ServiceStep {
                 validator.forget("Service", names);
                 checked
             }
-            Self::ExpectIpAddresses | Self::ExpectDefaultServiceCidr => Ok(()),
+            Self::ExpectIpAddresses | Self::ExpectDefaultServiceCidr => {
+                validator.needs.add(Need::ServiceCidrApi);
+                Ok(())
+            }
         }
     }
 }

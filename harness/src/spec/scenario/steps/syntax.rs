@@ -18,10 +18,6 @@ macro_rules! families {
         }
 
         impl StepFamily for Step {
-            fn needs(&self, needs: &mut Needs) {
-                match self { $(Self::$variant(step) => step.needs(needs),)* }
-            }
-
             fn validate(&self, validator: &mut Validator, place: &Node, problems: &mut Problems) -> Checked {
                 match self { $(Self::$variant(step) => step.validate(validator, place, problems),)* }
             }
