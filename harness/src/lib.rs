@@ -23,6 +23,7 @@
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod audit;
+#[cfg(feature = "cli")]
 mod bench;
 mod checker;
 #[cfg(feature = "cli")]

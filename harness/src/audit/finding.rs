@@ -94,6 +94,10 @@ impl Finding {
         Self { places: distinct(places), ..self }
     }
 
+    pub fn has_same_cure(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.cure == other.cure
+    }
+
     /// The keys that identify this finding when it spreads to more nodes.
     pub fn subjects(&self) -> Vec<(FindingKind, String)> {
         let names = [&self.objects, &self.nodes].into_iter().find(|names| !names.is_empty());
@@ -106,4 +110,10 @@ impl Finding {
 pub(super) fn distinct<T: Clone + Eq + Hash>(all: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut seen = HashSet::new();
     all.into_iter().filter(|it| seen.insert(it.clone())).collect()
+}
+
+pub(super) fn push_new<T: PartialEq>(all: &mut Vec<T>, one: T) {
+    if !all.contains(&one) {
+        all.push(one);
+    }
 }

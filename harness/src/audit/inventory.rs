@@ -273,6 +273,17 @@ impl Node {
     }
 }
 
+impl Ranges {
+    pub fn cover(&self, cidr: Cidr) -> bool {
+        self.cidrs.iter().any(|range| range.contains(cidr))
+    }
+
+    /// Whether there are ranges of its family, and it lies in none.
+    pub fn exclude(&self, cidr: Cidr) -> bool {
+        self.cidrs.iter().any(|range| range.family() == cidr.family()) && !self.cover(cidr)
+    }
+}
+
 impl Manager {
     pub fn ranges_with_masks(&self) -> Vec<Range> {
         let mask = |cidr: Cidr| if cidr.family() == Family::Ipv4 { self.mask_ipv4 } else { self.mask_ipv6 };
@@ -293,8 +304,12 @@ impl Pool {
         self.selector.is_empty() || self.selector.iter().any(|term| term.matches(node, labels))
     }
 
+    pub fn cidrs(&self) -> impl Iterator<Item = Cidr> {
+        self.ranges.iter().map(|range| range.cidr)
+    }
+
     pub fn families(&self) -> BTreeSet<Family> {
-        self.ranges.iter().map(|range| range.cidr.family()).collect()
+        self.cidrs().map(Cidr::family).collect()
     }
 }
 

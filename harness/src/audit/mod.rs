@@ -63,9 +63,7 @@ pub(crate) struct Audit {
 impl Audit {
     pub fn of(plan: &Plan<'_>, settings: &Settings) -> Result<Self> {
         let holdings = &plan.blocks.holdings;
-        let service_ranges: Vec<_> = plan.services.iter().map(|it| it.cidr).collect();
-        let reserved: Vec<_> = plan.reserved.iter().map(|it| it.cidr).collect();
-        let taken = Taken::new(holdings.iter().map(|it| it.block), &service_ranges, &reserved);
+        let taken = Taken::new(plan, &plan.services);
         let (violations, warnings) = checks::all(plan, &taken).into_iter().partition(|it| it.is_violation);
         let gaps = checks::gaps::of(plan, settings);
         Ok(Self {
@@ -77,7 +75,7 @@ impl Audit {
             pods: plan.pods.len(),
             cluster_ips: plan.cluster_ips.len(),
             pools: plan.measurable_pools().flat_map(|pool| taken.measure(pool)).collect(),
-            service_ranges,
+            service_ranges: plan.services.iter().map(|it| it.cidr).collect(),
             violations,
             warnings,
             not_checked: gaps.lines,

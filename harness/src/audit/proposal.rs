@@ -7,9 +7,9 @@ use serde::Serialize;
 use super::Layout;
 use super::checks::{addresses, blocks, nodes, ranges, startup};
 use super::finding::{Finding, FindingKind};
-use super::inventory::{Allocator, Pool, Range};
+use super::inventory::{Pool, Range};
 use super::plan::{Holding, Named, Plan};
-use super::usage::{Taken, Usage};
+use super::usage::{Taken, Usage, outermost};
 use super::words::subject;
 use crate::model::cidr::{Cidr, Family};
 use crate::model::error::{Error, Result};
@@ -53,17 +53,14 @@ pub(super) fn forecast(plan: &Plan<'_>, proposed: &Layout) -> Result<Option<Fore
         risks.extend(blocks::sharing(holdings, family, mask));
         risks.extend(too_many_pods(plan, family, mask));
     }
-    let (services, reserved): (Vec<_>, Vec<_>) =
-        (all_services.iter().map(|it| it.cidr).collect(), plan.reserved.iter().map(|it| it.cidr).collect());
-    let set_aside = [&*services, &reserved].concat();
-    risks.extend([Family::Ipv4, Family::Ipv6].into_iter().filter_map(|it| too_small(&pools, holdings, &set_aside, it)));
+    let taken = Taken::new(plan, &all_services);
+    risks.extend([Family::Ipv4, Family::Ipv6].into_iter().filter_map(|it| too_small(&pools, holdings, &taken, it)));
     risks.extend(startup_errors);
     risks.sort_by_key(|risk| risk.kind);
     risks.iter_mut().for_each(|risk| risk.is_violation = true);
 
     // If kube-controller-manager does not start, every node is at risk.
     let everyone = plan.nodes.keys().filter(|_| starts == Some(false)).map(|&name| name.to_owned());
-    let taken = Taken::new(holdings.iter().map(|it| it.block), &services, &reserved);
     Ok(Some(Forecast {
         pools: pools.iter().flat_map(|pool| taken.measure(pool)).collect(),
         nodes_at_risk: risks.iter().flat_map(|risk| risk.nodes.clone()).chain(everyone).collect(),
@@ -75,7 +72,7 @@ pub(super) fn forecast(plan: &Plan<'_>, proposed: &Layout) -> Result<Option<Fore
 /// The pools, and the masks that were proposed. A mask that is not proposed stays as it is.
 fn pools_after(plan: &Plan<'_>, proposed: &Layout) -> Result<(Vec<Pool>, BTreeMap<Family, u8>)> {
     let mut pools: Vec<_> = plan.measurable_pools().filter(|pool| !pool.closed).cloned().collect();
-    let mut known: Vec<_> = pools.iter().flat_map(|pool| &pool.ranges).map(|range| range.cidr).collect();
+    let mut known: Vec<_> = pools.iter().flat_map(Pool::cidrs).collect();
     known.extend(plan.blocks.holdings.iter().map(|it| it.block));
     let masks = proposed.masks(if proposed.ranges.is_empty() { &known } else { &proposed.ranges }.iter().copied())?;
     if let Some((range, mask)) =
@@ -92,8 +89,7 @@ fn pools_after(plan: &Plan<'_>, proposed: &Layout) -> Result<(Vec<Pool>, BTreeMa
             Some(&range) => Range { cidr, ..range },
             None => plan.guess_mask(cidr, &proposed.ranges),
         };
-        let allocator = plan.blocks.allocators.first().copied().unwrap_or(Allocator::Kubernetes);
-        pools = vec![Pool::new(PROPOSED, allocator, proposed.ranges.iter().map(range).collect())];
+        pools = vec![Pool::new(PROPOSED, plan.blocks.allocator(), proposed.ranges.iter().map(range).collect())];
     }
     for range in pools.iter_mut().flat_map(|pool| &mut pool.ranges) {
         *range = masks.get(&range.cidr.family()).map_or(*range, |&mask| Range::new(range.cidr, Some(mask)));
@@ -103,7 +99,7 @@ fn pools_after(plan: &Plan<'_>, proposed: &Layout) -> Result<(Vec<Pool>, BTreeMa
 
 /// The nodes whose own addresses would newly lie in a pod range.
 fn over_nodes(plan: &Plan<'_>, cidr: Cidr, addresses: &[(Cidr, &str)]) -> Option<Finding> {
-    let is_new = |address| !plan.pools.iter().flat_map(|pool| &pool.ranges).any(|range| range.cidr.contains(address));
+    let is_new = |address| !plan.pools.iter().flat_map(Pool::cidrs).any(|range| range.contains(address));
     let inside: Vec<_> = addresses.iter().copied().filter(|it| cidr.contains(it.0) && is_new(it.0)).collect();
     (!inside.is_empty()).then(|| addresses::nodes_in_range(Named { cidr, source: PROPOSED }, &inside))
 }
@@ -120,16 +116,16 @@ fn too_many_pods(plan: &Plan<'_>, family: Family, mask: u8) -> Option<Finding> {
     Some(Finding::violation(FindingKind::PodsDoNotFit, message, cure).nodes(crowded))
 }
 
-fn too_small(pools: &[Pool], holdings: &[Holding<'_>], set_aside: &[Cidr], family: Family) -> Option<Finding> {
+fn too_small(pools: &[Pool], holdings: &[Holding<'_>], taken: &Taken, family: Family) -> Option<Finding> {
     let mut ranges: Vec<_> =
         pools.iter().flat_map(|pool| &pool.ranges).filter(|it| it.cidr.family() == family).collect();
     // Addresses that pools share count once, for the pool that fits the most nodes in them.
     ranges.sort_by_key(|range| std::cmp::Reverse(range.mask));
-    let mut spent = set_aside.to_vec();
-    let room_in = |&range: &Range| {
-        let usage = Taken::new(spent.iter().copied(), &[], &[]).measure(&Pool::new("", Allocator::Own, vec![range]));
+    let mut spent = taken.set_aside.clone();
+    let room_in = |range: &Range| {
+        let used = range.blocks_touching(&outermost(spent.iter().copied()));
         spent.push(range.cidr);
-        usage[0].free
+        range.capacity() - used
     };
     let room = ranges.into_iter().map(room_in).reduce(u128::saturating_add)?;
     let all_have_family = pools.iter().all(|pool| pool.families().contains(&family));

@@ -43,7 +43,7 @@ impl Settings {
     }
 
     pub(super) fn has_own_store(&self) -> bool {
-        !self.reader.own_kinds().is_empty()
+        self.reader.own_kinds().next().is_some()
     }
 }
 

@@ -104,7 +104,7 @@ fn missing_from<'a, T: Eq + std::hash::Hash>(these: &'a [T], all: &'a [T]) -> im
 }
 
 fn list(f: &mut fmt::Formatter<'_>, word: &dyn fmt::Display, findings: &[Finding]) -> fmt::Result {
-    for group in findings.chunk_by(|a, b| a.kind == b.kind && a.cure == b.cure) {
+    for group in findings.chunk_by(Finding::has_same_cure) {
         group.iter().take(MAX_PER_KIND).try_for_each(|finding| writeln!(f, "{word} {}", line(&finding.message)))?;
         if group.len() > MAX_PER_KIND {
             writeln!(f, "  and {} more like these; --output json lists all", group.len() - MAX_PER_KIND)?;

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::inventory::{Pool, Range};
+use super::plan::{Named, Plan};
 use crate::model::cidr::Cidr;
 
 /// One range of a pool, counted in its own blocks.
@@ -28,20 +29,20 @@ pub(super) struct Taken {
     all: Vec<Cidr>,
     services: Vec<Cidr>,
     /// Service ranges and what is reserved.
-    set_aside: Vec<Cidr>,
+    pub set_aside: Vec<Cidr>,
 }
 
 impl Taken {
-    pub fn new(blocks: impl Iterator<Item = Cidr>, services: &[Cidr], reserved: &[Cidr]) -> Self {
-        let set_aside = outermost(services.iter().chain(reserved).copied());
-        let all = outermost(blocks.chain(set_aside.iter().copied()));
-        Self { all, services: outermost(services.iter().copied()), set_aside }
+    pub fn new(plan: &Plan<'_>, services: &[Named<'_>]) -> Self {
+        let set_aside = outermost(services.iter().chain(&plan.reserved).map(|it| it.cidr));
+        let all = outermost(plan.blocks.holdings.iter().map(|it| it.block).chain(set_aside.iter().copied()));
+        Self { all, services: outermost(services.iter().map(|it| it.cidr)), set_aside }
     }
 
     pub fn measure(&self, pool: &Pool) -> Vec<Usage> {
         let usage = |&range: &Range| {
-            let count = |taken: &[Cidr]| if range.holds_a_block() { blocks_taken(range, taken) } else { 0 };
-            let (capacity, used) = (count(std::slice::from_ref(&range.cidr)), count(&self.all));
+            let count = |taken| range.blocks_touching(taken);
+            let (capacity, used) = (range.capacity(), count(&self.all));
             let causes = [
                 (0, "smaller than a block"),
                 (count(&self.services), "in a Service range"),
@@ -70,18 +71,21 @@ pub(super) fn outermost(ranges: impl Iterator<Item = Cidr>) -> Vec<Cidr> {
     ranges
 }
 
-/// `taken` is as [`outermost`] gives it.
-fn blocks_taken(Range { cidr, mask, .. }: Range, taken: &[Cidr]) -> u128 {
-    let (before, rest) = taken.split_at(taken.partition_point(|&it| it <= cidr));
-    if before.last().is_some_and(|outer| outer.contains(cidr)) {
-        return blocks_in(cidr, mask);
+impl Range {
+    pub fn capacity(self) -> u128 {
+        if self.holds_a_block() { 2u128.saturating_pow((self.mask - self.cidr.prefix()).into()) } else { 0 }
     }
-    let inside = rest.iter().take_while(|&&it| cidr.contains(it));
-    let mut whole: Vec<_> = inside.map(|it| Cidr::around(it.family(), it.first(), it.prefix().min(mask))).collect();
-    whole.dedup();
-    whole.into_iter().map(|it| blocks_in(it, mask)).fold(0, u128::saturating_add)
-}
 
-fn blocks_in(range: Cidr, mask: u8) -> u128 {
-    2u128.saturating_pow((mask - range.prefix()).into())
+    /// `taken` is as [`outermost`] gives it.
+    pub fn blocks_touching(self, taken: &[Cidr]) -> u128 {
+        let Self { cidr, mask, .. } = self;
+        let (before, rest) = taken.split_at(taken.partition_point(|&it| it <= cidr));
+        if !self.holds_a_block() || before.last().is_some_and(|outer| outer.contains(cidr)) {
+            return self.capacity();
+        }
+        let inside = rest.iter().take_while(|&&it| cidr.contains(it));
+        let mut whole: Vec<_> = inside.map(|it| Cidr::around(it.family(), it.first(), it.prefix().min(mask))).collect();
+        whole.dedup();
+        whole.into_iter().map(|cidr| Self { cidr, ..self }.capacity()).fold(0, u128::saturating_add)
+    }
 }

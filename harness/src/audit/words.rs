@@ -64,9 +64,9 @@ impl Store {
         }
     }
 
-    /// How to give a node new blocks.
-    pub fn reassign_hint(self) -> &'static str {
-        match self {
+    /// `lead` names the nodes, and is followed by how to give one new blocks.
+    pub fn cure(self, lead: &str) -> String {
+        let how = match self {
             Self::Spec => "drain it, delete its Node and restart its kubelet, so that it registers again",
             Self::CiliumNode => "drain it, delete its CiliumNode and restart its Cilium agent",
             Self::CiliumAnnotation => {
@@ -75,6 +75,7 @@ impl Store {
             Self::Calico => "drain it, and release its block with `calicoctl ipam check` and `calicoctl ipam release`",
             Self::Ovn => "drain it, delete its Node and restart it, so that it registers again",
             Self::Own => "drain it, and have the allocator give it another block",
-        }
+        };
+        format!("{lead}: {how}")
     }
 }

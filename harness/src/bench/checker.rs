@@ -5,11 +5,11 @@ use std::time::Instant;
 
 use serde::Serialize;
 
+use super::workload::plain_pool;
 use crate::checker::{Verdict, judge};
 use crate::model::cidr::{Cidr, Family};
 use crate::model::error::{Context, Error, Result};
 use crate::model::history::{Event, Header, History, NodeState, Record, Verb};
-use crate::model::pool::Pool;
 use crate::model::selector::Labels;
 use crate::spec::yaml::API_VERSION;
 
@@ -61,16 +61,7 @@ impl fmt::Display for CheckerSpeed {
 
 /// A valid history of rolling node replacement.
 fn churn(least_events: usize) -> History {
-    let pool = Pool {
-        name: "all".into(),
-        ipv4: Some(Cidr::around(Family::Ipv4, 10 << 24, 8)),
-        ipv6: None,
-        host_bits: 8,
-        host_bits_ipv6: None,
-        selector: None,
-        finalizers: Vec::new(),
-        via_flags: false,
-    };
+    let pool = plain_pool("all".into(), Cidr::around(Family::Ipv4, 10 << 24, 8), 8);
     let mut events = vec![Event::PoolAdded(pool), Event::Settled];
     for number in 0.. {
         if events.len() >= least_events {

@@ -25,18 +25,18 @@ pub(crate) struct Contender {
     /// What tables call it.
     pub name: String,
     pub config: RunConfig,
+    pub layout: Layout,
     /// Whether the harness writes the blocks itself, and the target stays down.
     pub baseline: bool,
 }
 
 /// `number` separates the logs of targets with the same name.
 pub(crate) async fn run_trial(
-    Contender { name, mut config, baseline }: Contender,
+    Contender { name, mut config, layout, baseline }: Contender,
     number: usize,
     workload: Workload,
     on_phase: impl Fn(&str),
 ) -> Result<Trial> {
-    let layout = workload.layout(&config.target.file)?;
     config.bypass_proxy = true;
     let target = &mut config.target.file;
     if workload.realistic {

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use clap::Args;
+use clap::builder::RangedI64ValueParser;
 use serde::Serialize;
 
 use crate::model::cidr::{Cidr, Family};
@@ -18,38 +20,43 @@ const DEFAULT_HOST_BITS: u32 = 8;
 /// An allocator may refuse smaller blocks.
 const MIN_HOST_BITS: u32 = 4;
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Args, Clone, Copy, Debug, Serialize)]
 pub(crate) struct Workload {
-    /// Nodes that wait when the target starts.
+    /// Nodes that wait when the target starts
+    #[arg(long, value_name = "N", default_value_t = 5000, value_parser = Count::from(1..=200_000))]
     pub nodes: usize,
+    /// Spread the nodes over this many pools, by label if the target supports selectors
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = Count::from(1..=10_000))]
     pub pools: usize,
-    /// Whether nodes have the labels and the 10 KB of status that a kubelet would give them.
+    /// Give each node the labels and the 10 KB of status that a kubelet would
+    #[arg(long)]
     pub realistic: bool,
-    /// Whether the target has run in the cluster before the nodes come.
+    /// Let the target serve one node and stop before the nodes come, so that its start is not its first
+    #[arg(long)]
     pub restarted: bool,
-    /// How often each latency is measured.
-    pub samples: usize,
-    /// Whether to time how long a freed block takes to reach a waiting node.
+    /// Also fill the pools, and time how long a freed block takes to reach a waiting node
+    #[arg(long)]
     pub freed: bool,
+    /// How many new nodes, and freed blocks, to time one by one
+    #[arg(long, value_name = "N", default_value_t = 200, value_parser = Count::from(0..=10_000))]
+    pub samples: usize,
 }
 
+type Count = RangedI64ValueParser<usize>;
+
 /// The pools of a workload, in a form that one target can take.
-pub(super) struct Layout {
+pub(crate) struct Layout {
     pub pools: Vec<Pool>,
     pub blocks_per_pool: usize,
 }
 
 impl Workload {
     /// Fails if this target cannot be given the workload.
-    pub fn check(&self, target: &TargetFile) -> Result<()> {
+    pub fn layout(&self, target: &TargetFile) -> Result<Layout> {
         if self.pools > 1 && !target.features.contains(&Feature::MultiplePools) {
             let message = format!("target `{}` lacks the feature `multiplePools`", target.name);
             return Err(Error::usage(message).help("leave --pools out"));
         }
-        self.layout(target).map(drop)
-    }
-
-    pub(super) fn layout(&self, target: &TargetFile) -> Result<Layout> {
         let family = if target.families.contains(&Family::Ipv4) { Family::Ipv4 } else { Family::Ipv6 };
         Layout::new(self, family, self.pools > 1 && target.features.contains(&Feature::Selectors))
     }
@@ -68,16 +75,8 @@ impl Layout {
         let pool = |number: usize| {
             let bits = index_bits + host_bits;
             let range = Cidr::around(family, space + ((number as u128) << bits), family.bits() - bits as u8);
-            Pool {
-                name: format!("pool-{number}"),
-                ipv4: (family == Family::Ipv4).then_some(range),
-                ipv6: (family == Family::Ipv6).then_some(range),
-                host_bits: host_bits as u8,
-                host_bits_ipv6: None,
-                selector: has_selectors.then(|| vec![Term::requiring(&label(number))]),
-                finalizers: Vec::new(),
-                via_flags: false,
-            }
+            let selector = has_selectors.then(|| vec![Term::requiring(&label(number))]);
+            Pool { selector, ..plain_pool(format!("pool-{number}"), range, host_bits as u8) }
         };
         Ok(Self { pools: (0..workload.pools).map(pool).collect(), blocks_per_pool })
     }
@@ -120,6 +119,11 @@ impl Layout {
         let first = range.first() + ((index as u128) << pool.host_bits);
         Some(Cidr::around(range.family(), first, range.family().bits() - pool.host_bits))
     }
+}
+
+pub(super) fn plain_pool(name: String, range: Cidr, host_bits: u8) -> Pool {
+    let [ipv4, ipv6] = [Family::Ipv4, Family::Ipv6].map(|family| (range.family() == family).then_some(range));
+    Pool { name, ipv4, ipv6, host_bits, ..Pool::default() }
 }
 
 fn label(pool: usize) -> Labels {

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::options::{TargetOptions, key_and_value};
 use super::progress::Progress;
-use super::run::command_line;
+use super::run::{command_line, typed_words};
 use super::{say, tell};
 use crate::bench::{Benchmark, CheckerSpeed, Contender, Workload, run_trial};
 use crate::checker::Verdict;
@@ -20,24 +20,8 @@ const BENCHMARK_FILE: &str = "bench.json";
 
 #[derive(Args)]
 pub(super) struct Bench {
-    /// Nodes that wait when the target starts
-    #[arg(long, value_name = "N", default_value_t = 5000, value_parser = value_parser!(u32).range(1..=200_000))]
-    nodes: u32,
-    /// Spread the nodes over this many pools, by label if the target supports selectors
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=10_000))]
-    pools: u16,
-    /// Give each node the labels and the 10 KB of status that a kubelet would
-    #[arg(long)]
-    realistic: bool,
-    /// Let the target serve one node and stop before the nodes come, so that its start is not its first
-    #[arg(long)]
-    restarted: bool,
-    /// Also fill the pools, and time how long a freed block takes to reach a waiting node
-    #[arg(long)]
-    freed: bool,
-    /// How many new nodes, and freed blocks, to time one by one
-    #[arg(long, value_name = "N", default_value_t = 200, value_parser = value_parser!(u16).range(..=10_000))]
-    samples: u16,
+    #[command(flatten)]
+    workload: Workload,
     /// Another target to measure in the same run, with its variables; repeatable
     #[arg(long, value_name = "NAME|FILE[,KEY=VALUE]...", value_parser = other_target)]
     versus: Vec<OtherTarget>,
@@ -82,24 +66,16 @@ impl Bench {
         }
         // Its histories would replace those of a run.
         let _out = OutFolder::claim(&self.out)?;
-        let workload = Workload {
-            nodes: self.nodes as usize,
-            pools: self.pools.into(),
-            realistic: self.realistic,
-            restarted: self.restarted,
-            samples: self.samples.into(),
-            freed: self.freed,
-        };
         let progress = Progress::new(Some(usize::from(!self.no_baseline) + 1 + self.versus.len()));
-        let contenders = self.contenders(&workload, &progress)?;
+        let contenders = self.contenders(&progress)?;
         let interrupt = contenders[0].config.interrupt.clone();
-        let command = command_line(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()));
-        let mut benchmark = Benchmark::begin(command, contenders[0].config.spec.backend, workload);
+        let command = command_line(typed_words());
+        let mut benchmark = Benchmark::begin(command, contenders[0].config.spec.backend, self.workload);
         // Replace any older file now, and fail early if the directory is not writable.
         self.save(&benchmark)?;
         for (contender, number) in contenders.into_iter().zip(1..).take_while(|_| !interrupt.is_cancelled()) {
             let name = contender.name.clone();
-            benchmark.add(run_trial(contender, number, workload, |phase| progress.working(&name, phase)).await?);
+            benchmark.add(run_trial(contender, number, self.workload, |phase| progress.working(&name, phase)).await?);
             progress.finished(&name, None);
             self.save(&benchmark)?;
         }
@@ -114,19 +90,19 @@ impl Bench {
     }
 
     /// The baseline, `--target`, and then each `--versus`. All are checked before any is run.
-    fn contenders(&self, workload: &Workload, progress: &Progress) -> Result<Vec<Contender>> {
+    fn contenders(&self, progress: &Progress) -> Result<Vec<Contender>> {
         let baseline = (!self.no_baseline).then(|| (self.options.clone(), true));
         let others = (self.versus.iter().cloned()).map(|OtherTarget { target, settings }| {
             (TargetOptions { target, settings, ..self.options.clone() }, false)
         });
         let contender = |(options, baseline): (TargetOptions, bool)| {
             let target = options.load_target()?;
-            workload.check(&target.file)?;
+            let layout = self.workload.layout(&target.file)?;
             // A path would make the column too wide.
             let shown = options.settings.iter().filter(|(_, value)| !value.contains('/'));
             let name = shown.fold(target.name().to_owned(), |name, (key, value)| format!("{name},{key}={value}"));
             let config = options.config(target, self.out.clone(), progress.notify())?;
-            Ok(Contender { name: if baseline { "direct writes".into() } else { name }, config, baseline })
+            Ok(Contender { name: if baseline { "direct writes".into() } else { name }, config, layout, baseline })
         };
         baseline.into_iter().chain([(self.options.clone(), false)]).chain(others).map(contender).collect()
     }

@@ -28,10 +28,6 @@ pub(super) struct Debugging {
 }
 
 impl Debugging {
-    pub fn pauses(&self) -> Pauses {
-        Pauses { before: self.pause_at.clone(), on_failure: self.pause_on_failure || self.debug }
-    }
-
     /// `scenarios` are those that will run.
     pub fn apply(&self, config: &mut RunConfig, scenarios: &[&Scenario], patience: Option<Duration>) -> Result<()> {
         let steps = || scenarios.iter().flat_map(|scenario| scenario.steps.iter().zip(1..));
@@ -43,7 +39,7 @@ impl Debugging {
             return Err(Error::usage(format!("--pause-at {unknown} is not a step"))
                 .help(format!("give a step's number or name:{known}")));
         }
-        config.pauses = self.pauses();
+        config.pauses = Pauses { before: self.pause_at.clone(), on_failure: self.pause_on_failure || self.debug };
         if !self.debug {
             return Ok(());
         }

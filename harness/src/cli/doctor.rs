@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use clap::Args;
 use console::style;
 
 use super::options::ClusterOptions;
@@ -13,32 +12,24 @@ use crate::host::binaries::Notify;
 use crate::model::error::Result;
 use crate::report::{Status, printable};
 
-#[derive(Args)]
-pub(super) struct Doctor {
-    #[command(flatten)]
-    cluster: ClusterOptions,
-}
-
-impl Doctor {
-    pub async fn execute(self) -> Result<Status> {
-        let notify: Notify = Arc::new(|line| tell(line));
-        let mut spec = self.cluster.spec();
-        spec.settle_version(None);
-        let mut status = Status::Success;
-        examine(&spec, &notify, |Finding { health, subject, text }| {
-            let mark = match health {
-                Health::Good => style("ok").green(),
-                Health::Warning => style("warning").yellow(),
-                Health::Broken => {
-                    status = Status::Undecided;
-                    style("broken").red()
-                }
-            };
-            say(format_args!("{mark:8} {subject}: {}", printable(&text).replace('\n', "\n       ")));
-        })
-        .await?;
-        Ok(status)
-    }
+pub(super) async fn doctor(cluster: &ClusterOptions) -> Result<Status> {
+    let notify: Notify = Arc::new(|line| tell(line));
+    let mut spec = cluster.spec();
+    spec.settle_version(None);
+    let mut status = Status::Success;
+    examine(&spec, &notify, |Finding { health, subject, text }| {
+        let mark = match health {
+            Health::Good => style("ok").green(),
+            Health::Warning => style("warning").yellow(),
+            Health::Broken => {
+                status = Status::Undecided;
+                style("broken").red()
+            }
+        };
+        say(format_args!("{mark:8} {subject}: {}", printable(&text).replace('\n', "\n       ")));
+    })
+    .await?;
+    Ok(status)
 }
 
 pub(super) async fn clean(existing: &super::existing::ExistingOptions) -> Result<Status> {

@@ -8,8 +8,8 @@ use clap::Args;
 
 use super::options::TargetOptions;
 use super::progress::Progress;
-use super::run::command_line;
-use super::{say, tell};
+use super::run::{command_line, conclude};
+use super::say;
 use crate::explore::{Finding, News, Scope, Settings, StepGroup, Tally, explore};
 use crate::host::machine::default_jobs;
 use crate::model::duration::Period;
@@ -87,13 +87,7 @@ impl Explore {
             () if done.get() == 0 => return Err(Error::usage("nothing ran").help("give --for more time")),
             () => Status::Success,
         };
-        match (status, error) {
-            (Status::Undecided, Some(error)) => Err(error),
-            (status, error) => {
-                error.inspect(|error| tell(format_args!("the exploration was cut short: {error}")));
-                Ok(status)
-            }
-        }
+        conclude("exploration", status, error)
     }
 
     fn explain(&self, finding: &Finding) -> Outcome {

@@ -2,7 +2,6 @@
 
 mod audit;
 mod bench;
-mod compare;
 mod debugging;
 mod doctor;
 mod existing;
@@ -15,13 +14,13 @@ mod options;
 mod output;
 mod progress;
 mod replay;
-mod report_bug;
 mod run;
 mod schema;
 mod selection;
 mod signals;
 mod validate;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -30,7 +29,7 @@ use self::output::{say, tell};
 use crate::host::machine::explain_full_tmpdir;
 use crate::library::harness::block_on;
 use crate::model::error::{Error, ErrorKind, Result};
-use crate::report::Status;
+use crate::report::{Changes, Status, Stored, bug_report};
 use crate::runner::stop_idle_clusters;
 
 /// The first argument that makes the binary act as the reference controller.
@@ -69,13 +68,29 @@ enum Command {
     /// Check saved histories again, without a cluster
     Replay(replay::Replay),
     /// Show what broke and what was fixed between two runs; exit code 1 on a regression
-    Compare(compare::Compare),
+    Compare {
+        /// The --out folder of the earlier run, or its report.json
+        before: PathBuf,
+        /// The same for the later run
+        after: PathBuf,
+        /// Print Markdown, as for a job summary
+        #[arg(long)]
+        markdown: bool,
+    },
     /// Print one failure of a run as Markdown, for the allocator's maintainers
-    ReportBug(report_bug::ReportBug),
+    ReportBug {
+        /// The --out folder of a run
+        run: PathBuf,
+        /// A scenario that failed in it
+        scenario: String,
+        /// The version or commit of the allocator that was run
+        #[arg(long, value_name = "VERSION")]
+        target_version: Option<String>,
+    },
     /// Merge the shards of a run, or compare several runs side by side
     Merge(merge::Merge),
     /// Check that this machine can run clusters, and fetch what they need
-    Doctor(doctor::Doctor),
+    Doctor(options::ClusterOptions),
     /// Remove kept clusters, and leftovers of killed runs
     Clean(existing::ExistingOptions),
     /// Find or fetch Kubernetes programs, and print where they are
@@ -83,7 +98,10 @@ enum Command {
     /// Write a commented target file to start from
     Init(init::Init),
     /// Print the JSON Schema of ipamcheck's files, for an editor
-    Schema(schema::PrintSchema),
+    Schema {
+        /// The kind of file [default: any, told apart by its `kind`]
+        kind: Option<schema::FileKind>,
+    },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -115,6 +133,12 @@ fn print_error(error: Error) -> Status {
     }
 }
 
+/// Ends a command whose whole result is this text.
+fn print(text: String, status: Status) -> Result<Status> {
+    say(text.trim_end());
+    Ok(status)
+}
+
 impl Command {
     fn execute(self) -> Result<Status> {
         match self {
@@ -125,19 +149,24 @@ impl Command {
             Self::Validate(validate) => validate.execute(),
             Self::Audit(audit) => audit.execute(),
             Self::Replay(replay) => replay.execute(),
-            Self::Compare(compare) => compare.execute(),
-            Self::ReportBug(report) => report.execute(),
+            Self::Compare { before, after, markdown } => {
+                let (before, after) = (Stored::read(&before)?, Stored::read(&after)?);
+                let changes = Changes::between(&before.report, &after.report);
+                print(if markdown { changes.markdown()? } else { changes.text() }, changes.status())
+            }
+            Self::ReportBug { run, scenario, target_version } => {
+                print(bug_report(&Stored::read(&run)?, &scenario, target_version.as_deref())?, Status::Success)
+            }
             Self::Merge(merge) => merge.execute(),
-            Self::Doctor(doctor) => block_on(|| doctor.execute()),
+            Self::Doctor(cluster) => block_on(|| doctor::doctor(&cluster)),
             Self::Clean(existing) => block_on(|| doctor::clean(&existing)),
             Self::Fetch(fetch) => block_on(|| fetch.execute()),
             Self::Init(init) => init.execute(),
-            Self::Schema(schema) => schema.execute(),
+            Self::Schema { kind } => print(format!("{:#}", schema::of(kind)), Status::Success),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "ipamcheck", &mut script);
-                say(String::from_utf8_lossy(&script).trim_end());
-                Ok(Status::Success)
+                print(String::from_utf8_lossy(&script).into(), Status::Success)
             }
         }
     }

@@ -10,7 +10,7 @@ use super::{say, tell};
 use crate::host::binaries::Notify;
 use crate::report::printable;
 
-/// Its bars go to standard error, and only if that is a terminal.
+/// Its bars go to standard error, and only if that is a terminal. They clear themselves when it is dropped.
 pub(super) struct Progress {
     bars: MultiProgress,
     total: ProgressBar,
@@ -66,12 +66,5 @@ impl Progress {
         if let Some(line) = line {
             self.bars.suspend(|| say(line));
         }
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        let running = self.running.get_mut().unwrap_or_else(PoisonError::into_inner);
-        running.values().chain([&self.total]).for_each(ProgressBar::finish_and_clear);
     }
 }

@@ -141,8 +141,7 @@ impl Run {
         config.known_failures = known_failures;
         let config = Arc::new(config);
         out.begin()?;
-        let typed = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
-        let command = command_line(self.options.cluster.complete(typed.collect()).into_iter());
+        let command = command_line(self.options.cluster.complete(typed_words()));
         let mut report = Report::begin(&config.target, config.spec.backend, command, self.strict, self.shard);
         report.settings = Some(self.options.shared_by_shards(self.known_failures.as_deref()));
 
@@ -167,15 +166,11 @@ impl Run {
             say(format_args!("next:   open {}, add {debug} to a `repeat` line, or use --rerun-failed", page.display()));
         }
 
-        match (report.status(), error) {
-            (Status::Undecided, Some(error)) => Err(error),
-            (Status::Usage, _) => Err(Error::usage("nothing ran: every selected scenario is unsupported")
-                .help("see the reasons above, and check the target's `families` and `features`")),
-            (status, error) => {
-                error.inspect(|error| tell(format_args!("the run was cut short: {error}")));
-                Ok(status)
-            }
+        if report.status() == Status::Usage {
+            return Err(Error::usage("nothing ran: every selected scenario is unsupported")
+                .help("see the reasons above, and check the target's `families` and `features`"));
         }
+        conclude("run", report.status(), error)
     }
 
     fn cluster(&self) -> Result<ClusterSpec> {
@@ -236,19 +231,13 @@ impl Run {
     }
 
     fn command_for(&self, file: &str, outcome: &Outcome) -> String {
-        let file = (!self.paths.is_empty()).then(|| file.to_owned());
-        let scenario = ["--scenario".into(), outcome.name.trim_end_matches(WITHOUT_FILL).into()];
-        let cluster = self.existing.words().into_iter().chain(self.disposable.then(|| "--disposable".into()));
-        let strict = outcome.extended.then(|| "--strict".into());
-        command_line(
-            ["run".into()]
-                .into_iter()
-                .chain(file)
-                .chain(self.options.words())
-                .chain(cluster)
-                .chain(scenario)
-                .chain(strict),
-        )
+        let mut words = vec!["run".to_owned()];
+        words.extend((!self.paths.is_empty()).then(|| file.into()));
+        words.extend([self.options.words(), self.existing.words()].concat());
+        words.extend(self.disposable.then(|| "--disposable".into()));
+        words.extend(["--scenario".into(), outcome.name.trim_end_matches(WITHOUT_FILL).into()]);
+        words.extend(outcome.extended.then(|| "--strict".into()));
+        command_line(words)
     }
 }
 
@@ -262,9 +251,23 @@ fn with_parts_that_fit(choices: Vec<Choice>, target: &Target) -> Vec<Choice> {
     choices.into_iter().flat_map(with_part).collect()
 }
 
+/// The error that cut a command short is its result, unless a failure or an interrupt matters more.
+pub(super) fn conclude(what: &str, status: Status, error: Option<Error>) -> Result<Status> {
+    match error {
+        Some(error) if status == Status::Undecided => return Err(error),
+        Some(error) => tell(format_args!("the {what} was cut short: {error}")),
+        None => {}
+    }
+    Ok(status)
+}
+
+pub(super) fn typed_words() -> Vec<String> {
+    std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect()
+}
+
 /// A command to paste into a shell, and to publish: it holds no credential that `--set` gave.
-pub(super) fn command_line(words: impl Iterator<Item = String>) -> String {
-    let public = words.map(|word| match word.strip_prefix("--set=").unwrap_or(&word).split_once('=') {
+pub(super) fn command_line(words: impl IntoIterator<Item = String>) -> String {
+    let public = words.into_iter().map(|word| match word.strip_prefix("--set=").unwrap_or(&word).split_once('=') {
         Some((name, value)) if is_secret(name) => format!("{}[{name}]", &word[..word.len() - value.len()]),
         _ => word,
     });

@@ -1,14 +1,11 @@
 //! `ipamcheck schema`
 
-use clap::{Args, ValueEnum};
+use clap::ValueEnum;
 use schemars::generate::SchemaSettings;
 use schemars::transform::transform_subschemas;
 use schemars::{JsonSchema, Schema};
 use serde_json::{Map, Value, json};
 
-use super::say;
-use crate::model::error::Result;
-use crate::report::Status;
 use crate::spec::known_failures::KnownFailuresFile;
 use crate::spec::scenario::ScenarioFile;
 use crate::spec::scenario::steps::Step;
@@ -17,24 +14,15 @@ use crate::spec::yaml::Node;
 
 const COLUMN: &str = r"^\$";
 
-#[derive(Args)]
-pub(super) struct PrintSchema {
-    /// The kind of file [default: any, told apart by its `kind`]
-    kind: Option<FileKind>,
-}
-
 #[derive(Clone, Copy, Debug, ValueEnum)]
-enum FileKind {
+pub(super) enum FileKind {
     Scenario,
     Target,
     KnownFailures,
 }
 
-impl PrintSchema {
-    pub fn execute(self) -> Result<Status> {
-        say(format_args!("{:#}", self.kind.map_or_else(any_kind, FileKind::schema)));
-        Ok(Status::Success)
-    }
+pub(super) fn of(kind: Option<FileKind>) -> Value {
+    kind.map_or_else(any_kind, FileKind::schema)
 }
 
 impl FileKind {

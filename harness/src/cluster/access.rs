@@ -27,8 +27,9 @@ const READINESS_PATHS: [&str; 3] =
     ["/readyz", "/api/v1/namespaces/kube-system", "/api/v1/namespaces/default/services/kubernetes"];
 
 /// An administrator's client and credentials.
-pub(super) struct Access {
+pub(crate) struct Access {
     pub address: SocketAddr,
+    /// The authority that signed the API server's certificate, which is valid for `address`.
     pub ca_pem: String,
     pub kubeconfig: PathBuf,
     pub client: kube::Client,
@@ -36,7 +37,7 @@ pub(super) struct Access {
 
 impl Access {
     /// `user` is a kubeconfig's `user` entry.
-    pub fn new(address: SocketAddr, ca_pem: &str, user: Value, dir: &RunDir) -> Result<Self> {
+    pub(super) fn new(address: SocketAddr, ca_pem: &str, user: Value, dir: &RunDir) -> Result<Self> {
         let kubeconfig = dir.write("admin.kubeconfig", &kubeconfig(address, ca_pem, &user))?;
 
         // Not read from the kubeconfig, as that would bring in the proxy variables of the environment.

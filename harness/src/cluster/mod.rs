@@ -15,7 +15,6 @@ pub(crate) mod store;
 #[cfg(test)]
 mod tests;
 
-use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use self::access::Access;
@@ -74,9 +73,10 @@ impl ClusterSpec {
 pub(crate) struct Cluster {
     // Fields drop in this order: the processes go before their folder.
     plane: Box<dyn ControlPlane>,
-    access: Access,
-    facts: ClusterFacts,
-    service_ranges: Vec<String>,
+    pub access: Access,
+    pub facts: ClusterFacts,
+    /// The API server's `--service-cluster-ip-range`.
+    pub service_ranges: Vec<String>,
     dir: RunDir,
 }
 
@@ -96,32 +96,9 @@ impl Cluster {
         self.access.client.clone()
     }
 
-    pub fn address(&self) -> SocketAddr {
-        self.access.address
-    }
-
-    /// The authority that signed the API server's certificate, which is valid for [`Self::address`].
-    pub fn ca_pem(&self) -> &str {
-        &self.access.ca_pem
-    }
-
-    /// An administrator's kubeconfig.
-    pub fn kubeconfig(&self) -> &Path {
-        &self.access.kubeconfig
-    }
-
     /// A private scratch folder that goes with the cluster.
     pub fn dir(&self) -> &Path {
         self.dir.path()
-    }
-
-    pub fn facts(&self) -> ClusterFacts {
-        self.facts.clone()
-    }
-
-    /// The API server's `--service-cluster-ip-range`.
-    pub fn service_ranges(&self) -> &[String] {
-        &self.service_ranges
     }
 
     /// Kills the API server, and returns once a new one is ready at the same address.
@@ -180,6 +157,6 @@ impl Cluster {
     pub fn keep(self) -> Kept {
         self.plane.keep();
         self.dir.keep();
-        Kept { kubeconfig: self.kubeconfig().to_owned(), stop_command: format!("rm -r {}", quoted(self.dir())) }
+        Kept { kubeconfig: self.access.kubeconfig.clone(), stop_command: format!("rm -r {}", quoted(self.dir())) }
     }
 }

@@ -17,7 +17,7 @@ fn spec(kubernetes: &str) -> ClusterSpec {
     ClusterSpec { kubernetes: kubernetes.into(), ..ClusterSpec::default() }
 }
 
-async fn start(spec: ClusterSpec) -> Result<Cluster> {
+pub(super) async fn start(spec: ClusterSpec) -> Result<Cluster> {
     let notify: Notify = Arc::new(|line| eprintln!("{line}"));
     // Spawned, which proves that the future is Send.
     tokio::spawn(async move { Cluster::start(&spec, &notify).await }).await.unwrap()
@@ -30,7 +30,8 @@ async fn as_service_account(cluster: &Cluster, dir: &RunDir) -> Access {
     accounts.create(&PostParams::default(), &account).await.unwrap();
     let request = http::Request::post("/api/v1/namespaces/kube-system/serviceaccounts/nobody/token");
     let reply: Value = cluster.client().request(request.body(br#"{"spec": {}}"#.into()).unwrap()).await.unwrap();
-    Access::new(cluster.address(), cluster.ca_pem(), json!({"token": reply["status"]["token"]}), dir).unwrap()
+    Access::new(cluster.access.address, &cluster.access.ca_pem, json!({"token": reply["status"]["token"]}), dir)
+        .unwrap()
 }
 
 #[rstest]
@@ -46,10 +47,10 @@ async fn as_service_account(cluster: &Cluster, dir: &RunDir) -> Access {
 #[tokio::test]
 async fn a_cluster_enforces_rbac_survives_a_restart_and_leaves_nothing(#[case] kubernetes: &str) {
     let cluster = start(ClusterSpec { service_cidr_controller: true, ..spec(kubernetes) }).await.unwrap();
-    assert!(cluster.access.get("/version").await.unwrap().contains(&cluster.facts().kubernetes));
-    assert!(cluster.facts().kubernetes.starts_with(kubernetes));
+    assert!(cluster.access.get("/version").await.unwrap().contains(&cluster.facts.kubernetes));
+    assert!(cluster.facts.kubernetes.starts_with(kubernetes));
     let mode = |path: &Path| path.metadata().unwrap().permissions().mode() & 0o777;
-    assert_eq!((mode(cluster.dir()), mode(cluster.kubeconfig())), (0o700, 0o600));
+    assert_eq!((mode(cluster.dir()), mode(&cluster.access.kubeconfig)), (0o700, 0o600));
 
     let scratch = RunDir::create(cluster.dir()).unwrap();
     let nobody = as_service_account(&cluster, &scratch).await;
@@ -66,7 +67,7 @@ async fn a_cluster_enforces_rbac_survives_a_restart_and_leaves_nothing(#[case] k
     let tokens = std::fs::read_to_string(cluster.dir().join("tokens.csv")).unwrap();
     assert!(!log.contains(tokens.split(',').next().unwrap()));
 
-    let (dir, address) = (cluster.dir().to_owned(), cluster.address());
+    let (dir, address) = (cluster.dir().to_owned(), cluster.access.address);
     drop(cluster);
     assert!(!dir.exists());
     assert!(TcpStream::connect(address).is_err());

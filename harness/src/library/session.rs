@@ -36,7 +36,7 @@ impl Session {
 
     /// An administrator's kubeconfig.
     pub fn kubeconfig(&self) -> &Path {
-        self.run.prepared().cluster.kubeconfig()
+        &self.run.prepared().cluster.access.kubeconfig
     }
 
     /// Plays one step, or a list of them, written as in a scenario file.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::cidr::{Cidr, Family};
 use crate::model::selector::{Labels, Term};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "PoolFields", rename_all = "camelCase")]
 pub(crate) struct Pool {
     pub name: String,

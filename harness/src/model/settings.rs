@@ -58,14 +58,10 @@ impl TryFrom<String> for Taint {
 
     fn try_from(text: String) -> Result<Self, String> {
         let kept = text.trim_end_matches('-');
-        let (pair, effect) = kept
-            .rsplit_once(':')
-            .filter(|(_, effect)| ["NoSchedule", "PreferNoSchedule", "NoExecute"].contains(effect))
-            .ok_or_else(|| {
-                format!(
-                    "`{text}` is not a taint\nwrite KEY=VALUE:EFFECT, with NoSchedule, PreferNoSchedule or NoExecute"
-                )
-            })?;
+        let Some((pair, effect @ ("NoSchedule" | "PreferNoSchedule" | "NoExecute"))) = kept.rsplit_once(':') else {
+            let help = "write KEY=VALUE:EFFECT, with NoSchedule, PreferNoSchedule or NoExecute";
+            return Err(format!("`{text}` is not a taint\n{help}"));
+        };
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
         Ok(Self { key: key.into(), value: value.into(), effect: effect.into(), is_removed: kept != text })
     }
@@ -97,18 +93,16 @@ impl Changes {
             LifeStage::Uncordoned => (None, Some(false), &[UNSCHEDULABLE, SCALING_DOWN], &[]),
             LifeStage::ScalingDown => (None, Some(true), &[], &[UNSCHEDULABLE, SCALING_DOWN]),
         };
-        let taints = |keys: &[&str], is_removed| {
-            let evicts = |key: &str| [NOT_READY, UNREACHABLE, OUT_OF_SERVICE].contains(&key);
-            let effects = |key| std::iter::once("NoSchedule").chain(evicts(key).then_some("NoExecute"));
-            let taint = |key: &str, effect: &str| Taint {
-                key: key.into(),
-                value: String::new(),
-                effect: effect.into(),
-                is_removed,
-            };
-            Vec::from_iter(keys.iter().flat_map(|&key| effects(key).map(move |effect| taint(key, effect))))
-        };
-        self.taints = [taints(removed, true), taints(added, false), self.taints].concat();
+        let mut taints = Vec::new();
+        for (keys, is_removed) in [(removed, true), (added, false)] {
+            for &key in keys {
+                let evicts = [NOT_READY, UNREACHABLE, OUT_OF_SERVICE].contains(&key);
+                for effect in std::iter::once("NoSchedule").chain(evicts.then_some("NoExecute")) {
+                    taints.push(Taint { key: key.into(), value: String::new(), effect: effect.into(), is_removed });
+                }
+            }
+        }
+        self.taints.splice(..0, taints);
         self.unschedulable = self.unschedulable.or(cordon);
         if let Some(ready) = ready {
             self.conditions.entry("Ready".into()).or_insert(ready);

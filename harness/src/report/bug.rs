@@ -1,5 +1,7 @@
 //! One failure, as a report for the allocator's maintainers.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
 use super::{HISTORY_FILE, Stored, listed, printable, render};
@@ -18,13 +20,10 @@ pub(crate) fn bug_report(run: &Stored, scenario: &str, version: Option<&str>) ->
     let outcome = failure(run, scenario)?;
     let history = History::read(&run.folder.join(outcome.folder.as_deref().unwrap_or_default()).join(HISTORY_FILE))?;
     let violations = &outcome.violations[..outcome.violations.len().min(MAX_SHOWN)];
-    let mut ids: Vec<&String> = outcome.verifies.iter().chain(violations.iter().map(|it| &it.requirement)).collect();
-    ids.sort();
-    ids.dedup();
+    let ids = BTreeSet::from_iter(outcome.verifies.iter().chain(violations.iter().map(|it| &it.requirement)));
     let until = violations.iter().map(|it| it.record + 1).max().unwrap_or_default().min(history.records.len());
     let context = json!({
-        "report": {"target": run.report.target.name, "ipamcheck": run.report.ipamcheck, "backend": run.report.backend},
-        "cluster": run.report.cluster,
+        "report": run.report,
         "version": version,
         "outcome": outcome,
         "violations": violations,

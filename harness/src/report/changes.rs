@@ -1,6 +1,5 @@
 //! What broke and what was fixed between two runs.
 
-use serde::Serialize;
 use serde_json::json;
 
 use super::{Outcome, Report, Status, printable, render, table};
@@ -29,14 +28,10 @@ enum Change {
     NotCompared,
 }
 
-#[derive(Serialize)]
 struct Row {
-    #[serde(skip)]
     change: Change,
     /// Whether it affects the exit code.
-    #[serde(skip)]
     counts: bool,
-    label: &'static str,
     name: String,
     why: String,
 }
@@ -86,17 +81,14 @@ impl<'a> Changes<'a> {
             } else {
                 after.bears_on_status(outcome)
             };
-            let told = if change == Change::Fixed { old } else { new };
-            let violation =
-                told.and_then(|it| it.violations.first()).map(|it| format!("{}: {}", it.requirement, it.message));
             let notes = [
                 (outcome.is_known_failure(), " (known)"),
                 (outcome.extended, " (extended)"),
                 (old.is_some_and(|old| old.digest != outcome.digest), " (the scenario changed)"),
             ];
             let name = notes.iter().filter(|(applies, _)| *applies).fold(outcome.name.clone(), |name, it| name + it.1);
-            let why = violation.or(outcome.reason.clone()).unwrap_or_default().replace('\n', " ");
-            Row { change, counts, label: change.label(), name, why }
+            let told = old.filter(|_| change == Change::Fixed).unwrap_or(outcome);
+            Row { change, counts, name, why: told.why().replace('\n', " ") }
         };
         let was_run = |outcome: &&Outcome| {
             let runs = [before, after].map(|report| find(report, &outcome.name));
@@ -121,28 +113,24 @@ impl<'a> Changes<'a> {
     }
 
     pub fn text(&self) -> String {
-        let rows = table(self.listed().map(|row| [row.label, &row.name, &row.why].map(printable)));
+        let rows = table(self.listed().map(|row| row.map(printable)));
         printable(format!("{}\n\n{rows}", self.subject()).trim_end()) + "\n\n" + &self.conclusion()
     }
 
     pub fn markdown(&self) -> Result<String> {
         let rows: Vec<_> = self.listed().collect();
-        render::template(
-            "changes.md",
-            &json!({"subject": self.subject(), "conclusion": self.conclusion(), "rows": rows}),
-        )
+        let context = json!({"subject": self.subject(), "conclusion": self.conclusion(), "rows": rows});
+        render::template("changes.md", &context)
     }
 
-    fn listed(&self) -> impl Iterator<Item = &Row> {
-        self.rows.iter().filter(|row| row.change < Change::StillPasses)
+    fn listed(&self) -> impl Iterator<Item = [&str; 3]> {
+        let listed = self.rows.iter().filter(|row| row.change < Change::StillPasses);
+        listed.map(|row| [row.change.label(), &row.name, &row.why])
     }
 
     fn subject(&self) -> String {
-        let name = |report: &Report| {
-            let cluster = report.cluster.as_ref().map(|it| format!(" on Kubernetes {}", it.kubernetes));
-            let time = report.started.strftime("%Y-%m-%d %H:%M UTC");
-            format!("{}{} ({time})", report.target.name, cluster.unwrap_or_default())
-        };
+        let name =
+            |report: &Report| format!("{} ({})", report.subject(), report.started.strftime("%Y-%m-%d %H:%M UTC"));
         format!("From {} to {}", name(self.before), name(self.after))
     }
 
@@ -155,7 +143,7 @@ impl<'a> Changes<'a> {
             _ => "Undecided",
         };
         let groups = self.rows.chunk_by(|a, b| a.change == b.change);
-        let counts: Vec<_> = groups.map(|group| format!("{} {}", group.len(), group[0].label)).collect();
+        let counts: Vec<_> = groups.map(|group| format!("{} {}", group.len(), group[0].change.label())).collect();
         format!("{verdict}: {}", counts.join(", "))
     }
 }

@@ -5,9 +5,8 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::requirement_result::RequirementResult;
-use super::{Report, Stored, render};
+use super::{Report, Stored, render, write_text};
 use crate::checker::Verdict;
-use crate::host::files::write_atomically;
 use crate::model::catalogue::{CATALOGUE, Profile, Requirement};
 use crate::model::error::Result;
 
@@ -19,10 +18,9 @@ pub(crate) fn compare(runs: &[Stored], out: &Path) -> Result<String> {
         run.report.write(&folder)?;
     }
     let context = context(&runs.iter().map(|run| &run.report).collect::<Vec<_>>());
-    let (markdown, html) =
-        (render::template("comparison.md", &context)?, render::template("comparison.html", &context)?);
-    write_atomically(&out.join("report.md"), |file| file.write_all(markdown.as_bytes()))?;
-    write_atomically(&out.join("report.html"), |file| file.write_all(html.as_bytes()))?;
+    let markdown = render::template("comparison.md", &context)?;
+    write_text(&out.join("report.md"), &markdown)?;
+    write_text(&out.join("report.html"), &render::template("comparison.html", &context)?)?;
     Ok(markdown)
 }
 
@@ -51,9 +49,8 @@ fn column(reports: &[&Report], index: usize) -> Value {
     let report = reports[index];
     let is_unique = reports.iter().filter(|other| name(other) == name(report)).count() == 1;
     let failures = report.scenarios.iter().filter(|outcome| outcome.verdict == Verdict::Failed).map(|outcome| {
-        let profile = report.profiles.iter().find(|profile| Some(&profile.name) == outcome.profile.as_ref());
         let caveats =
-            profile.and_then(|it| report.caveat(it)).into_iter().chain(outcome.extended.then_some("extended"));
+            report.caveat(outcome.profile.as_deref()).into_iter().chain(outcome.extended.then_some("extended"));
         json!({"name": outcome.name, "violation": outcome.violations.first(), "notes": caveats.collect::<Vec<_>>()})
     });
     json!({
@@ -66,9 +63,9 @@ fn column(reports: &[&Report], index: usize) -> Value {
 }
 
 fn cell(report: &Report, profile: &Profile) -> Option<Value> {
-    let found = report.profiles.iter().find(|it| it.name == profile.name)?;
+    let found = report.profile(Some(&profile.name))?;
     let tally = report.tally(report.outcomes_in(&profile.name));
-    Some(json!({"result": found.result, "note": report.caveat(found), "tally": tally}))
+    Some(json!({"result": found.result, "note": report.caveat(Some(&profile.name)), "tally": tally}))
 }
 
 fn row<'a>(

@@ -1,15 +1,14 @@
 //! junit.xml: a test suite for each profile, and a case for each scenario.
 
-use std::io;
-use std::path::Path;
 use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::{Outcome, Report};
 use crate::checker::Verdict;
+use crate::model::error::{Context, Result};
 
-pub(super) fn write(report: &Report, _: &Path, file: &mut dyn io::Write) -> io::Result<()> {
+pub(super) fn xml(report: &Report) -> Result<String> {
     let mut junit = quick_junit::Report::new(format!("ipamcheck {}", report.target.name));
     junit.set_time(duration(report.seconds));
     for group in report.scenarios.chunk_by(|a, b| a.profile == b.profile) {
@@ -27,9 +26,7 @@ pub(super) fn write(report: &Report, _: &Path, file: &mut dyn io::Write) -> io::
         junit.add_test_suite(suite);
     }
     // quick-junit removes the control characters, but not the other two that XML 1.0 forbids.
-    file.write_all(
-        junit.to_string().map_err(io::Error::other)?.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}").as_bytes(),
-    )
+    Ok(junit.to_string().cannot("write JUnit XML")?.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}"))
 }
 
 /// What does not fail the run is skipped here, so that CI agrees with the exit code. It never shows as passed.
@@ -40,9 +37,7 @@ fn status(outcome: &Outcome, counts: bool) -> TestCaseStatus {
         Verdict::Inconclusive if counts => TestCaseStatus::non_success(NonSuccessKind::Error),
         _ => TestCaseStatus::skipped(),
     };
-    let violation = outcome.violations.first().map(|it| format!("{}: {}", it.requirement, it.message));
-    let message = violation.or(outcome.reason.clone()).unwrap_or_default();
-    status.set_type(outcome.verdict.to_string()).set_message(message).set_description(outcome.to_string());
+    status.set_type(outcome.verdict.to_string()).set_message(outcome.why()).set_description(outcome.to_string());
     status
 }
 

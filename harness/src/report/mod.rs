@@ -16,7 +16,6 @@ mod text;
 mod tries;
 
 use std::collections::{BTreeMap, HashSet};
-use std::io::{self, Write};
 use std::path::Path;
 
 pub(crate) use bug::bug_report;
@@ -34,18 +33,21 @@ use crate::checker::{Times, Verdict};
 use crate::host::files::write_atomically;
 use crate::model::backend::Backend;
 use crate::model::catalogue::{CATALOGUE, Judged};
-use crate::model::error::Result;
+use crate::model::error::{Context, Result};
 use crate::spec::scenario::Scenario;
 use crate::spec::target::Target;
 use crate::spec::yaml::API_VERSION;
 
 pub(crate) const REPORT_FILE: &str = "report.json";
 
-/// Writes one form of a report, given the folder that holds its histories.
-type Reporter = fn(&Report, &Path, &mut dyn Write) -> io::Result<()>;
+/// Makes one form of a report, given the folder that holds its histories.
+type Reporter = fn(&Report, &Path) -> Result<String>;
 
-const REPORTERS: &[(&str, Reporter)] =
-    &[(REPORT_FILE, stored::write), ("junit.xml", junit::write), ("report.html", html::write)];
+const REPORTERS: &[(&str, Reporter)] = &[
+    (REPORT_FILE, |report, _| Ok(serde_json::to_string_pretty(report).cannot("write JSON")? + "\n")),
+    ("junit.xml", |report, _| junit::xml(report)),
+    ("report.html", html::page),
+];
 
 /// What report.json holds. docs/reports.md explains each field.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -169,6 +171,10 @@ impl Report {
         self.scenarios.iter().filter(move |outcome| outcome.profile.as_deref() == Some(profile))
     }
 
+    fn profile(&self, name: Option<&str>) -> Option<&ProfileReport> {
+        self.profiles.iter().find(|profile| Some(&*profile.name) == name)
+    }
+
     /// Whether a scenario bears on its profile's result.
     pub fn counts(&self, outcome: &Outcome) -> bool {
         outcome.counts(self.strict)
@@ -181,11 +187,8 @@ impl Report {
 
     /// The longest that the target took in the scenarios that count, of one profile or of all.
     fn times_in(&self, profile: Option<&str>) -> Times {
-        let chosen = self
-            .scenarios
-            .iter()
-            .filter(|it| self.counts(it) && (profile.is_none() || it.profile.as_deref() == profile));
-        chosen.map(|it| it.times).fold(Times::default(), Times::max)
+        let chosen = self.scenarios.iter().filter(|it| profile.is_none() || it.profile.as_deref() == profile);
+        chosen.filter(|it| self.counts(it)).map(|it| it.times).fold(Times::default(), Times::max)
     }
 
     fn result_of(&self, profile: &str) -> ProfileResult {
@@ -215,11 +218,7 @@ impl Report {
             Status::Failed
         } else if self.error.is_some() || counted(Verdict::Inconclusive) {
             Status::Undecided
-        } else if self
-            .scenarios
-            .iter()
-            .all(|outcome| matches!(outcome.verdict, Verdict::Unsupported | Verdict::Skipped))
-        {
+        } else if self.scenarios.iter().all(|it| matches!(it.verdict, Verdict::Unsupported | Verdict::Skipped)) {
             Status::Usage
         } else {
             Status::Success
@@ -228,6 +227,10 @@ impl Report {
 
     /// Writes every form of the report into the folder that holds its histories.
     pub fn write(&self, out: &Path) -> Result<()> {
-        REPORTERS.iter().try_for_each(|(name, write)| write_atomically(&out.join(name), |file| write(self, out, file)))
+        REPORTERS.iter().try_for_each(|(name, make)| write_text(&out.join(name), &make(self, out)?))
     }
+}
+
+fn write_text(path: &Path, text: &str) -> Result<()> {
+    write_atomically(path, |file| file.write_all(text.as_bytes()))
 }

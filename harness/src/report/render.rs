@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use include_dir::{Dir, File, include_dir};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{Environment, Value};
@@ -9,18 +10,7 @@ use minijinja::{Environment, Value};
 use super::printable;
 use crate::model::error::{Context, Result};
 
-const TEMPLATES: [(&str, &str); 10] = [
-    ("audit.html", include_str!("templates/audit.html")),
-    ("audit.css", include_str!("templates/audit.css")),
-    ("changes.md", include_str!("templates/changes.md")),
-    ("page.html", include_str!("templates/page.html")),
-    ("style.css", include_str!("templates/style.css")),
-    ("report.html", include_str!("templates/report.html")),
-    ("scenario.html", include_str!("templates/scenario.html")),
-    ("comparison.html", include_str!("templates/comparison.html")),
-    ("bug.md", include_str!("templates/bug.md")),
-    ("comparison.md", include_str!("templates/comparison.md")),
-];
+static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/report/templates");
 
 static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut environment = Environment::new();
@@ -32,9 +22,7 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
         None if value.is_none() => Ok(()),
         None => minijinja::escape_formatter(out, state, value),
     });
-    for (name, source) in TEMPLATES {
-        environment.add_template(name, source).expect("the built-in templates are well-formed");
-    }
+    environment.set_loader(|name| Ok(TEMPLATES.get_file(name).and_then(File::contents_utf8)));
     environment
 });
 

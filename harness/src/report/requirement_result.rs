@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Outcome, ProfileReport, Report};
+use super::{Outcome, Report};
 use crate::checker::Verdict;
 use crate::model::catalogue::{CATALOGUE, Level, Requirement};
 
@@ -63,7 +63,8 @@ impl<'a> RequirementResult<'a> {
 
 impl Report {
     /// A note that qualifies a profile's result.
-    pub(super) fn caveat(&self, profile: &ProfileReport) -> Option<&'static str> {
+    pub(super) fn caveat(&self, profile: Option<&str>) -> Option<&'static str> {
+        let profile = self.profile(profile)?;
         if profile.subject != self.target.name {
             Some("judges the cluster")
         } else {

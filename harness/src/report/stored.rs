@@ -9,10 +9,6 @@ use crate::host::files::write_atomically;
 use crate::model::error::{Context, Error, Result};
 use crate::spec::yaml::{API_VERSION, Source};
 
-pub(super) fn write(report: &Report, _: &Path, file: &mut dyn io::Write) -> io::Result<()> {
-    writeln!(file, "{}", serde_json::to_string_pretty(report)?)
-}
-
 pub(crate) struct Stored {
     pub folder: PathBuf,
     pub report: Report,

@@ -87,9 +87,7 @@ fn text_from_a_cluster_stays_text() {
         outcomes[0].reason = Some("</error>]]>\u{0}\u{1b}]0;title\u{7}\u{b}\u{fffe}".into());
         outcomes[0].name.push_str("\u{1}\u{ffff}");
     });
-    let mut xml = Vec::new();
-    junit::write(&report, Path::new("out"), &mut xml).unwrap();
-    let xml = String::from_utf8(xml).unwrap();
+    let xml = junit::xml(&report).unwrap();
     assert_eq!(xml.matches("</error>").count(), 1, "{xml}");
     assert!(xml.chars().all(|it| matches!(it, '\t' | '\n' | '\r' | ' '..='\u{fffd}' | '\u{10000}'..)), "{xml}");
     assert!(![xml, report.summary()].iter().any(|text| text.contains(['\0', '\u{7}'])));

@@ -130,6 +130,12 @@ impl Outcome {
         format!("{:>12} {:5.1} s  {}{note}{extended}{known}{again}", self.verdict.styled(), self.seconds, self.name)
     }
 
+    /// Its first violation, or else why it neither passed nor failed.
+    pub(super) fn why(&self) -> String {
+        let violation = self.violations.first().map(|it| format!("{}: {}", it.requirement, it.message));
+        violation.or(self.reason.clone()).unwrap_or_default()
+    }
+
     /// What to tell the user if it passed though it is listed as a known failure.
     pub(crate) fn unexpected_pass(&self) -> Option<String> {
         let reason = self.known_failure.as_ref().filter(|_| self.verdict == Verdict::Passed)?;
@@ -148,8 +154,7 @@ impl Report {
                 && !was_cut_short
         };
         let mut lines: Vec<String> = self.scenarios.iter().filter(went_wrong).map(|it| format!("\n{it}")).collect();
-        let cluster = self.cluster.as_ref().map(|it| format!(" on Kubernetes {}", it.kubernetes)).unwrap_or_default();
-        lines.push(format!("\n{}{cluster} ({}), suite {}", self.target.name, self.backend, self.suite));
+        lines.push(format!("\n{} ({}), suite {}", self.subject(), self.backend, self.suite));
         if self.suite < CATALOGUE.suite {
             lines.push(format!("  suite {} asks for more, so a profile that has grown is partial", CATALOGUE.suite));
         }
@@ -173,6 +178,11 @@ impl Report {
         lines.extend((!repeated.is_empty()).then(|| format!("\n{}\n", table(repeated))));
         lines.push(format!("{} in {:.1} s", self.tally(self.scenarios.iter()), self.seconds));
         lines.join("\n")
+    }
+
+    pub(super) fn subject(&self) -> String {
+        let cluster = self.cluster.as_ref().map(|it| format!(" on Kubernetes {}", it.kubernetes));
+        self.target.name.clone() + &cluster.unwrap_or_default()
     }
 
     /// Runs before suite 4 have no times.

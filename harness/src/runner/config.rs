@@ -51,33 +51,25 @@ impl RunConfig {
         let pinned = target.file.kubernetes.as_deref();
         spec.settle_version(pinned);
         let release: Release = spec.kubernetes.parse()?;
+        let refuse = |why: &str, help: &str| Err(Error::usage(format!("target `{}` {why}", target.name())).help(help));
         if let Some(pinned) = pinned
             && pinned.parse::<Release>()?.minor != release.minor
         {
-            let message = format!("target `{}` works only with Kubernetes {pinned}, not {release}", target.name());
-            return Err(Error::usage(message).help("leave --kubernetes out"));
+            return refuse(&format!("works only with Kubernetes {pinned}, not {release}"), "leave --kubernetes out");
         }
         let launcher = launcher_for(&target)?;
         if launcher.abilities().needs_pods && !spec.abilities().runs_pods {
-            let message = format!("target `{}` is installed in the cluster, which takes real nodes", target.name());
-            return Err(Error::usage(message).help("pass --backend kind, or set IPAMCHECK_BACKEND=kind"));
+            let help = "pass --backend kind, or set IPAMCHECK_BACKEND=kind";
+            return refuse("is installed in the cluster, which takes real nodes", help);
         }
-        match (target.file.is_running(), spec.abilities().is_borrowed) {
-            (true, false) => {
-                return Err(Error::usage(format!("target `{}` describes a cluster that runs already", target.name()))
-                    .help("pass --backend existing --kubeconfig FILE"));
-            }
-            (false, true) => {
-                return Err(Error::usage(format!(
-                    "target `{}` would start an allocator, but this cluster has one",
-                    target.name()
-                ))
-                .help(
-                    "give --target a file that has `pools` and no `command`; `ipamcheck init --existing` writes one",
-                ));
-            }
-            _ => spec.provider().check(&spec)?,
+        if target.file.is_running() && !spec.abilities().is_borrowed {
+            return refuse("describes a cluster that runs already", "pass --backend existing --kubeconfig FILE");
         }
+        if !target.file.is_running() && spec.abilities().is_borrowed {
+            let help = "give --target a file that has `pools` and no `command`; `ipamcheck init --existing` writes one";
+            return refuse("would start an allocator, but this cluster has one", help);
+        }
+        spec.provider().check(&spec)?;
         Ok(Self {
             patience: target.file.patience(),
             startup: target.file.startup(),

@@ -34,7 +34,7 @@ impl ScenarioRun {
             "{} is paused {}\n  look around: kubectl --kubeconfig {}{} get nodes\n  Press Enter to go on.",
             self.scenario.name,
             self.config.target.redact(moment),
-            quoted(self.prepared.cluster.kubeconfig()),
+            quoted(&self.prepared.cluster.access.kubeconfig),
             context.unwrap_or_default(),
         ));
         self.config.interrupt.run_until_cancelled(prompt::line()).await;

@@ -20,7 +20,6 @@ use crate::model::cidr::Cidr;
 use crate::model::error::{Context, Error, Result};
 use crate::model::history::{Event, ReplicaChange};
 use crate::model::pool::Pool;
-use crate::runner::Recorder;
 use crate::runner::proxy::{Proxy, State};
 use crate::spec::target::{Launch, ReadySign, Setting};
 
@@ -43,7 +42,6 @@ struct Replica {
     config: Arc<RunConfig>,
     deployer: Option<Deployer>,
     proxy: Arc<Proxy>,
-    recorder: Recorder,
     clock: Clock,
     dir: PathBuf,
     kubeconfig: PathBuf,
@@ -80,13 +78,12 @@ impl Replicas {
         scratch: &Path,
         prepared: &PreparedCluster,
     ) -> Result<Self> {
-        let recorder = &clock.recorder;
         // Node agents and companions share the number after the last replica's.
         let write_kubeconfig = |number: usize| -> Result<(PathBuf, PathBuf)> {
             let dir = scratch.join(format!("replica-{number}"));
             let kubeconfig = dir.with_extension("kubeconfig");
             let (address, ca_pem) = match config.bypass_proxy {
-                true => (prepared.cluster.address(), prepared.cluster.ca_pem()),
+                true => (prepared.cluster.access.address, prepared.cluster.access.ca_pem.as_str()),
                 false => (proxy.address(number), proxy.ca_pem()),
             };
             let kubeconfig_text = cluster::kubeconfig(address, ca_pem, &json!({"token": prepared.token()}));
@@ -94,7 +91,8 @@ impl Replicas {
             written.cannot(format_args!("write {}", kubeconfig.display()))?;
             Ok((dir, kubeconfig))
         };
-        let (mut all, side) = (Vec::new(), SideProcesses::new(config, recorder, scratch, write_kubeconfig(count)?.1)?);
+        let side = SideProcesses::new(config, &clock.recorder, scratch, write_kubeconfig(count)?.1)?;
+        let mut all = Vec::new();
         for number in 0..count {
             let ((dir, kubeconfig), ports) = (write_kubeconfig(number)?, side.claim_ports()?);
             all.push(Arc::new(Replica {
@@ -103,7 +101,6 @@ impl Replicas {
                 config: config.clone(),
                 deployer: prepared.deployer.clone(),
                 proxy: proxy.clone(),
-                recorder: recorder.clone(),
                 clock: clock.clone(),
                 log: scratch.join(if count == 1 { "target.log".into() } else { format!("target-{number}.log") }),
                 dir,
@@ -284,8 +281,8 @@ impl Replica {
 
     /// Records an exit, and tells whether to start it again, as a kubelet would after a lost lease or an outage.
     fn note_exit(&self, exit: Exit) -> bool {
-        let is_excused = self.recorder.ask(|checker| checker.is_owed_a_restart(self.number, exit.code));
-        self.recorder.record(Event::Exited { replica: self.number, code: exit.code, signal: exit.signal });
+        let is_excused = self.clock.recorder.ask(|checker| checker.is_owed_a_restart(self.number, exit.code));
+        self.clock.recorder.record(Event::Exited { replica: self.number, code: exit.code, signal: exit.signal });
         is_excused && !self.status.borrow().stopping
     }
 
@@ -300,7 +297,7 @@ impl Replica {
                     .until(|state| state.reading(number, "nodes").lists > lists && !state.is_cut_off(number, "nodes"))
                     .await;
                 if !health.has_polled.get() {
-                    let _ = self.clock.sleep(self.recorder.now(), WATCH_FOLLOWS_WITHIN).await;
+                    let _ = self.clock.sleep(self.clock.recorder.now(), WATCH_FOLLOWS_WITHIN).await;
                 }
                 if health.has_watched.get() {
                     return std::future::pending().await;
@@ -347,7 +344,7 @@ impl Replica {
             if !kill {
                 process.signal(Signal::Terminate).await?;
                 process.signal(Signal::Resume).await?;
-                let _ = self.clock.within(self.recorder.now(), GRACE, down()).await;
+                let _ = self.clock.within(self.clock.recorder.now(), GRACE, down()).await;
             }
             process.signal(Signal::Kill).await
         };
@@ -358,11 +355,11 @@ impl Replica {
     }
 
     fn note_broken(&self, error: &Error) {
-        self.recorder.record(error.into());
+        self.clock.recorder.record(error.into());
     }
 
     fn note(&self, change: ReplicaChange) {
-        self.recorder.record(Event::Replica { replica: self.number, change });
+        self.clock.recorder.record(Event::Replica { replica: self.number, change });
     }
 
     async fn until(&self, condition: impl Fn(&Status) -> bool) {

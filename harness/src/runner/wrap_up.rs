@@ -40,7 +40,7 @@ impl ScenarioRun {
         self.replicas.stop(&self.replicas.running(), true).await;
 
         let mut outcome = Outcome::judged(&self.scenario, &self.config.target, judgement, seconds);
-        outcome.cluster = Some(self.prepared.cluster.facts());
+        outcome.cluster = Some(self.prepared.cluster.facts.clone());
         self.config.known_failures.mark(&mut outcome);
         outcome.out = self.config.out.clone();
         let folder = self.config.out.join(outcome.folder.as_deref().unwrap_or_default());

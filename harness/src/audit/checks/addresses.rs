@@ -7,12 +7,13 @@ use crate::audit::plan::{Holding, Named, Plan};
 use crate::audit::words::{addressed, bare, holder, in_stores, listed, named, subject};
 use crate::model::cidr::{Cidr, Family};
 
+const HAVE_OWN_ADDRESSES: [&str; 2] = ["has its own address", "have their own addresses"];
+
 /// An address, and its owner's name.
 type Owned<'a> = (Cidr, &'a str);
 
 pub(super) fn all(plan: &Plan<'_>) -> Vec<Finding> {
     let blocks = Lookup::new(&plan.blocks.holdings, |it| it.block);
-    let services = Lookup::new(&plan.services, |it| it.cidr);
     // GKE gives a node the first IPv6 address of its own block.
     let is_first_of_own_block = |&(address, node): &Owned<'_>| {
         let mut own = plan.blocks.by_node.get(node).into_iter().flatten();
@@ -21,13 +22,16 @@ pub(super) fn all(plan: &Plan<'_>) -> Vec<Finding> {
     };
     let of_nodes: Vec<_> = plan.node_addresses().filter(|it| !is_first_of_own_block(it)).collect();
     let (in_blocks, others): (Vec<_>, Vec<_>) = of_nodes.iter().partition(|it| blocks.around(it.0).is_some());
+    let services = Lookup::new(&plan.services, |it| it.cidr);
+    // Addresses in a known Service range are covered by that range's finding.
+    let outliers: Vec<_> = plan.cluster_ips.iter().copied().filter(|it| services.around(it.0).is_none()).collect();
     [
         nodes_in_blocks(&in_blocks, &blocks),
         nodes_in_service_ranges(&of_nodes, &plan.services),
         nodes_in_pools(plan, &others, &in_blocks),
         duplicate_node_ips(plan),
-        cluster_ips_in_blocks(plan, &blocks, &services),
-        cluster_ips_outside(plan, &services),
+        cluster_ips_in_blocks(&outliers, &blocks),
+        cluster_ips_outside(plan, outliers),
         duplicate_cluster_ips(plan, &of_nodes, &services),
     ]
     .concat()
@@ -43,16 +47,11 @@ fn about_services(finding: Finding, group: &[Owned<'_>]) -> Finding {
 
 fn nodes_in_blocks(addresses: &[Owned<'_>], blocks: &Lookup<'_, Holding<'_>>) -> Vec<Finding> {
     let finding = |(holding, group): (&Holding<'_>, Vec<Owned<'_>>)| {
-        let nodes = addressed("node", &group, ["has its own address", "have their own addresses"]);
-        let (block, store) = (holding.block, in_stores(&[*holding]));
-        let message = format!(
-            "{nodes} in the block {block} of {}{store}, so traffic to that network goes to pods",
-            holder(holding)
-        );
-        let cure = format!(
-            "use a pod range that the nodes' network does not touch; then for each node: {}",
-            holding.store.reassign_hint()
-        );
+        let nodes = addressed("node", &group, HAVE_OWN_ADDRESSES);
+        let (block, holder, store) = (holding.block, holder(holding), in_stores(&[*holding]));
+        let message =
+            format!("{nodes} in the block {block} of {holder}{store}, so traffic to that network goes to pods");
+        let cure = holding.store.cure("use a pod range that the nodes' network does not touch; then for each node");
         about_nodes(Finding::violation(FindingKind::NodeAddressInBlock, message, cure).holdings(&[*holding]), &group)
     };
     grouped(addresses.iter().filter_map(|&it| Some((blocks.around(it.0)?, it)))).map(finding).collect()
@@ -61,7 +60,7 @@ fn nodes_in_blocks(addresses: &[Owned<'_>], blocks: &Lookup<'_, Holding<'_>>) ->
 pub(in crate::audit) fn nodes_in_service_ranges(addresses: &[Owned<'_>], services: &[Named<'_>]) -> Vec<Finding> {
     let services = Lookup::new(services, |it| it.cidr);
     let finding = |(Named { cidr, source }, group): (&Named<'_>, Vec<Owned<'_>>)| {
-        let nodes = addressed("node", &group, ["has its own address", "have their own addresses"]);
+        let nodes = addressed("node", &group, HAVE_OWN_ADDRESSES);
         let message = format!("{nodes} in the Service range {cidr} ({source}), where a Service can take it over");
         let cure = "use a Service range that the nodes' network does not touch";
         about_nodes(Finding::violation(FindingKind::NodeAddressInServiceRange, message, cure), &group)
@@ -89,7 +88,7 @@ fn nodes_in_pools(plan: &Plan<'_>, addresses: &[Owned<'_>], in_blocks: &[Owned<'
 }
 
 pub(in crate::audit) fn nodes_in_range(Named { cidr, source }: Named<'_>, group: &[Owned<'_>]) -> Finding {
-    let nodes = addressed("node", group, ["has its own address", "have their own addresses"]);
+    let nodes = addressed("node", group, HAVE_OWN_ADDRESSES);
     let message = format!("{nodes} in the pod range {cidr} ({source}), where a future block can cover it");
     let cure = "use a pod range that the nodes' network does not touch";
     about_nodes(Finding::warning(FindingKind::NodeAddressInPool, message, cure), group)
@@ -106,29 +105,18 @@ fn duplicate_node_ips(plan: &Plan<'_>) -> Vec<Finding> {
     grouped(all).filter(|(_, nodes)| nodes.len() > 1).map(finding).collect()
 }
 
-/// Addresses in a known Service range are covered by that range's finding.
-fn cluster_ips_in_blocks(
-    plan: &Plan<'_>,
-    blocks: &Lookup<'_, Holding<'_>>,
-    services: &Lookup<'_, Named<'_>>,
-) -> Vec<Finding> {
-    let unexplained = plan.cluster_ips.iter().filter(|it| services.around(it.0).is_none());
+fn cluster_ips_in_blocks(addresses: &[Owned<'_>], blocks: &Lookup<'_, Holding<'_>>) -> Vec<Finding> {
     let finding = |(holding, group): (&Holding<'_>, Vec<Owned<'_>>)| {
         let services = addressed("Service", &group, ["has its ClusterIP", "have their ClusterIPs"]);
         let message = format!("{services} in the block {} of {}", holding.block, holder(holding));
-        let cure = format!(
-            "keep the pod ranges and the Service range apart; then for that node: {}",
-            holding.store.reassign_hint()
-        );
+        let cure = holding.store.cure("keep the pod ranges and the Service range apart; then for that node");
         about_services(Finding::violation(FindingKind::ClusterIpInBlock, message, cure).holdings(&[*holding]), &group)
     };
-    grouped(unexplained.filter_map(|&it| Some((blocks.around(it.0)?, it)))).map(finding).collect()
+    grouped(addresses.iter().filter_map(|&it| Some((blocks.around(it.0)?, it)))).map(finding).collect()
 }
 
-fn cluster_ips_outside(plan: &Plan<'_>, services: &Lookup<'_, Named<'_>>) -> Vec<Finding> {
-    let has_range = |family| plan.services.iter().any(|it| it.cidr.family() == family);
-    let outliers = plan.cluster_ips.iter().filter(|it| services.around(it.0).is_none() && has_range(it.0.family()));
-    let outliers: Vec<_> = outliers.copied().collect();
+fn cluster_ips_outside(plan: &Plan<'_>, mut outliers: Vec<Owned<'_>>) -> Vec<Finding> {
+    outliers.retain(|(address, _)| plan.services.iter().any(|it| it.cidr.family() == address.family()));
     if outliers.is_empty() {
         return Vec::new();
     }

@@ -31,9 +31,9 @@ fn overlaps(mut holdings: &[Holding<'_>]) -> Vec<Finding> {
     let mut findings = Vec::new();
     while let Some(outer) = holdings.first() {
         let (group, rest) = holdings.split_at(holdings.iter().take_while(|it| outer.block.contains(it.block)).count());
-        if group.iter().any(|it| it.node != outer.node) {
-            let others = group.iter().filter(|it| it.node != outer.node).copied();
-            findings.push(overlap(outer, &others.collect::<Vec<_>>()));
+        let others: Vec<_> = group.iter().filter(|it| it.node != outer.node).copied().collect();
+        if !others.is_empty() {
+            findings.push(overlap(outer, &others));
         }
         holdings = rest;
     }
@@ -50,22 +50,23 @@ fn overlap(outer: &Holding<'_>, inner: &[Holding<'_>]) -> Finding {
     };
     let store = group.iter().map(|it| it.store).max().unwrap_or(outer.store);
     let which = if store == Store::CiliumAnnotation { "each node" } else { "each node but one" };
-    let cure = format!("their pods can get the same addresses, so for {which}: {}", store.reassign_hint());
+    let cure = store.cure(&format!("their pods can get the same addresses, so for {which}"));
     Finding::violation(FindingKind::Overlap, message, cure).holdings(&group).at(inner.iter().map(|it| it.block))
 }
 
 pub(in crate::audit) fn in_service_ranges(holdings: &[Holding<'_>], services: &[Named<'_>]) -> Vec<Finding> {
-    let services = Lookup::new(services, |it| it.cidr);
-    let finding = |(range, group): (&Named<'_>, Vec<Holding<'_>>)| {
-        let message =
-            format!("{} the Service range {} ({})", hold(&group, ["touches", "touch"]), range.cidr, range.source);
-        let cure = format!(
-            "keep the pod ranges and the Service range apart; then for each node: {}",
-            group[0].store.reassign_hint()
-        );
+    let finding = |(Named { cidr, source }, group): (Named<'_>, Vec<Holding<'_>>)| {
+        let message = format!("{} the Service range {cidr} ({source})", hold(&group, ["touches", "touch"]));
+        let cure = group[0].store.cure("keep the pod ranges and the Service range apart; then for each node");
         Finding::violation(FindingKind::InServiceRange, message, cure).holdings(&group)
     };
-    grouped(holdings.iter().filter_map(|&it| Some((services.touching(it.block)?, it)))).map(finding).collect()
+    touching(holdings, services).map(finding).collect()
+}
+
+/// Groups blocks by the first of the ranges that they touch.
+fn touching<'a>(holdings: &[Holding<'a>], ranges: &[Named<'a>]) -> impl Iterator<Item = (Named<'a>, Vec<Holding<'a>>)> {
+    let ranges = Lookup::new(ranges, |it| it.cidr);
+    grouped(holdings.iter().filter_map(move |&it| Some((*ranges.touching(it.block)?, it))))
 }
 
 /// Ignores selectors and sizes, since blocks outlive label and mask changes.
@@ -75,7 +76,7 @@ pub(in crate::audit) fn outside(holdings: &[Holding<'_>], pools: &[Pool], startu
     let reported: HashSet<_> = reported.flat_map(|it| &it.blocks).collect();
     let mut findings = Vec::new();
     for (allocator, pools) in grouped(pools.iter().map(|pool| (pool.allocator, pool))) {
-        let ranges: Vec<_> = pools.iter().flat_map(|pool| &pool.ranges).map(|range| range.cidr).collect();
+        let ranges: Vec<_> = pools.iter().flat_map(|pool| pool.cidrs()).collect();
         let lookup = Lookup::new(&ranges, |&it| it);
         let is_outlier = |it: &&Holding<'_>| {
             it.allocator == allocator && lookup.around(it.block).is_none() && !reported.contains(&it.block.to_string())
@@ -83,8 +84,7 @@ pub(in crate::audit) fn outside(holdings: &[Holding<'_>], pools: &[Pool], startu
         let outliers: Vec<_> = holdings.iter().filter(is_outlier).copied().collect();
         if let Some(first) = outliers.first() {
             let message = format!("{} in no pool ({})", hold(&outliers, ["lies", "lie"]), listed(distinct(&ranges)));
-            let cure =
-                format!("bring back the range that they came from, or for each node: {}", first.store.reassign_hint());
+            let cure = first.store.cure("bring back the range that they came from, or for each node");
             findings.push(Finding::violation(FindingKind::OutsidePools, message, cure).holdings(&outliers));
         }
     }
@@ -97,8 +97,7 @@ fn invalid(plan: &Plan<'_>) -> Vec<Finding> {
     let finding = |((store, text), nodes): ((Store, &String), Vec<&str>)| {
         let message =
             format!("{} {text} in {}, which is not a CIDR", subject("node", &nodes, ["holds", "hold"]), store.name());
-        let finding =
-            Finding::violation(FindingKind::InvalidBlock, message, format!("for each node: {}", store.reassign_hint()));
+        let finding = Finding::violation(FindingKind::InvalidBlock, message, store.cure("for each node"));
         Finding { blocks: vec![text.trim_matches('"').into()], ..finding.nodes(nodes) }
     };
     grouped(claims).map(finding).collect()
@@ -117,12 +116,7 @@ fn outside_configured_ranges(plan: &Plan<'_>) -> Vec<Finding> {
             }
             Consumer::Kubeadm | Consumer::GkeProxy => continue,
         };
-        let is_outlier = |it: &&Holding<'_>| {
-            let mut of_family = ranges.cidrs.iter().filter(|range| range.family() == it.block.family()).peekable();
-            it.allocator == Allocator::Kubernetes
-                && of_family.peek().is_some()
-                && !of_family.any(|range| range.contains(it.block))
-        };
+        let is_outlier = |it: &&Holding<'_>| it.allocator == Allocator::Kubernetes && ranges.exclude(it.block);
         let outliers: Vec<_> = plan.blocks.holdings.iter().filter(is_outlier).copied().collect();
         if !outliers.is_empty() {
             let (source, cidrs) = (&ranges.source, listed(&ranges.cidrs));
@@ -146,8 +140,7 @@ fn copies_that_differ(plan: &Plan<'_>) -> Vec<Finding> {
     let finding = |(store, copies): (Store, Vec<Holding<'_>>)| {
         let message =
             format!("{} from spec.podCIDRs, which Cilium is set to follow", hold(&copies, ["differs", "differ"]));
-        Finding::violation(FindingKind::BlocksDisagree, message, format!("for each node: {}", store.reassign_hint()))
-            .holdings(&copies)
+        Finding::violation(FindingKind::BlocksDisagree, message, store.cure("for each node")).holdings(&copies)
     };
     grouped(plan.blocks.holdings.iter().filter(differs).map(|&it| (it.store, it))).map(finding).collect()
 }
@@ -175,18 +168,12 @@ fn narrower_than_the_mask(plan: &Plan<'_>) -> Vec<Finding> {
 }
 
 fn in_reserved_ranges(plan: &Plan<'_>) -> Vec<Finding> {
-    let reserved = Lookup::new(&plan.reserved, |it| it.cidr);
-    let finding = |(range, group): (&Named<'_>, Vec<Holding<'_>>)| {
+    let finding = |(range, group): (Named<'_>, Vec<Holding<'_>>)| {
         let message = format!("{} {}, {}", hold(&group, ["touches", "touch"]), range.cidr, range.source);
-        let cure = format!(
-            "a node keeps a block that is older than the reservation, so for each: {}",
-            group[0].store.reassign_hint()
-        );
+        let cure = group[0].store.cure("a node keeps a block that is older than the reservation, so for each");
         Finding::warning(FindingKind::InReservedRange, message, cure).holdings(&group)
     };
-    grouped(plan.blocks.holdings.iter().filter_map(|&it| Some((reserved.touching(it.block)?, it))))
-        .map(finding)
-        .collect()
+    touching(&plan.blocks.holdings, &plan.reserved).map(finding).collect()
 }
 
 fn of_nodes_that_are_gone(plan: &Plan<'_>) -> Vec<Finding> {

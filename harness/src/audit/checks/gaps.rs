@@ -17,26 +17,22 @@ pub(in crate::audit) struct Gaps {
 }
 
 pub(in crate::audit) fn of(plan: &Plan<'_>, settings: &Settings) -> Gaps {
-    let (reader, own_kinds) = (&settings.reader, settings.reader.own_kinds());
-    let inventory = plan.inventory;
+    let (reader, inventory) = (&settings.reader, plan.inventory);
     let has = |kind_id| inventory.listed.contains(&kind_id) || inventory.forbidden.contains_key(&kind_id);
-    let add = |resources: &str| format!("add `kubectl get {resources} -o json`");
-    let mut lines = Vec::from_iter(blocks(plan, &add));
-    for &kind_id in own_kinds.iter().filter(|&&kind_id| !has(kind_id)) {
+    let mut lines = Vec::from_iter(blocks(plan));
+    let missing = |kind_id, what: &str, resources: &str| {
         let kind = reader.kind_of(kind_id);
-        lines.push(format!(
-            "the target's blocks: there is no {kind} in the input; {}",
-            add(&format!("{} -A", kind.to_lowercase()))
-        ));
+        (!has(kind_id)).then(|| format!("{what}: there is no {kind} in the input; {}", add(resources)))
+    };
+    let or_add = |is_missing, resources| if is_missing { format!(", or {}", add(resources)) } else { String::new() };
+    for kind_id in reader.own_kinds() {
+        let resources = format!("{} -A", reader.kind_of(kind_id).to_lowercase());
+        lines.extend(missing(kind_id, "the target's blocks", &resources));
     }
     if plan.pools.is_empty() && !plan.blocks.holdings.is_empty() {
         let cure = match plan.blocks.allocators.first() {
-            Some(Allocator::Calico) if !has(KindId::CalicoPool) => {
-                format!(", or {}", add("ippools.crd.projectcalico.org"))
-            }
-            Some(Allocator::Cilium | Allocator::Ovn) if !has(KindId::ConfigMap) => {
-                format!(", or {}", add("configmaps -A"))
-            }
+            Some(Allocator::Calico) => or_add(!has(KindId::CalicoPool), "ippools.crd.projectcalico.org"),
+            Some(Allocator::Cilium | Allocator::Ovn) => or_add(!has(KindId::ConfigMap), "configmaps -A"),
             Some(Allocator::Kubernetes) if !has(KindId::Pod) || !has(KindId::ConfigMap) => {
                 format!(", or {}, with clustercidrs if there are any", add("pods,configmaps -n kube-system"))
             }
@@ -45,18 +41,17 @@ pub(in crate::audit) fn of(plan: &Plan<'_>, settings: &Settings) -> Gaps {
         lines.push(format!("blocks outside the pools: no pool is known; give --cluster-cidr{cure}"));
     }
     if plan.services.is_empty() {
-        let cure = if has(KindId::ServiceCidr) { String::new() } else { format!(", or {}", add("servicecidrs")) };
+        let cure = or_add(!has(KindId::ServiceCidr), "servicecidrs");
         lines.push(format!("clashes with a Service range: none is known; give --service-cluster-ip-range{cure}"));
     }
-    let kinds = [
-        (KindId::Node, "nodes, and blocks whose node is gone", "nodes"),
-        (KindId::Pod, "pods' addresses", "pods -A"),
-        (KindId::Service, "ClusterIPs", "services -A"),
-        (KindId::ConfigMap, "the ranges of kubeadm, kube-proxy and the network plug-in", "configmaps -A"),
-    ];
-    for (kind_id, what, resources) in kinds.into_iter().filter(|kind| !has(kind.0)) {
-        lines.push(format!("{what}: there is no {} in the input; {}", reader.kind_of(kind_id), add(resources)));
-    }
+    lines.extend(missing(KindId::Node, "nodes, and blocks whose node is gone", "nodes"));
+    lines.extend(missing(KindId::Pod, "pods' addresses", "pods -A"));
+    lines.extend(missing(KindId::Service, "ClusterIPs", "services -A"));
+    lines.extend(missing(
+        KindId::ConfigMap,
+        "the ranges of kubeadm, kube-proxy and the network plug-in",
+        "configmaps -A",
+    ));
     if !plan.nodes.is_empty() && plan.node_addresses().next().is_none() {
         lines.push("the nodes' own addresses: no node has one in its status".into());
     }
@@ -67,7 +62,7 @@ pub(in crate::audit) fn of(plan: &Plan<'_>, settings: &Settings) -> Gaps {
         lines.push(format!("some pods against their nodes' blocks: {nodes} gone, or not in the input"));
     }
     for (_, ranges) in plan.expectations.iter().filter(|it| it.0 == Consumer::KubeProxy && !plan.uses_spec()) {
-        if plan.blocks.holdings.iter().any(|it| !ranges.cidrs.iter().any(|range| range.contains(it.block))) {
+        if plan.blocks.holdings.iter().any(|it| !ranges.cover(it.block)) {
             let (source, cidrs) = (&ranges.source, listed(&ranges.cidrs));
             lines.push(format!(
                 "whether it matters that {source} {cidrs} does not cover the plug-in's blocks: kube-proxy then \
@@ -90,12 +85,16 @@ pub(in crate::audit) fn of(plan: &Plan<'_>, settings: &Settings) -> Gaps {
         KindId::ClusterCidr => plan.pools.is_empty(),
         KindId::ServiceCidr => plan.services.is_empty(),
         KindId::CiliumNode | KindId::BlockAffinity => !plan.uses_spec() || plan.blocks.unread.is_some(),
-        kind_id => own_kinds.contains(kind_id),
+        kind_id => reader.is_own(*kind_id),
     };
     Gaps { lines, is_essential: inventory.forbidden.keys().any(is_essential) }
 }
 
-fn blocks(plan: &Plan<'_>, add: &dyn Fn(&str) -> String) -> Option<String> {
+fn add(resources: &str) -> String {
+    format!("add `kubectl get {resources} -o json`")
+}
+
+fn blocks(plan: &Plan<'_>) -> Option<String> {
     let may = if plan.uses_spec() && !plan.blocks.holdings.is_empty() { "may keep" } else { "keeps" };
     Some(match plan.blocks.unread {
         Some(Plugin::Cilium) => {

@@ -1,6 +1,6 @@
 //! Checks each node's IP families, their order, and the room for its pods.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use super::{Lookup, grouped};
 use crate::audit::finding::{Finding, FindingKind};
@@ -23,7 +23,7 @@ fn served<'a>(plan: &'a Plan<'_>) -> impl Iterator<Item = (&'a str, &'a [Holding
 }
 
 fn missing_families(plan: &Plan<'_>) -> Vec<Finding> {
-    let ranges: Vec<_> = plan.pools.iter().flat_map(|pool| pool.ranges.iter().map(move |it| (it.cidr, pool))).collect();
+    let ranges: Vec<_> = plan.pools.iter().flat_map(|pool| pool.cidrs().map(move |cidr| (cidr, pool))).collect();
     let ranges = Lookup::new(&ranges, |it| it.0);
     let is_dual = |holdings: &[Holding<'_>]| holdings.iter().any(|it| it.block.family() != holdings[0].block.family());
     let others_are_dual = plan.pools.is_empty() && served(plan).any(|(_, holdings)| is_dual(holdings));
@@ -43,7 +43,7 @@ fn missing_families(plan: &Plan<'_>) -> Vec<Finding> {
     let finding = |((missing, (cause, is_certain)), group): ((Family, (String, bool)), Vec<Holding<'_>>)| {
         let nodes = subject("node", group.iter().map(|it| it.node), ["has", "have"]);
         let message = format!("{nodes} no {missing} block, though {cause} dual-stack: a node never gets a block added");
-        let cure = format!("for each node: {}", group[0].store.reassign_hint());
+        let cure = group[0].store.cure("for each node");
         Finding::warning(FindingKind::MissingFamily, message, cure).holdings(&group).violation_if(is_certain)
     };
     grouped(lacking).map(finding).collect()
@@ -59,7 +59,7 @@ fn mixed_orders(plan: &Plan<'_>) -> Option<Finding> {
         subject("node", few, ["is", "are"]),
         named("node", many),
     );
-    let cure = format!("for each {odd}-first node: {}", Store::Spec.reassign_hint());
+    let cure = Store::Spec.cure(&format!("for each {odd}-first node"));
     Some(Finding::warning(FindingKind::FamilyOrder, message, cure).nodes(few.iter().copied()))
 }
 
@@ -75,19 +75,14 @@ pub(in crate::audit) fn mask_for(family: Family, pods: u32) -> u8 {
 
 /// A violation once a node has run out.
 fn too_many_pods(plan: &Plan<'_>) -> Vec<Finding> {
-    let mut crowded = BTreeMap::<_, Vec<Holding<'_>>>::new();
+    let mut crowded = Vec::new();
     for (name, holdings) in served(plan) {
         let Some(pods) = plan.nodes[name].max_pods else { continue };
-        for family in holdings.chunk_by(|a, b| a.block.family() == b.block.family()) {
-            let room = family
-                .iter()
-                .map(|it| room_for_pods(it.block.family(), it.block.prefix()))
-                .fold(0, u128::saturating_add);
+        for blocks in holdings.chunk_by(|a, b| a.block.family() == b.block.family()) {
+            let (family, mask) = (blocks[0].block.family(), blocks[0].block.prefix());
+            let room = blocks.iter().map(|it| room_for_pods(family, it.block.prefix())).fold(0, u128::saturating_add);
             if room < pods.into() {
-                crowded
-                    .entry((family[0].block.family(), family[0].block.prefix(), room, pods))
-                    .or_default()
-                    .push(family[0]);
+                crowded.push(((family, mask, room, pods), blocks[0]));
             }
         }
     }
@@ -102,12 +97,10 @@ fn too_many_pods(plan: &Plan<'_>) -> Vec<Finding> {
             message += &format!("; there is none left on {}", listed(full.iter().map(|it| it.node)));
         }
         let setting = if group[0].allocator == Allocator::Kubernetes { " (--node-cidr-mask-size)" } else { "" };
-        let cure = format!(
-            "lower the kubelet's maxPods, or make blocks /{}{setting} and for each node: {}",
-            mask_for(family, pods),
-            group[0].store.reassign_hint()
-        );
+        let needed = mask_for(family, pods);
+        let lead = format!("lower the kubelet's maxPods, or make blocks /{needed}{setting} and for each node");
+        let cure = group[0].store.cure(&lead);
         Finding::warning(FindingKind::PodsDoNotFit, message, cure).holdings(&group).violation_if(!full.is_empty())
     };
-    crowded.into_iter().map(finding).collect()
+    grouped(crowded).map(finding).collect()
 }

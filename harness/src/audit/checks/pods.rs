@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Lookup, grouped};
 use crate::audit::finding::{Finding, FindingKind};
-use crate::audit::inventory::{Allocator, Plugin, Pod};
+use crate::audit::inventory::{Allocator, Plugin, Pod, Pool};
 use crate::audit::plan::{Holding, Named, Plan};
 use crate::audit::words::{bare, holder, listed, named, subject};
 use crate::model::cidr::Cidr;
@@ -102,7 +102,7 @@ fn outside_blocks(plan: &Plan<'_>, used: &[Used<'_>], blocks: &Lookup<'_, Holdin
 }
 
 fn outside_pools(plan: &Plan<'_>, used: &[Used<'_>], blocks: &Lookup<'_, Holding<'_>>) -> Vec<Finding> {
-    let ranges: Vec<_> = plan.pools.iter().flat_map(|pool| &pool.ranges).map(|range| range.cidr).collect();
+    let ranges: Vec<_> = plan.pools.iter().flat_map(Pool::cidrs).collect();
     let lookup = Lookup::new(&ranges, |&it| it);
     let is_outlier =
         |it: &&Used<'_>| !ranges.is_empty() && lookup.around(it.0).is_none() && blocks.around(it.0).is_none();

@@ -97,8 +97,7 @@ fn service_ranges_in_pools(plan: &Plan<'_>) -> Vec<Finding> {
 /// Pools of `spec.podCIDRs` may overlap, as ClusterCIDRs are meant to.
 fn pools_that_overlap(pools: &[Pool]) -> Vec<Finding> {
     let pools = pools.iter().filter(|it| !it.closed && matches!(it.allocator, Allocator::Cilium | Allocator::Calico));
-    let ranges: Vec<_> =
-        pools.flat_map(|it| it.ranges.iter().map(|range| Named { cidr: range.cidr, source: &it.name })).collect();
+    let ranges: Vec<_> = pools.flat_map(|it| it.cidrs().map(|cidr| Named { cidr, source: &it.name })).collect();
     let lookup = Lookup::new(&ranges, |it| it.cidr);
     let nested =
         ranges.iter().filter_map(|inner| Some((lookup.around(inner.cidr).filter(|&outer| outer != inner)?, inner)));
@@ -125,14 +124,10 @@ fn pod_ranges_that_disagree(plan: &Plan<'_>) -> Vec<Finding> {
         findings.push(Finding::warning(FindingKind::RangesDisagree, message, cure));
     }
     let pools = plan.pools.iter().filter(|it| it.allocator == Allocator::Kubernetes && !it.closed);
-    let pools: Vec<_> = pools.flat_map(|pool| &pool.ranges).map(|range| range.cidr).collect();
+    let pools: Vec<_> = pools.flat_map(Pool::cidrs).collect();
     for (consumer, ranges) in plan.expectations.iter().filter(|_| plan.blocks.are_fixed(Allocator::Kubernetes)) {
-        let is_beyond = |cidr: Cidr| {
-            let mut of_family = ranges.cidrs.iter().filter(|it| it.family() == cidr.family()).peekable();
-            of_family.peek().is_some() && !of_family.any(|it| it.contains(cidr))
-        };
-        let beyond: Vec<_> = pools.iter().copied().filter(|&cidr| is_beyond(cidr)).collect();
-        let has_shown = plan.blocks.holdings.iter().any(|it| is_beyond(it.block));
+        let beyond: Vec<_> = pools.iter().filter(|&&cidr| ranges.exclude(cidr)).collect();
+        let has_shown = plan.blocks.holdings.iter().any(|it| ranges.exclude(it.block));
         if !beyond.is_empty() && !has_shown && !matches!(consumer, Consumer::Kubeadm | Consumer::GkeProxy) {
             let (source, cidrs) = (&ranges.source, listed(&ranges.cidrs));
             let message = format!("{source} is {cidrs}, but new nodes get blocks from {}", listed(beyond));

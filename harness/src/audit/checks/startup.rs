@@ -90,18 +90,18 @@ pub(in crate::audit) fn startup_errors(ranges: &[Range], source: &str, nodes: &B
         (cidrs.iter().any(|range| range.overlaps(block)), holding)
     });
     for (is_in_other_range, group) in grouped(misplaced) {
-        let (all, reassign_hint) = (listed(&cidrs), Store::Spec.reassign_hint());
+        let all = listed(&cidrs);
         let finding = if is_in_other_range {
             let (wanted, found) = (cidrs[0].family(), nodes[group[0].node].blocks[0].family());
             let nodes = subject("node", group.iter().map(|it| it.node), ["is", "are"]);
             let message =
                 format!("{nodes} {found} first, but the ranges {all} ({source}) are not, so {WILL_NOT_START}");
-            let cure = format!("put the {found} range before the {wanted} one, or for each node: {reassign_hint}");
+            let cure = Store::Spec.cure(&format!("put the {found} range before the {wanted} one, or for each node"));
             Finding::violation(FindingKind::FamilyOrder, message, cure)
         } else {
             let message =
                 format!("{} in no pool ({all} of {source}), so {WILL_NOT_START}", hold(&group, ["lies", "lie"]));
-            let cure = format!("use a range that covers the blocks, or for each node: {reassign_hint}");
+            let cure = Store::Spec.cure("use a range that covers the blocks, or for each node");
             Finding::violation(FindingKind::OutsidePools, message, cure)
         };
         findings.push(finding.holdings(&group));

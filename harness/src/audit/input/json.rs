@@ -1,5 +1,6 @@
 //! Walks through a list in JSON, and leaves each value in it to the parser.
 
+use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
@@ -14,8 +15,14 @@ const USUAL_BYTES: usize = 256 << 10;
 
 /// Whether a text that starts like this is JSON, and not other YAML.
 pub(super) fn starts(text: &[u8]) -> bool {
-    let first = || Deserializer::from_slice(text).into_iter::<IgnoredAny>().next();
-    matches!(text.first(), Some(b'{' | b'[')) && first().and_then(Result::err).is_none_or(|error| error.is_eof())
+    matches!(text.first(), Some(b'{' | b'['))
+        && first::<IgnoredAny>(text).and_then(Result::err).is_none_or(|error| error.is_eof())
+}
+
+/// The first value, if there is one, and where it ends.
+fn first<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<serde_json::Result<(T, usize)>> {
+    let mut values = Deserializer::from_slice(bytes).into_iter();
+    Some(values.next()?.map(|value| (value, values.byte_offset())))
 }
 
 pub(super) fn document(buffer: &mut Buffer<'_>, collector: &mut Collector<'_>, depth: usize) -> Result<(), BadInput> {
@@ -31,10 +38,8 @@ pub(super) fn document(buffer: &mut Buffer<'_>, collector: &mut Collector<'_>, d
 /// Fast path for a single object that ends within the buffer. Returns whether it applied.
 pub(super) fn single_object(buffer: &mut Buffer<'_>, collector: &mut Collector<'_>) -> Result<bool, BadInput> {
     let bytes = buffer.rest();
-    let mut values = Deserializer::from_slice(bytes).into_iter::<Object<'_>>();
-    let object = bytes.trim_ascii_start().starts_with(b"{").then(|| values.next()?.ok()).flatten();
-    let Some(object) = object.filter(|object| object.items.is_none()) else { return Ok(false) };
-    let length = values.byte_offset();
+    let object = bytes.trim_ascii_start().starts_with(b"{").then(|| first::<Object<'_>>(bytes)?.ok()).flatten();
+    let Some((object, length)) = object.filter(|(object, _)| object.items.is_none()) else { return Ok(false) };
     collector.object(&object, &bytes[..length], &ListHead::default()).map_err(|error| error.on(buffer.line))?;
     buffer.take(length);
     Ok(true)
@@ -65,10 +70,7 @@ fn item(buffer: &mut Buffer<'_>, collector: &mut Collector<'_>, head: &ListHead)
     let (is_map, line) = (buffer.next_token()? == Some(b'{'), buffer.line);
     let taken = if is_map {
         value(buffer, |bytes| {
-            let mut values = Deserializer::from_slice(bytes).into_iter::<Object<'_>>();
-            let object = values.next()?;
-            let length = values.byte_offset();
-            Some(object.map(|object| (collector.object(&object, &bytes[..length], head), length)))
+            Some(first(bytes)?.map(|(object, length)| (collector.object(&object, &bytes[..length], head), length)))
         })?
     } else {
         collector.text(&text(buffer)?, head)
@@ -77,10 +79,7 @@ fn item(buffer: &mut Buffer<'_>, collector: &mut Collector<'_>, head: &ListHead)
 }
 
 fn text(buffer: &mut Buffer<'_>) -> Result<String, BadInput> {
-    value(buffer, |bytes| {
-        let mut values = Deserializer::from_slice(bytes).into_iter::<&RawValue>();
-        Some(values.next()?.map(|raw| (raw.get().to_owned(), values.byte_offset())))
-    })
+    value(buffer, |bytes| Some(first::<&RawValue>(bytes)?.map(|(raw, length)| (raw.get().to_owned(), length))))
 }
 
 /// Widens the window until `parse` finds a whole value at its start, and takes as many bytes as that says.

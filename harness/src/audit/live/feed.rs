@@ -71,9 +71,7 @@ impl Feed {
     pub fn all(client: &Client, reader: &Arc<Reader>) -> Vec<Self> {
         let feed = |kind_id, name| Self { client: client.clone(), reader: reader.clone(), kind_id, name, listed: None };
         let of_kind = |kind_id| match kind_id {
-            KindId::ConfigMap if !reader.own_kinds().contains(&kind_id) => {
-                CONFIG_MAPS.map(|it| feed(kind_id, Some(it))).into()
-            }
+            KindId::ConfigMap if !reader.is_own(kind_id) => CONFIG_MAPS.map(|it| feed(kind_id, Some(it))).into(),
             _ => vec![feed(kind_id, None)],
         };
         reader.kinds().iter().flat_map(|kind| of_kind(kind.0)).collect()

@@ -17,7 +17,6 @@ use serde_json::value::RawValue;
 
 pub(super) use self::config_maps::NAMES as CONFIG_MAPS;
 pub(super) use self::pools::of_model as pool_of_model;
-use self::stores::Stores;
 use self::values::{FactsBuilder, Text, part};
 pub(super) use self::values::{without_content, word};
 use super::inventory::{Body, KindId, Record, Store};
@@ -116,7 +115,7 @@ impl<'a> Object<'a> {
 /// The relevant kinds, and the block stores in them.
 pub(crate) struct Reader {
     kinds: Vec<(KindId, String, Vec<String>)>,
-    stores: Stores,
+    stores: Vec<(KindId, Store, Box<dyn BlockStore>)>,
 }
 
 impl Reader {
@@ -124,7 +123,7 @@ impl Reader {
     pub fn new(own: Vec<Box<dyn BlockStore>>) -> Result<Self> {
         let kinds = KINDS
             .map(|(kind_id, kind, versions)| (kind_id, kind.into(), versions.iter().map(|&it| it.into()).collect()));
-        let mut reader = Self { kinds: kinds.into(), stores: Stores::default() };
+        let mut reader = Self { kinds: kinds.into(), stores: Vec::new() };
         let own = own.into_iter().map(|source| (Store::Own, source));
         for (store, source) in stores::built_in()?.into_iter().chain(own) {
             let kind = source.kind();
@@ -133,7 +132,7 @@ impl Reader {
                 reader.kinds.push((kind_id, kind.kind.clone(), vec![kind.api_version.clone()]));
                 kind_id
             });
-            reader.stores.add(kind_id, store, source);
+            reader.stores.push((kind_id, store, source));
         }
         Ok(reader)
     }
@@ -144,8 +143,12 @@ impl Reader {
     }
 
     /// The kinds in which the user's target stores blocks.
-    pub(super) fn own_kinds(&self) -> Vec<KindId> {
-        self.stores.own_kinds()
+    pub(super) fn own_kinds(&self) -> impl Iterator<Item = KindId> {
+        self.stores.iter().filter(|it| it.1 == Store::Own).map(|it| it.0)
+    }
+
+    pub(super) fn is_own(&self, kind_id: KindId) -> bool {
+        self.own_kinds().any(|it| it == kind_id)
     }
 
     /// Other groups have a `Node`, a `Service` or an `IPPool` too.
@@ -175,9 +178,7 @@ impl Reader {
         let metadata: Metadata<'_> = part(object.metadata, "metadata").map_err(|what| format!("a {kind}: {what}"))?;
         let name = match (metadata.namespace.0.as_str(), metadata.name.0.as_str()) {
             (_, "") => return Err(format!("this {kind} has no `metadata.name`")),
-            (_, name)
-                if kind_id == KindId::ConfigMap && !CONFIG_MAPS.contains(&name) && !self.stores.has_own(kind_id) =>
-            {
+            (_, name) if kind_id == KindId::ConfigMap && !CONFIG_MAPS.contains(&name) && !self.is_own(kind_id) => {
                 return Ok(None);
             }
             ("", name) => name.to_owned(),
@@ -200,7 +201,7 @@ impl Reader {
         // Nodes, pods and Services are many and large, so they are read whole only for a store of the user's.
         let is_common = matches!(kind_id, KindId::Node | KindId::Pod | KindId::Service);
         let mut whole = Value::Null;
-        if !is_common || self.stores.has_own(kind_id) {
+        if !is_common || self.is_own(kind_id) {
             whole = serde_json::from_slice(&sanitize::document(json)).map_err(|error| without_content(&error))?;
         }
         let (name, mut body) = (metadata.name.0.as_str(), Body::Nothing);
@@ -223,8 +224,10 @@ impl Reader {
             KindId::OpenShiftNetwork => pools::open_shift(&whole["spec"], facts),
             KindId::BlockAffinity | KindId::Own(_) => {}
         }
-        if !whole.is_null() {
-            self.stores.gather(kind_id, &whole, facts);
+        for (_, store, source) in self.stores.iter().filter(|it| it.0 == kind_id && !whole.is_null()) {
+            for claim in source.claims(&whole) {
+                facts.claim(*store, claim.node.as_ref().unwrap_or(&claim.owner), claim.node.is_some(), &claim.cidr);
+            }
         }
         Ok(body)
     }

@@ -1,19 +1,16 @@
-//! The block stores of network plug-ins, and of the user's target.
+//! The block stores of network plug-ins.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::values::{FactsBuilder, Texts};
-use crate::audit::inventory::{KindId, Store};
+use super::values::Texts;
+use crate::audit::inventory::Store;
 use crate::cluster::store::{self, BlockStore};
 use crate::model::error::{Context, Result};
 use crate::spec::target::Blocks;
 
 const BUILT_IN: &str = include_str!("stores.yaml");
-
-#[derive(Default)]
-pub(super) struct Stores(Vec<(KindId, Store, Box<dyn BlockStore>)>);
 
 pub(super) fn built_in() -> Result<Vec<(Store, Box<dyn BlockStore>)>> {
     let all: BTreeMap<Store, Blocks> = serde_saphyr::from_str(BUILT_IN).cannot("read the built-in block stores")?;
@@ -30,26 +27,4 @@ pub(super) fn annotated_node(name: &str, annotations: &Texts) -> Value {
     let wanted = annotations.iter().filter(|(key, _)| holds_blocks(key));
     let wanted: Map<_, _> = wanted.map(|(key, value)| (key.clone(), value.0.as_str().into())).collect();
     if wanted.is_empty() { Value::Null } else { json!({"metadata": {"name": name, "annotations": wanted}}) }
-}
-
-impl Stores {
-    pub fn add(&mut self, kind_id: KindId, store: Store, source: Box<dyn BlockStore>) {
-        self.0.push((kind_id, store, source));
-    }
-
-    pub fn has_own(&self, kind_id: KindId) -> bool {
-        self.0.iter().any(|it| (it.0, it.1) == (kind_id, Store::Own))
-    }
-
-    pub fn own_kinds(&self) -> Vec<KindId> {
-        self.0.iter().filter(|it| it.1 == Store::Own).map(|it| it.0).collect()
-    }
-
-    pub fn gather(&self, kind_id: KindId, object: &Value, facts: &mut FactsBuilder) {
-        for (_, store, source) in self.0.iter().filter(|it| it.0 == kind_id) {
-            for claim in source.claims(object) {
-                facts.claim(*store, claim.node.as_ref().unwrap_or(&claim.owner), claim.node.is_some(), &claim.cidr);
-            }
-        }
-    }
 }

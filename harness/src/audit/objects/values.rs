@@ -7,7 +7,7 @@ use serde::de::{self, Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::audit::finding::distinct;
+use crate::audit::finding::{distinct, push_new};
 use crate::audit::inventory::{Authority, Body, Claim, Consumer, Facts, Plugin, Ranges, Statement, Store};
 use crate::model::cidr::Cidr;
 
@@ -115,9 +115,7 @@ pub(super) struct FactsBuilder {
 
 impl FactsBuilder {
     pub fn state(&mut self, statement: Statement) {
-        if !self.statements.contains(&statement) {
-            self.statements.push(statement);
-        }
+        push_new(&mut self.statements, statement);
     }
 
     pub fn plugin(&mut self, plugin: Plugin) {

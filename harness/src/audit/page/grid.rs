@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{around_all, group_nearby};
 use crate::audit::Audit;
+use crate::audit::inventory::Pool;
 use crate::audit::plan::{Holding, Plan};
 use crate::audit::usage::outermost;
 use crate::audit::words::{bare, counted, listed, named};
@@ -22,7 +23,7 @@ const WIDTH: u128 = 896;
 
 /// The grids, those with violations first, and how many more there would be.
 pub(super) fn all(plan: &Plan<'_>, audit: &Audit) -> (Vec<Value>, usize) {
-    let pools = outermost(plan.measurable_pools().flat_map(|pool| &pool.ranges).map(|range| range.cidr));
+    let pools = outermost(plan.measurable_pools().flat_map(Pool::cidrs));
     let is_in_pool =
         |block: &Cidr| pools[..pools.partition_point(|it| it <= block)].last().is_some_and(|it| it.contains(*block));
     let outliers = group_nearby(plan.blocks.holdings.iter().map(|it| it.block).filter(|it| !is_in_pool(it)));
@@ -68,11 +69,8 @@ struct Cell<'a> {
 impl<'a> Grid<'a> {
     fn new(plan: &'a Plan<'_>, range: Cidr) -> Self {
         let holdings: Vec<_> = plan.blocks.holdings.iter().filter(|it| range.contains(it.block)).collect();
-        let masks = plan
-            .measurable_pools()
-            .flat_map(|pool| &pool.ranges)
-            .filter(|it| range.contains(it.cidr))
-            .map(|it| it.mask);
+        let ranges = plan.measurable_pools().flat_map(|pool| &pool.ranges);
+        let masks = ranges.filter(|it| range.contains(it.cidr)).map(|it| it.mask);
         let finest = masks.chain(holdings.iter().map(|it| it.block.prefix())).max().unwrap_or_default();
         let finest = finest.clamp(range.prefix(), range.family().bits());
         let first_block = Cidr::around(range.family(), range.first(), finest);
@@ -142,10 +140,9 @@ impl<'a> Grid<'a> {
         let is_clash = |at: u128| cells.get(&at).is_some_and(|it| it.paint == Paint::Overlap);
         let draw_cell = |(&at, cell): (&u128, &Cell<'_>)| {
             let mut title = vec![self.cidr_of(at).to_string()];
-            title.extend((!cell.holders.is_empty()).then(|| format!("held by {}", named("node", &cell.holders))));
-            title.extend(
-                (!cell.hosts.is_empty()).then(|| format!("has the own address of {}", named("node", &cell.hosts))),
-            );
+            for (words, nodes) in [("held by", &cell.holders), ("has the own address of", &cell.hosts)] {
+                title.extend((!nodes.is_empty()).then(|| format!("{words} {}", named("node", nodes))));
+            }
             title.extend(cell.note.clone());
             let label = Some(listed(&cell.holders)).filter(|it| it.chars().count() as u128 * 7 + 8 < width);
             json!({
@@ -156,7 +153,7 @@ impl<'a> Grid<'a> {
         };
         let labelled = (0..rows).step_by(if height < 14 { 4 } else { 1 });
         let labels = labelled.map(|row| json!({"y": (row * height) as u64, "text": bare(self.cidr_of(row * columns))}));
-        let pools = plan.measurable_pools().filter(|pool| pool.ranges.iter().any(|it| self.range.contains(it.cidr)));
+        let pools = plan.measurable_pools().filter(|pool| pool.cidrs().any(|it| self.range.contains(it)));
         let longest_label = bare(self.cidr_of((rows - 1) * columns)).len().max(15) as u64;
         json!({
             "range": self.range, "pools": listed(pools.map(|pool| &pool.name)), "blocks": counted(self.holdings.len(), "block"),

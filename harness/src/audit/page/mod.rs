@@ -27,7 +27,7 @@ pub(crate) fn write_page(folder: &Path, plan: &Plan<'_>, audit: &Audit) -> Resul
             (0, _) => "inconclusive",
             _ => "failed",
         },
-        "findings": groups(&[&*audit.violations, &audit.warnings].concat()),
+        "findings": ([groups(&audit.violations), groups(&audit.warnings)].concat()),
         "overview": overview::of(plan, audit),
         "grids": grids,
         "moreGrids": more_grids,
@@ -47,10 +47,7 @@ fn groups(findings: &[Finding]) -> Vec<Value> {
         let (first, more) = (&group[0], group.len() - messages.len());
         json!({"kind": first.kind, "isViolation": first.is_violation, "messages": messages, "more": more, "cure": first.cure})
     };
-    findings
-        .chunk_by(|a, b| (a.kind, a.is_violation, &a.cure) == (b.kind, b.is_violation, &b.cure))
-        .map(group)
-        .collect()
+    findings.chunk_by(Finding::has_same_cure).map(group).collect()
 }
 
 /// IPv6 counts are too large for a template's numbers.

@@ -1,8 +1,9 @@
 //! Which blocks a cluster really uses. Most plug-ins that keep their own leave `spec.podCIDRs` set, and unused.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 
-use crate::audit::inventory::{Allocator, CiliumMode, Claim, Inventory, KindId, Node, Plugin, Pod, Store};
+use super::Plan;
+use crate::audit::inventory::{Allocator, CiliumMode, Claim, KindId, Node, Plugin, Pod, Store};
 use crate::model::cidr::Cidr;
 use crate::model::cidr_index::CidrIndex;
 
@@ -32,27 +33,23 @@ pub(in crate::audit) struct Blocks<'a> {
     is_multi_pool: bool,
 }
 
-/// The inputs for choosing the block store.
-pub(super) struct Evidence<'a, 'b> {
-    pub inventory: &'a Inventory,
-    pub nodes: &'b BTreeMap<&'a str, &'a Node>,
-    pub pods: &'b [(&'a str, &'a Pod)],
-    pub claims: Vec<&'a Claim>,
-    pub plugins: &'b BTreeSet<Plugin>,
-}
-
 impl<'a> Blocks<'a> {
-    pub(super) fn choose(evidence: &Evidence<'a, '_>, has_own_store: bool) -> Self {
+    pub(super) fn choose(plan: &Plan<'a>, has_own_store: bool) -> Self {
         let mut blocks = Self::default();
         if has_own_store {
-            blocks.add(evidence, Store::Own, Allocator::Own);
+            blocks.add(plan, Store::Own, Allocator::Own);
         } else {
-            blocks.find(evidence);
+            blocks.find(plan);
         }
         blocks.holdings.sort_unstable();
         blocks.holdings.dedup_by_key(|it| (it.block, it.node));
         blocks.by_node = by_node(&blocks.holdings);
         blocks
+    }
+
+    /// The first of the allocators in use.
+    pub fn allocator(&self) -> Allocator {
+        self.allocators.first().copied().unwrap_or(Allocator::Kubernetes)
     }
 
     /// Whether a node of this allocator gets its blocks when it joins, and no more later.
@@ -65,65 +62,63 @@ impl<'a> Blocks<'a> {
         }
     }
 
-    fn find(&mut self, evidence: &Evidence<'a, '_>) {
+    fn find(&mut self, plan: &Plan<'a>) {
         // Prefer the mode in `cilium-config`, which sorts first, to one inferred from CiliumNodes.
         let mode =
-            evidence.plugins.iter().find_map(|it| if let Plugin::CiliumMode(mode) = it { Some(*mode) } else { None });
-        self.is_multi_pool = evidence.plugins.contains(&Plugin::CiliumMode(CiliumMode::MultiPool));
-        let cilium_store = [Store::CiliumNode, Store::CiliumAnnotation].into_iter().find(|&it| evidence.has(it));
+            plan.plugins.iter().find_map(|it| if let Plugin::CiliumMode(mode) = it { Some(*mode) } else { None });
+        self.is_multi_pool = plan.plugins.contains(&Plugin::CiliumMode(CiliumMode::MultiPool));
+        let cilium_store = [Store::CiliumNode, Store::CiliumAnnotation].into_iter().find(|&it| plan.has_claims_in(it));
         let has_own_pools = matches!(mode, Some(CiliumMode::ClusterPool | CiliumMode::MultiPool));
-        let copies_spec = |store| evidence.holdings(store, Allocator::Cilium).iter().all(|it| evidence.is_in_spec(it));
+        let copies_spec = |store| plan.holdings(store, Allocator::Cilium).iter().all(|it| plan.is_in_spec(it));
         let follows_spec =
             mode == Some(CiliumMode::Kubernetes) || (mode.is_none() && cilium_store.is_some_and(copies_spec));
 
         let mut stores = vec![(Store::Calico, Allocator::Calico), (Store::Ovn, Allocator::Ovn)];
         stores.extend(cilium_store.filter(|_| mode.is_none() && !follows_spec).map(|it| (it, Allocator::Cilium)));
-        stores.retain(|&(store, _)| evidence.has(store));
+        stores.retain(|&(store, _)| plan.has_claims_in(store));
         // A plug-in that was replaced leaves its objects behind, but no pods in their blocks.
-        let has_pods = |&(store, allocator): &(Store, Allocator)| evidence.pods_in(store, allocator) > 0;
+        let has_pods = |&(store, allocator): &(Store, Allocator)| plan.pods_in(store, allocator) > 0;
         let configured = cilium_store.filter(|_| has_own_pools).map(|store| (store, Allocator::Cilium));
-        if !stores.is_empty() && (stores.iter().chain(&configured).any(has_pods) || evidence.spec_has_all_pods()) {
+        if !stores.is_empty() && (stores.iter().chain(&configured).any(has_pods) || plan.spec_has_all_pods()) {
             stores.retain(has_pods);
         }
         stores.extend(configured);
-        if stores.is_empty() && has_own_pools && evidence.inventory.listed.contains(&KindId::CiliumNode) {
+        if stores.is_empty() && has_own_pools && plan.inventory.listed.contains(&KindId::CiliumNode) {
             stores.push((Store::CiliumNode, Allocator::Cilium));
         }
 
         if !stores.is_empty() {
-            stores.into_iter().for_each(|(store, allocator)| self.add(evidence, store, allocator));
+            stores.into_iter().for_each(|(store, allocator)| self.add(plan, store, allocator));
             if mode.is_none() && cilium_store == Some(Store::CiliumAnnotation) {
-                self.add_spec_of_nodes_without_annotation(evidence);
+                self.add_spec_of_nodes_without_annotation(plan);
             }
         } else if has_own_pools {
             self.unread = Some(Plugin::Cilium);
         } else if mode == Some(CiliumMode::Cloud) {
             self.unread = Some(Plugin::Blockless("Cilium, from a cloud"));
         } else {
-            self.unread =
-                evidence.other_plugin(follows_spec || mode.is_some()).filter(|_| !evidence.spec_has_all_pods());
-            if self.unread.is_none() || evidence.pods.is_empty() {
-                self.add(evidence, Store::Spec, Allocator::Kubernetes);
+            self.unread = plan.other_plugin(follows_spec || mode.is_some()).filter(|_| !plan.spec_has_all_pods());
+            if self.unread.is_none() || plan.pods.is_empty() {
+                self.add(plan, Store::Spec, Allocator::Kubernetes);
             }
             // Cilium routes by its own copy, which can be out of date.
-            cilium_store
-                .into_iter()
-                .filter(|_| follows_spec)
-                .for_each(|it| self.add(evidence, it, Allocator::Kubernetes));
+            if let Some(store) = cilium_store.filter(|_| follows_spec) {
+                self.add(plan, store, Allocator::Kubernetes);
+            }
         }
     }
 
-    fn add(&mut self, evidence: &Evidence<'a, '_>, store: Store, allocator: Allocator) {
+    fn add(&mut self, plan: &Plan<'a>, store: Store, allocator: Allocator) {
         self.allocators.insert(allocator);
-        self.holdings.extend(evidence.holdings(store, allocator));
-        self.malformed.extend(evidence.claims.iter().filter(|claim| claim.store == store && claim.block.is_err()));
+        self.holdings.extend(plan.holdings(store, allocator));
+        self.malformed.extend(plan.claims.iter().filter(|claim| claim.store == store && claim.block.is_err()));
     }
 
     /// Where annotations share addresses with `spec.podCIDRs`, they only override that field on some nodes.
-    fn add_spec_of_nodes_without_annotation(&mut self, evidence: &Evidence<'a, '_>) {
+    fn add_spec_of_nodes_without_annotation(&mut self, plan: &Plan<'a>) {
         let (annotated, mut index) = (by_node(&self.holdings), CidrIndex::default());
         self.holdings.iter().for_each(|it| index.insert(it.block, 0));
-        let spec = evidence.holdings(Store::Spec, Allocator::Cilium);
+        let spec = plan.holdings(Store::Spec, Allocator::Cilium);
         if self.allocators.contains(&Allocator::Cilium)
             && spec.iter().any(|it| index.overlapping(it.block).next().is_some())
         {
@@ -138,8 +133,8 @@ fn by_node<'a>(holdings: &[Holding<'a>]) -> HashMap<&'a str, Vec<Holding<'a>>> {
     by_node
 }
 
-impl<'a> Evidence<'a, '_> {
-    fn has(&self, store: Store) -> bool {
+impl<'a> Plan<'a> {
+    fn has_claims_in(&self, store: Store) -> bool {
         self.claims.iter().any(|claim| claim.store == store)
     }
 

@@ -5,11 +5,14 @@ mod ranges;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use self::blocks::Blocks;
 pub(super) use self::blocks::Holding;
-use self::blocks::{Blocks, Evidence};
 pub(super) use self::ranges::FLAG_POOL;
 use super::Settings;
-use super::inventory::{Allocator, Body, Consumer, Inventory, Manager, Node, Plugin, Pod, Pool, Ranges, Statement};
+use super::finding::push_new;
+use super::inventory::{
+    Allocator, Body, Claim, Consumer, Inventory, Manager, Node, Plugin, Pod, Pool, Ranges, Statement,
+};
 use crate::model::cidr::Cidr;
 use crate::model::error::Result;
 
@@ -21,6 +24,8 @@ pub(crate) struct Plan<'a> {
     /// Each with its Service, sorted.
     pub(super) cluster_ips: Vec<(Cidr, &'a str)>,
     pub(super) plugins: BTreeSet<Plugin>,
+    /// Those of every store, in use or not.
+    claims: Vec<&'a Claim>,
     pub(super) blocks: Blocks<'a>,
     /// Those of the allocators in use.
     pub(super) pools: Vec<Pool>,
@@ -57,6 +62,7 @@ impl<'a> Plan<'a> {
             pods: Vec::new(),
             cluster_ips: Vec::new(),
             plugins: BTreeSet::new(),
+            claims: Vec::new(),
             blocks: Blocks::default(),
             pools: Vec::new(),
             invalid_pools: Vec::new(),
@@ -67,7 +73,7 @@ impl<'a> Plan<'a> {
             expectations: Vec::new(),
             unreadable: Vec::new(),
         };
-        let (mut statements, mut claims) = (Vec::<&Statement>::new(), Vec::new());
+        let (mut pools, mut service_ranges) = (Vec::new(), Vec::new());
         for (name, record) in inventory.records.values().flatten() {
             match &record.facts.body {
                 Body::Nothing => {}
@@ -75,36 +81,27 @@ impl<'a> Plan<'a> {
                 Body::Pod(pod) => plan.pods.push((name, pod)),
                 Body::ClusterIps(addresses) => plan.cluster_ips.extend(addresses.iter().map(|&it| (it, name.as_str()))),
             }
-            claims.extend(&record.facts.claims);
+            plan.claims.extend(&record.facts.claims);
+            // Every pod of a DaemonSet repeats its statements.
             for statement in &record.facts.statements {
-                plan.note(statement, &mut statements);
+                match statement {
+                    Statement::Plugin(plugin) => drop(plan.plugins.insert(*plugin)),
+                    Statement::InvalidPool { name, flaw } => plan.invalid_pools.push((name, flaw)),
+                    Statement::Reserved(ranges) => plan.reserved.extend(Named::all(ranges)),
+                    Statement::Expects(consumer, ranges) => push_new(&mut plan.expectations, (*consumer, ranges)),
+                    Statement::Unreadable(what) => push_new(&mut plan.unreadable, what),
+                    Statement::Pool(pool) => pools.push(pool),
+                    Statement::Manager(manager) => push_new(&mut plan.managers, manager),
+                    Statement::ServiceRanges(authority, ranges) => push_new(&mut service_ranges, (*authority, ranges)),
+                }
             }
         }
         plan.cluster_ips.sort_unstable();
-        let evidence = Evidence { inventory, nodes: &plan.nodes, pods: &plan.pods, claims, plugins: &plan.plugins };
-        plan.blocks = Blocks::choose(&evidence, settings.has_own_store());
-        plan.find_service_ranges(&statements, &settings.current.services);
-        plan.find_managers(&statements);
-        plan.find_pools(&statements, settings)?;
+        plan.blocks = Blocks::choose(&plan, settings.has_own_store());
+        plan.find_service_ranges(service_ranges, &settings.current.services);
+        plan.keep_trusted_managers(&pools);
+        plan.find_pools(&pools, settings)?;
         Ok(plan)
-    }
-
-    /// Records a statement once, though every pod of a DaemonSet repeats it. Those that can conflict go to `rest`.
-    fn note(&mut self, statement: &'a Statement, rest: &mut Vec<&'a Statement>) {
-        fn once<T: PartialEq>(all: &mut Vec<T>, one: T) {
-            if !all.contains(&one) {
-                all.push(one);
-            }
-        }
-        match statement {
-            Statement::Plugin(plugin) => drop(self.plugins.insert(*plugin)),
-            Statement::InvalidPool { name, flaw } => self.invalid_pools.push((name, flaw)),
-            Statement::Reserved(ranges) => self.reserved.extend(Named::all(ranges)),
-            Statement::Expects(consumer, ranges) => once(&mut self.expectations, (*consumer, ranges)),
-            Statement::Unreadable(what) => once(&mut self.unreadable, what),
-            Statement::Pool(_) => rest.push(statement),
-            Statement::Manager(_) | Statement::ServiceRanges(..) => once(rest, statement),
-        }
     }
 
     /// Whether pods get their addresses from `spec.podCIDRs`, as far as can be told.

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{Holding, Named, Plan};
-use crate::audit::inventory::{
-    Allocator, Authority, Consumer, Manager, MaskSource, Plugin, Pool, Range, Ranges, Statement,
-};
+use super::{Named, Plan};
+use crate::audit::finding::push_new;
+use crate::audit::inventory::{Allocator, Authority, Consumer, MaskSource, Plugin, Pool, Range, Ranges};
 use crate::audit::objects::pool_of_model;
 use crate::audit::{Layout, Settings};
 use crate::model::cidr::Cidr;
@@ -14,15 +13,9 @@ use crate::model::error::Result;
 pub(in crate::audit) const FLAG_POOL: &str = "--cluster-cidr";
 
 impl<'a> Plan<'a> {
-    pub(super) fn find_service_ranges(&mut self, statements: &[&'a Statement], given: &[Cidr]) {
-        let stated = statements.iter().filter_map(|it| match it {
-            Statement::ServiceRanges(authority, ranges) => Some((*authority, ranges)),
-            _ => None,
-        });
-        let holds_all =
-            |ranges: &Ranges| self.cluster_ips.iter().all(|(ip, _)| ranges.cidrs.iter().any(|it| it.contains(*ip)));
-        let stated: Vec<_> =
-            stated.filter(|(authority, it)| *authority != Authority::Default || holds_all(it)).collect();
+    pub(super) fn find_service_ranges(&mut self, mut stated: Vec<(Authority, &'a Ranges)>, given: &[Cidr]) {
+        let holds_all = |ranges: &Ranges| self.cluster_ips.iter().all(|&(ip, _)| ranges.cover(ip));
+        stated.retain(|(authority, it)| *authority != Authority::Default || holds_all(it));
         let best = if given.is_empty() { stated.iter().map(|it| it.0).min() } else { Some(Authority::Running) };
         self.services = given.iter().map(|&cidr| Named { cidr, source: "--service-cluster-ip-range" }).collect();
         for (authority, ranges) in stated {
@@ -36,23 +29,20 @@ impl<'a> Plan<'a> {
         self.services.dedup_by_key(|it| it.cidr);
     }
 
-    pub(super) fn find_managers(&mut self, statements: &[&'a Statement]) {
-        let stated = statements.iter().filter_map(|it| if let Statement::Manager(it) = it { Some(it) } else { None });
-        let is_plausible = |manager: &&Manager| {
+    pub(super) fn keep_trusted_managers(&mut self, pools: &[&Pool]) {
+        self.managers.retain(|manager| {
             let mut blocks = self.nodes.values().flat_map(|node| &node.blocks);
             manager.authority != Authority::Default
                 || blocks.all(|&it| manager.ranges.iter().any(|range| range.contains(it)))
-        };
-        self.managers = stated.filter(is_plausible).collect();
+        });
         // With ClusterCIDRs, the installer's config is out of date: its allocator has been turned off.
-        let has_objects =
-            statements.iter().any(|it| matches!(it, Statement::Pool(it) if it.allocator == Allocator::Kubernetes));
+        let has_objects = pools.iter().any(|pool| pool.allocator == Allocator::Kubernetes);
         let best =
             if has_objects { Some(Authority::Running) } else { self.managers.iter().map(|it| it.authority).min() };
         self.managers.retain(|manager| Some(manager.authority) == best);
     }
 
-    pub(super) fn find_pools(&mut self, statements: &[&'a Statement], settings: &Settings) -> Result<()> {
+    pub(super) fn find_pools(&mut self, stated: &[&Pool], settings: &Settings) -> Result<()> {
         let mut allocators = self.blocks.allocators.clone();
         allocators.extend(match self.blocks.unread {
             Some(Plugin::Cilium) => Some(Allocator::Cilium),
@@ -60,16 +50,14 @@ impl<'a> Plan<'a> {
             Some(Plugin::Ovn) => Some(Allocator::Ovn),
             _ => None,
         });
-        for statement in statements {
-            match statement {
-                Statement::Pool(pool) if allocators.contains(&pool.allocator) => self.pools.push(pool.clone()),
-                Statement::Pool(pool) if pool.allocator == Allocator::Kubernetes && settings.has_own_store() => {
-                    self.pools.push(Pool { allocator: Allocator::Own, ..pool.clone() });
-                }
-                _ => {}
+        for &pool in stated {
+            if allocators.contains(&pool.allocator) {
+                self.pools.push(pool.clone());
+            } else if pool.allocator == Allocator::Kubernetes && settings.has_own_store() {
+                self.pools.push(Pool { allocator: Allocator::Own, ..pool.clone() });
             }
         }
-        let first = self.blocks.allocators.first().copied().unwrap_or(Allocator::Kubernetes);
+        let first = self.blocks.allocator();
         self.pools.extend(settings.target_pools.iter().map(|pool| pool_of_model(pool, first)));
 
         if !settings.current.ranges.is_empty() {
@@ -77,9 +65,7 @@ impl<'a> Plan<'a> {
         } else if self.uses_spec() {
             for manager in self.managers.iter().filter(|it| it.allocates && !it.ranges.is_empty()) {
                 let pool = Pool::new(&manager.source, Allocator::Kubernetes, manager.ranges_with_masks());
-                if !self.pools.contains(&pool) {
-                    self.pools.push(pool);
-                }
+                push_new(&mut self.pools, pool);
             }
         }
         if self.pools.is_empty() && self.uses_spec() {
@@ -114,8 +100,7 @@ impl<'a> Plan<'a> {
     fn infer_pool(&mut self) {
         let holdings = &self.blocks.holdings;
         let fits = |(consumer, ranges): &&(Consumer, &Ranges)| {
-            let covers = |it: &Holding<'_>| ranges.cidrs.iter().any(|range| range.contains(it.block));
-            holdings.iter().all(covers)
+            holdings.iter().all(|it| ranges.cover(it.block))
                 && (!holdings.is_empty() || matches!(consumer, Consumer::Flannel | Consumer::Kindnet))
         };
         if let Some((_, Ranges { source, cidrs })) = self.expectations.iter().find(fits) {

@@ -1,22 +1,12 @@
 //! Real kind clusters. `IPAMCHECK_NODE_IMAGE` names the node image.
 
-use std::sync::Arc;
-
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{Api, ListParams};
 use rstest::rstest;
 
 use super::*;
-use crate::cluster::{Backend, Cluster, ClusterSpec};
-use crate::host::binaries::Notify;
-
-async fn start(options: KindOptions) -> Result<Cluster> {
-    let node_image = options.node_image.clone().or(std::env::var("IPAMCHECK_NODE_IMAGE").ok());
-    let kind = KindOptions { node_image, ..options };
-    let spec = ClusterSpec { backend: Backend::Kind, kubernetes: "1.34".into(), kind, ..ClusterSpec::default() };
-    let notify: Notify = Arc::new(|line| eprintln!("{line}"));
-    Cluster::start(&spec, &notify).await
-}
+use crate::cluster::Backend;
+use crate::cluster::tests::start;
 
 #[rstest]
 #[case("ipv4", &["10.96.0.0/27"])]
@@ -26,8 +16,11 @@ async fn start(options: KindOptions) -> Result<Cluster> {
 #[tokio::test]
 #[ignore = "boots a kind cluster"]
 async fn a_cluster_has_no_nodes_survives_a_restart_and_leaves_nothing(#[case] config: &str, #[case] ranges: &[&str]) {
-    let cluster = start(KindOptions { config: Some(config.into()), ..KindOptions::default() }).await.unwrap();
-    assert_eq!(cluster.service_ranges(), ranges);
+    let node_image = std::env::var("IPAMCHECK_NODE_IMAGE").ok();
+    let kind = KindOptions { config: Some(config.into()), node_image, ..KindOptions::default() };
+    let spec = ClusterSpec { backend: Backend::Kind, kubernetes: "1.34".into(), kind, ..ClusterSpec::default() };
+    let cluster = start(spec).await.unwrap();
+    assert_eq!(cluster.service_ranges, ranges);
     cluster.restart_api_server().await.unwrap();
     cluster.check_alive().unwrap();
     assert_eq!(Api::<Node>::all(cluster.client()).list(&ListParams::default()).await.unwrap().items, []);

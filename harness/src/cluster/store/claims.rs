@@ -41,15 +41,8 @@ impl Claims {
 
     fn claim(&self, object: &Value, context: &minijinja::Value) -> Vec<Claim> {
         let node = self.node.ask(context);
-        match self.cidrs.ask(context).and_then(|cidrs| node.clone().and(Ok(cidrs))) {
-            Ok(cidrs) => self.kind.claims(object, node.ok().and_then(name_in).as_deref(), &cidrs),
-            Err(unreadable) => self.unreadable(object, node.ok().and_then(name_in), unreadable),
-        }
-    }
-
-    fn unreadable(&self, object: &Value, node: Option<String>, text: String) -> Vec<Claim> {
-        // As JSON text, so that it is not cut at its commas.
-        self.kind.claims(object, node.as_deref(), &json!([text]).to_string().into())
+        let cidrs = self.cidrs.ask(context).and_then(|cidrs| node.clone().and(Ok(cidrs))).unwrap_or_else(unreadable);
+        self.kind.claims(object, node.ok().and_then(name_in).as_deref(), &cidrs)
     }
 }
 
@@ -70,9 +63,14 @@ impl BlockStore for Claims {
             |item: Value| self.claim(object, &self.context(&[("object", &whole), ("item", &Serde(item).into())]));
         match each.ask(&context).and_then(items_in) {
             Ok(items) => items.into_iter().flat_map(claim).collect(),
-            Err(unreadable) => self.unreadable(object, None, unreadable),
+            Err(text) => self.kind.claims(object, None, &unreadable(text)),
         }
     }
+}
+
+/// As JSON text, so that it is not cut at its commas.
+fn unreadable(text: String) -> Value {
+    json!([text]).to_string().into()
 }
 
 fn items_in(value: Value) -> Result<Vec<Value>, String> {

@@ -3,27 +3,12 @@
 use serde_json::Value;
 
 use super::{BlockStore, Claim, StoreKind};
-use crate::spec::target::PerNodeObject;
 
-const POD_CIDRS: &str = "/spec/podCIDRs";
+pub(super) const POD_CIDRS: &str = "/spec/podCIDRs";
 
 pub(super) struct Field {
-    kind: StoreKind,
-    pointer: String,
-}
-
-impl Field {
-    pub fn node_spec() -> Self {
-        Self { kind: StoreKind::nodes(), pointer: POD_CIDRS.into() }
-    }
-
-    pub fn annotation(key: &str) -> Self {
-        Self { kind: StoreKind::nodes(), pointer: format!("/metadata/annotations/{}", key.replace('/', "~1")) }
-    }
-
-    pub fn named_after_node(object: &PerNodeObject) -> Self {
-        Self { kind: StoreKind::new(&object.api_version, &object.kind), pointer: object.path.clone() }
-    }
+    pub kind: StoreKind,
+    pub pointer: String,
 }
 
 impl BlockStore for Field {

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use self::claims::Claims;
-use self::field::Field;
+use self::field::{Field, POD_CIDRS};
 use crate::model::error::Result;
 use crate::spec::target::{Blocks, Target};
 
@@ -64,13 +64,14 @@ impl StoreKind {
 }
 
 pub(crate) fn stores(blocks: &Blocks, variables: &BTreeMap<String, String>) -> Result<Vec<Box<dyn BlockStore>>> {
-    let mut stores: Vec<Box<dyn BlockStore>> = Vec::new();
-    stores.extend(blocks.annotation.iter().map(|key| Box::new(Field::annotation(key)) as _));
-    stores.extend(blocks.object.iter().map(|object| Box::new(Field::named_after_node(object)) as _));
+    let field = |kind, pointer| Box::new(Field { kind, pointer }) as Box<dyn BlockStore>;
+    let annotation = |key: &String| format!("/metadata/annotations/{}", key.replace('/', "~1"));
+    let mut stores = Vec::from_iter(blocks.annotation.iter().map(|key| field(StoreKind::nodes(), annotation(key))));
+    stores.extend(blocks.object.iter().map(|it| field(StoreKind::new(&it.api_version, &it.kind), it.path.clone())));
     for source in &blocks.claims {
         stores.push(Box::new(Claims::new(source, variables)?));
     }
-    Ok(if stores.is_empty() { vec![Box::new(Field::node_spec())] } else { stores })
+    Ok(if stores.is_empty() { vec![field(StoreKind::nodes(), POD_CIDRS.into())] } else { stores })
 }
 
 pub(crate) fn of_target(target: &Target) -> Result<Vec<Box<dyn BlockStore>>> {

@@ -138,13 +138,18 @@ fn another_version_in_the_named_folder_is_a_usage_error() {
     assert!(error.to_string().contains("--kubernetes 1.31.4"), "{error}");
 }
 
-#[test]
-fn an_etcd_that_streams_lists_wins_over_a_cached_one_that_cannot() {
+#[rstest]
+#[case::an_etcd_that_streams_lists(Program::Etcd, &[("cache/etcd/3.4.16", "3.4.16"), ("path", "3.5.16")])]
+#[case::the_newest_kind(
+    Program::Kind,
+    &[("cache/kind/0.31.0", "0.31.0"), ("path", "0.32.0"), ("cache/kind/0.33.0", "0.33.0")],
+)]
+fn a_better_version_wins_wherever_it_is(#[case] program: Program, #[case] worst_first: &[(&str, &str)]) {
     let machine = Machine::new();
-    let old = machine.install("cache/etcd/3.4.16/etcd", &printing("3.4.16"));
-    assert_eq!(machine.obtain(Program::Etcd).unwrap().path, old);
-    let new = machine.install("path/etcd", &printing("3.5.16"));
-    assert_eq!(machine.obtain(Program::Etcd).unwrap().path, new);
+    for (folder, version) in worst_first {
+        let path = machine.install(&format!("{folder}/{}", program.name()), &printing(version));
+        assert_eq!(machine.obtain(program).unwrap().path, path);
+    }
 }
 
 #[test]
@@ -200,16 +205,6 @@ fn on_github_the_release_is_tried_before_conda() {
     machine.publish_api_server(&printing("1.34.3"));
     machine.obtain(Program::ApiServer).unwrap();
     assert!(!machine.progress.lock().unwrap().concat().contains("conda-forge"));
-}
-
-#[test]
-fn the_newest_kind_wins_wherever_it_is() {
-    let machine = Machine::new();
-    machine.install("cache/kind/0.31.0/kind", &printing("0.31.0"));
-    let newer = machine.install("path/kind", &printing("0.32.0"));
-    assert_eq!(machine.obtain(Program::Kind).unwrap().path, newer);
-    let newest = machine.install("cache/kind/0.33.0/kind", &printing("0.33.0"));
-    assert_eq!(machine.obtain(Program::Kind).unwrap().path, newest);
 }
 
 #[rstest]

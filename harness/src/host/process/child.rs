@@ -2,9 +2,9 @@
 
 use std::fmt;
 use std::fs::File;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus};
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use tokio::sync::watch;
 
 use super::janitor::Group;
 use super::start_failure;
-use super::tree::{self, Tree};
+use super::tree::Tree;
 use crate::model::error::{Context, Result};
 
 /// How often the rest of a tree is looked for, once its root has ended.
@@ -77,7 +77,7 @@ impl Child {
         let log = File::options().create(true).append(true).open(log).cannot(format!("write {}", log.display()))?;
         let (tree, stop) = (Tree::new(), Arc::new(StopSignals::default()));
         let group = Group::new(Some(&tree))?;
-        let started = tree::spawn(tree.wrap(&command).process_group(group.id()).stdin(Stdio::null()).stderr(log));
+        let started = tree.spawn(&command, group.id(), log);
         let mut process = started.map_err(|error| start_failure(command.get_program().as_ref(), &error))?;
         let (id, (report, exit)) = (process.id(), watch::channel(None));
         let (rest, sent) = (tree.clone(), stop.clone());

@@ -1,7 +1,8 @@
 //! All that a program has started, in whichever group or session. Linux only: elsewhere a tree has no members.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
 use nix::errno::Errno;
@@ -27,10 +28,12 @@ impl Tree {
         Self { mark: rand::random_range(1 << 60..i64::MAX).to_string() }
     }
 
-    /// `program` as the root of this tree, for [`spawn`]. A shell sets the limit, as `pre_exec` takes unsafe code.
-    pub fn wrap(&self, program: &Command) -> Command {
+    /// Starts `program` as the root of this tree, and fails as starting it directly would. A shell sets the limit, as
+    /// `pre_exec` takes unsafe code.
+    pub fn spawn(&self, program: &Command, group: i32, log: File) -> io::Result<Child> {
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", MARK_AND_EXEC, &self.mark]).stdout(Stdio::piped());
+        shell.args(["-c", MARK_AND_EXEC, &self.mark]).process_group(group);
+        shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log);
         let mut dropped_by_shells = Vec::new();
         for (name, value) in program.get_envs() {
             let is_identifier = name.as_encoded_bytes().iter().all(|&it| it.is_ascii_alphanumeric() || it == b'_');
@@ -43,7 +46,14 @@ impl Tree {
         shell.args(dropped_by_shells.first().map(|_| "/usr/bin/env")).args(dropped_by_shells);
         shell.arg(program.get_program()).args(program.get_args());
         program.get_current_dir().map(|dir| shell.current_dir(dir));
-        shell
+
+        let (mut process, mut status) = (shell.spawn()?, String::new());
+        process.stdout.take().map(|mut pipe| pipe.read_to_string(&mut status));
+        if status.is_empty() {
+            return Ok(process);
+        }
+        process.wait()?;
+        Err(if status.trim() == "127" { Errno::ENOENT } else { Errno::EACCES }.into())
     }
 
     /// Those that have not ended, and that we may signal.
@@ -54,17 +64,6 @@ impl Tree {
             .filter(|&pid| is_alive(pid.as_raw().cast_unsigned()) && kill(pid, None).is_ok())
             .collect()
     }
-}
-
-/// Starts what [`Tree::wrap`] made, and fails as starting the program itself would.
-pub(super) fn spawn(shell: &mut Command) -> io::Result<Child> {
-    let (mut process, mut status) = (shell.spawn()?, String::new());
-    process.stdout.take().map(|mut pipe| pipe.read_to_string(&mut status));
-    if status.is_empty() {
-        return Ok(process);
-    }
-    process.wait()?;
-    Err(if status.trim() == "127" { Errno::ENOENT } else { Errno::EACCES }.into())
 }
 
 /// A process, and those that it has started from its main thread, as a wrapper does.

@@ -60,9 +60,8 @@ impl Edge {
         (Self::Before(range.first()), range.last().checked_add(1).map_or(Self::End, Self::Before))
     }
 
-    fn addresses_until(self, later: Self) -> f64 {
-        let address = |edge| if let Self::Before(address) = edge { address } else { u128::MAX };
-        (address(later) - address(self)) as f64
+    fn address(self) -> u128 {
+        if let Self::Before(address) = self { address } else { u128::MAX }
     }
 }
 
@@ -84,7 +83,7 @@ impl AddressAxis {
         let mut depth = 0;
         let stretches = changes.iter().zip(changes.keys().skip(1)).map(|((start, change), end)| {
             depth += change;
-            let blocks = start.addresses_until(*end) / 2f64.powi(host_bits.into());
+            let blocks = (end.address() - start.address()) as f64 / 2f64.powi(host_bits.into());
             if depth == 0 { GAP } else { blocks.clamp(GAP, MAX_BLOCKS_PER_STRETCH) }
         });
         let offsets: Vec<f64> = running_sum(stretches).collect();
@@ -102,10 +101,7 @@ impl AddressAxis {
 
     /// Each address at which a stretch starts, with its y.
     pub fn ticks(&self) -> impl Iterator<Item = (u128, f64)> {
-        self.edges.iter().take(self.edges.len().saturating_sub(1)).filter_map(|(edge, &y)| match edge {
-            Edge::Before(address) => Some((*address, y)),
-            Edge::End => None,
-        })
+        self.edges.iter().take(self.edges.len().saturating_sub(1)).map(|(edge, &y)| (edge.address(), y))
     }
 }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::host::logs::{LogLine, begins_crash};
 use crate::model::history::{Event, History};
 
-#[derive(Clone, Serialize)]
+#[derive(Serialize)]
 pub(super) struct Entry {
     pub micros: u64,
     pub source: Source,
@@ -77,7 +77,7 @@ pub(super) fn journal(history: &History, log: Vec<LogLine>) -> Vec<Entry> {
 
 /// The last `most` entries of each source up to `end`, so that a noisy source cannot hide the others. Includes the
 /// start of a crash trace.
-pub(super) fn leading_to(entries: &[Entry], end: u64, most: usize) -> Vec<Entry> {
+pub(super) fn leading_to(entries: &[Entry], end: u64, most: usize) -> Vec<&Entry> {
     const OF_A_CRASH: usize = 20;
     let until = entries.partition_point(|entry| entry.micros <= end);
     let of = |source| (0..until).filter(move |&index| entries[index].source == source);
@@ -85,5 +85,5 @@ pub(super) fn leading_to(entries: &[Entry], end: u64, most: usize) -> Vec<Entry>
     let trace = (crash..entries.len()).filter(|&index| entries[index].source == Source::Log).take(OF_A_CRASH);
     let last = [Source::Event, Source::Request, Source::Log].into_iter().flat_map(|source| of(source).rev().take(most));
     let chosen: std::collections::BTreeSet<_> = last.chain(trace).collect();
-    chosen.into_iter().map(|index| entries[index].clone()).collect()
+    chosen.into_iter().map(|index| &entries[index]).collect()
 }

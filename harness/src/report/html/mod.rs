@@ -7,19 +7,18 @@ mod picture;
 mod tests;
 mod timeline;
 
-use std::io;
 use std::path::Path;
 
-use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use self::journal::{Entry, journal, leading_to};
+use self::journal::{journal, leading_to};
 use self::picture::Picture;
 use super::requirement_result::RequirementResult;
-use super::{HISTORY_FILE, Outcome, Report, printable, render};
+use super::{HISTORY_FILE, Outcome, Report, render};
 use crate::checker::Verdict;
 use crate::host::logs::LogTimes;
 use crate::model::catalogue::CATALOGUE;
+use crate::model::error::Result;
 use crate::model::history::{Event, History};
 
 /// A scenario lists this many events, requests and log lines each, up to the moment that decided it.
@@ -29,27 +28,23 @@ const SHORT_RUN: usize = 20;
 /// A log line is seen a little after it was written, so those of this many microseconds later are listed too.
 const LOG_LAG_MICROS: u64 = 50_000;
 
-pub(super) fn write(report: &Report, out: &Path, file: &mut dyn io::Write) -> io::Result<()> {
+pub(super) fn page(report: &Report, out: &Path) -> Result<String> {
     let has_problem = |outcome: &&Outcome| outcome.folder.is_some() && outcome.verdict != Verdict::Passed;
     let is_short = report.scenarios.iter().filter(|outcome| outcome.folder.is_some()).count() <= SHORT_RUN;
     let groups = report.scenarios.chunk_by(|a, b| a.profile == b.profile).map(|outcomes| {
         let name = outcomes[0].profile.as_deref();
         let known = name.and_then(|name| CATALOGUE.profile(name));
         let requirements = known.into_iter().flat_map(|profile| &profile.requirements);
-        let result = report.profiles.iter().find(|profile| Some(&*profile.name) == name);
-        let (ran, not_run): (Vec<_>, Vec<_>) = outcomes.iter().partition(|outcome| outcome.folder.is_some());
-        let (troubled, passed): (Vec<_>, Vec<_>) = ran.into_iter().partition(has_problem);
+        let passed = outcomes.iter().filter(|it| it.folder.is_some() && it.verdict == Verdict::Passed);
         json!({
             "name": name.unwrap_or("custom"),
             "title": known.map_or("Scenarios outside the profiles", |profile| &profile.title),
-            "result": result.map(|profile| profile.result),
-            "note": result.and_then(|profile| report.caveat(profile)),
+            "result": report.profile(name).map(|profile| profile.result),
+            "note": report.caveat(name),
             "tally": report.tally(outcomes.iter()),
             "requirements": requirements.map(|it| RequirementResult::of_requirement(report, it)).collect::<Vec<_>>(),
-            "verdicts": outcomes.iter().map(|outcome| (&outcome.name, outcome.verdict)).collect::<Vec<_>>(),
-            "troubled": troubled.iter().map(|outcome| (&outcome.name, outcome.verdict)).collect::<Vec<_>>(),
-            "passed": passed.into_iter().map(|outcome| ScenarioView::new(outcome, out, is_short)).collect::<Vec<_>>(),
-            "notRun": not_run,
+            "outcomes": outcomes,
+            "passed": passed.map(|outcome| exhibit(outcome, out, is_short)).collect::<Vec<_>>(),
         })
     });
     let context = json!({
@@ -59,47 +54,31 @@ pub(super) fn write(report: &Report, out: &Path, file: &mut dyn io::Write) -> io
         "times": report.times_taken(),
         "invariants": CATALOGUE.invariants.iter().chain([&CATALOGUE.start]).map(|it| RequirementResult::of_invariant(report, it)).collect::<Vec<_>>(),
         "rules": CATALOGUE.requirements().map(|it| (it.id.clone(), json!(it.text))).collect::<serde_json::Map<_, _>>(),
-        "troubled": report.scenarios.iter().filter(has_problem).map(|it| ScenarioView::new(it, out, true)).collect::<Vec<_>>(),
+        "troubled": report.scenarios.iter().filter(has_problem).map(|it| exhibit(it, out, true)).collect::<Vec<_>>(),
         "groups": groups.collect::<Vec<_>>(),
     });
-    file.write_all(render::template("report.html", &context).map_err(io::Error::other)?.as_bytes())
+    render::template("report.html", &context)
 }
 
-/// A scenario, and what its history shows.
-#[derive(Serialize)]
-struct ScenarioView<'a> {
-    outcome: &'a Outcome,
-    picture: Option<Picture>,
-    steps: Vec<String>,
-    journal: Vec<Entry>,
-    /// How many entries the journal has in full.
-    entries: usize,
-    /// Why its history cannot be shown.
-    unreadable: Option<String>,
-}
-
-impl<'a> ScenarioView<'a> {
-    fn new(outcome: &'a Outcome, out: &Path, is_listed: bool) -> Self {
-        let bare =
-            Self { outcome, picture: None, steps: Vec::new(), journal: Vec::new(), entries: 0, unreadable: None };
-        let Some(folder) = &outcome.folder else { return bare };
-        let history = match History::read(&out.join(folder).join(HISTORY_FILE)) {
-            Ok(history) => history,
-            Err(error) => return Self { unreadable: error.to_string().lines().next().map(printable), ..bare },
-        };
-        let steps = history.records.iter().filter_map(|record| match &record.event {
-            Event::Step { text, .. } => Some(text.clone()),
-            _ => None,
-        });
-        let decisive = outcome.violations.first().and_then(|violation| history.records.get(violation.record));
-        let end = decisive.map_or(u64::MAX, |record| record.micros.saturating_add(LOG_LAG_MICROS));
-        let entries = journal(&history, LogTimes::lines(&out.join(folder)));
-        Self {
-            picture: Some(Picture::of(&history, &outcome.violations, &entries)),
-            steps: steps.collect(),
-            journal: if is_listed { leading_to(&entries, end, MAX_LISTED) } else { Vec::new() },
-            entries: entries.len(),
-            ..bare
-        }
-    }
+/// A scenario that ran, and what its history shows.
+fn exhibit(outcome: &Outcome, out: &Path, is_listed: bool) -> Value {
+    let folder = out.join(outcome.folder.as_deref().unwrap_or_default());
+    let history = match History::read(&folder.join(HISTORY_FILE)) {
+        Ok(history) => history,
+        Err(error) => return json!({"outcome": outcome, "unreadable": error.to_string().lines().next()}),
+    };
+    let steps = history.records.iter().filter_map(|record| match &record.event {
+        Event::Step { text, .. } => Some(text),
+        _ => None,
+    });
+    let decisive = outcome.violations.first().and_then(|violation| history.records.get(violation.record));
+    let end = decisive.map_or(u64::MAX, |record| record.micros.saturating_add(LOG_LAG_MICROS));
+    let entries = journal(&history, LogTimes::lines(&folder));
+    json!({
+        "outcome": outcome,
+        "picture": Picture::of(&history, &outcome.violations, &entries),
+        "steps": steps.collect::<Vec<_>>(),
+        "journal": is_listed.then(|| leading_to(&entries, end, MAX_LISTED)),
+        "entries": entries.len(),
+    })
 }

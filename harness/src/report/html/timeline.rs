@@ -1,9 +1,10 @@
 //! Turns a history into spans and marks.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use crate::model::cidr::Cidr;
-use crate::model::history::{Event, History, NodeState, ReplicaChange};
+use crate::model::history::{Event, History, NodeState, Record, ReplicaChange};
+use crate::model::world::{World, cidrs};
 
 const AND_OTHERS: &str = " and others";
 
@@ -58,10 +59,8 @@ pub(super) struct Timeline {
     now: usize,
     /// The spans that have not ended, by what they belong to.
     open: HashMap<Owner, Vec<usize>>,
-    blocks: HashMap<String, Vec<String>>,
     waiting: HashSet<String>,
-    /// How each replica was before it was paused.
-    unpaused: BTreeMap<usize, (&'static str, &'static str)>,
+    world: World,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -76,16 +75,17 @@ enum Owner {
 
 impl Timeline {
     pub fn of(history: &History) -> Self {
-        let mut timeline = Self::default();
+        let mut timeline = Self { world: World::new(&history.header), ..Self::default() };
         for (index, record) in history.records.iter().enumerate() {
             timeline.now = index;
-            timeline.observe(&record.event);
+            timeline.observe(record);
         }
         timeline
     }
 
-    fn observe(&mut self, event: &Event) {
-        match event {
+    fn observe(&mut self, record: &Record) {
+        let before = self.world.apply(record).map(|change| change.before).unwrap_or_default();
+        match &record.event {
             Event::Step { .. } => self.mark("step", None),
             Event::ApiServerRestarting => self.mark("restart", Some(Lane::Faults)),
             Event::PoolAdded(pool) => {
@@ -102,7 +102,7 @@ impl Timeline {
                 self.begin(Owner::Services(name.clone()), "services", "Services".into(), place);
             }
             Event::ServiceRangeRemoved { name } => self.end(&Owner::Services(name.clone())),
-            Event::Node(node) => self.node(node),
+            Event::Node(node) => self.node(node, &before),
             Event::NodeGone { uid, .. } => {
                 self.end(&Owner::Node(uid.clone()));
                 self.stop_waiting(uid);
@@ -122,22 +122,20 @@ impl Timeline {
         }
     }
 
-    fn node(&mut self, node: &NodeState) {
+    fn node(&mut self, node: &NodeState, before: &NodeState) {
         if node.blocks.is_empty() {
             self.start_waiting(node);
         } else {
             self.stop_waiting(&node.uid);
         }
-        let owner = || Owner::Node(node.uid.clone());
-        let class = if node.terminating { "terminating" } else { "block" };
-        let had = self.blocks.insert(node.uid.clone(), node.blocks.clone());
-        let was = self.open.get(&owner()).and_then(|spans| spans.first()).map(|&span| self.spans[span].class);
-        if had.as_ref() == Some(&node.blocks) && was == Some(class) {
+        if before.blocks == node.blocks && before.terminating == node.terminating {
             return;
         }
+        let owner = || Owner::Node(node.uid.clone());
+        let class = if node.terminating { "terminating" } else { "block" };
         self.end(&owner());
-        for block in node.blocks.iter().filter_map(|text| Cidr::lenient(text)) {
-            self.begin(owner(), class, node.name.clone(), Place::Block { range: block.cidr, uid: node.uid.clone() });
+        for range in cidrs(&node.blocks) {
+            self.begin(owner(), class, node.name.clone(), Place::Block { range, uid: node.uid.clone() });
         }
     }
 
@@ -159,10 +157,11 @@ impl Timeline {
     }
 
     fn replica(&mut self, replica: usize, change: ReplicaChange) {
+        let is_ready = self.world.replicas.get(replica).is_some_and(|it| it.is_ready);
         let (class, label) = match change {
-            ReplicaChange::Started => *self.unpaused.entry(replica).insert_entry(("idle", "starting")).get(),
-            ReplicaChange::Ready => *self.unpaused.entry(replica).insert_entry(("running", "running")).get(),
-            ReplicaChange::Resumed => self.unpaused.get(&replica).copied().unwrap_or(("running", "running")),
+            ReplicaChange::Ready => ("running", "running"),
+            ReplicaChange::Resumed if is_ready => ("running", "running"),
+            ReplicaChange::Started | ReplicaChange::Resumed => ("idle", "starting"),
             ReplicaChange::Stopping => ("idle", "stopping"),
             ReplicaChange::Paused => ("fault", "paused"),
             // The fault that cuts it off has a span of its own.
@@ -190,7 +189,7 @@ impl Timeline {
     }
 
     /// The spans in which a node held addresses.
-    pub fn held_by<'a>(&'a self, node: &'a str) -> impl Iterator<Item = (&'a Span, Cidr)> {
+    fn held_by<'a>(&'a self, node: &'a str) -> impl Iterator<Item = (&'a Span, Cidr)> {
         self.spans.iter().filter_map(move |span| match &span.place {
             Place::Block { range, uid } if uid == node => Some((span, *range)),
             _ => None,

@@ -12,7 +12,7 @@ use crate::runner::{POLL, SETUP_PATIENCE};
 /// Merges `addition` into the object of its name, or else creates it. Tells whether it created it.
 pub(super) async fn add(objects: &Objects, addition: &Value) -> Result<bool> {
     let mut is_new = false;
-    while !edit(objects, addition, true, join).await? {
+    while !edit(objects, addition, true, |object| join(object, addition)).await? {
         api::apply(objects, addition).await.api(format_args!("create {}", describe(addition)))?;
         is_new = true;
         // A status may take a write of its own.
@@ -24,31 +24,20 @@ pub(super) async fn add(objects: &Objects, addition: &Value) -> Result<bool> {
 }
 
 pub(super) async fn take_out(objects: &Objects, addition: &Value) -> Result<()> {
-    let take_all_but_its_name = |object: &mut Value, addition: &Value| {
-        let kept = ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"];
-        let identity = kept.map(|field| object.pointer(field).cloned());
-        subtract(object, addition);
-        for (field, value) in kept.into_iter().zip(identity) {
-            object.pointer_mut(field).zip(value).into_iter().for_each(|(place, value)| *place = value);
-        }
-    };
-    edit(objects, addition, false, take_all_but_its_name).await.map(drop)
+    let mut unnamed = addition.clone();
+    join(&mut unnamed, &json!({"apiVersion": null, "kind": null, "metadata": {"name": null, "namespace": null}}));
+    edit(objects, addition, false, |object| subtract(object, &unnamed)).await.map(drop)
 }
 
 /// Tells whether there was such an object. One that is being deleted is waited out, if the change `must_last`.
-async fn edit(
-    objects: &Objects,
-    addition: &Value,
-    must_last: bool,
-    change: impl Fn(&mut Value, &Value),
-) -> Result<bool> {
+async fn edit(objects: &Objects, addition: &Value, must_last: bool, change: impl Fn(&mut Value)) -> Result<bool> {
     let (name, began) = (name_of(addition), Instant::now());
     let doing = format!("write {}", describe(addition));
     while began.elapsed() < SETUP_PATIENCE {
         let Some(found) = objects.get_opt(name).await.api(&doing)? else { return Ok(false) };
         if !must_last || found.metadata.deletion_timestamp.is_none() {
             let mut wanted = json!(found);
-            change(&mut wanted, addition);
+            change(&mut wanted);
             match write(objects, name, &wanted).await {
                 Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => {}
                 written => return written.map(|()| true).api(&doing),

@@ -120,11 +120,8 @@ impl SideProcesses {
 
     async fn start_agent(&self, node: &str) -> Result<()> {
         let Some((pools, service_ranges)) = self.state().told.clone() else { return Ok(()) };
-        let launch = |setting: &Setting<'_>| {
-            self.config
-                .target
-                .node_launch(&Setting { pools: &pools, service_ranges: &service_ranges, ..*setting }, node)
-        };
+        let (target, pools, service_ranges) = (&self.config.target, &pools[..], &service_ranges[..]);
+        let launch = |setting: &Setting<'_>| target.node_launch(&Setting { pools, service_ranges, ..*setting }, node);
         let name = node.to_owned();
         let ended =
             move |how: Exit| (how.code != Some(0)).then(|| Event::AgentFailed { node: name, how: how.to_string() });

@@ -23,7 +23,7 @@ use tokio::sync::{OnceCell, oneshot};
 use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Home, Instance, Launcher, LauncherAbilities, Signal};
+use super::{Home, Instance, Launcher, Signal};
 use crate::cluster::Runtime;
 use crate::host::process::{Cleanup, Exit};
 use crate::model::error::{Context, Error, Result};
@@ -175,10 +175,6 @@ impl Containers {
 }
 
 impl Launcher for Containers {
-    fn abilities(&self) -> LauncherAbilities {
-        LauncherAbilities::ON_HOST
-    }
-
     fn fetch<'a>(&'a self, config: &'a RunConfig) -> BoxFuture<'a, Result<()>> {
         Box::pin(async { self.pulled.get_or_try_init(|| self.pull(config)).await.copied() })
     }

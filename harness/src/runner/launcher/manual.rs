@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use super::{Home, Instance, Launcher, LauncherAbilities, Signal};
+use super::{Home, Instance, Launcher, Signal};
 use crate::host::binaries::Notify;
 use crate::host::process::{Exit, client_of, is_alive, quoted};
 use crate::host::prompt;
@@ -36,14 +36,6 @@ struct ByHand {
 }
 
 impl Launcher for Manual {
-    fn abilities(&self) -> LauncherAbilities {
-        LauncherAbilities::ON_HOST
-    }
-
-    fn fetch<'a>(&'a self, _: &'a RunConfig) -> BoxFuture<'a, Result<()>> {
-        Box::pin(async { Ok(()) })
-    }
-
     fn start<'a>(&'a self, launch: &'a Launch, home: Home<'a>) -> BoxFuture<'a, Result<Arc<dyn Instance>>> {
         Box::pin(async move {
             let scratch = home.kubeconfig.parent().unwrap_or(home.dir);

@@ -68,9 +68,6 @@ pub(crate) struct LauncherAbilities {
 }
 
 impl LauncherAbilities {
-    /// Those of a program on this machine, in a container or not.
-    pub const ON_HOST: Self = Self { proxied: true, single_replicas: true, needs_pods: false };
-
     /// Why such replicas cannot meet this need, if so.
     pub fn lacks(self, need: Need) -> Option<String> {
         let is_met = match need {
@@ -84,10 +81,15 @@ impl LauncherAbilities {
 
 /// Starts the replicas of one target.
 pub(crate) trait Launcher: Send + Sync {
-    fn abilities(&self) -> LauncherAbilities;
+    /// By default, those of a program on this machine, in a container or not.
+    fn abilities(&self) -> LauncherAbilities {
+        LauncherAbilities { proxied: true, single_replicas: true, needs_pods: false }
+    }
 
     /// Fetches the target's tools or image unless it has them, so that no scenario's clock runs meanwhile.
-    fn fetch<'a>(&'a self, config: &'a RunConfig) -> BoxFuture<'a, Result<()>>;
+    fn fetch<'a>(&'a self, _: &'a RunConfig) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async { Ok(()) })
+    }
 
     fn start<'a>(&'a self, launch: &'a Launch, home: Home<'a>) -> BoxFuture<'a, Result<Arc<dyn Instance>>>;
 

@@ -9,7 +9,7 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
 use tokio::sync::OnceCell;
 
-use super::{Home, Instance, Launcher, LauncherAbilities, Signal};
+use super::{Home, Instance, Launcher, Signal};
 use crate::host::binaries::locate;
 use crate::host::process::{Child, Exit};
 use crate::model::error::{Context, Result};
@@ -38,10 +38,6 @@ impl Processes {
 }
 
 impl Launcher for Processes {
-    fn abilities(&self) -> LauncherAbilities {
-        LauncherAbilities::ON_HOST
-    }
-
     fn fetch<'a>(&'a self, config: &'a RunConfig) -> BoxFuture<'a, Result<()>> {
         Box::pin(async { self.search_path(config).await.map(drop) })
     }

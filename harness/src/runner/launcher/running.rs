@@ -6,18 +6,13 @@ use futures::future::BoxFuture;
 
 use super::{Home, Instance, Launcher, LauncherAbilities};
 use crate::model::error::{Error, Result};
-use crate::runner::RunConfig;
 use crate::spec::target::Launch;
 
 pub(super) struct Running;
 
 impl Launcher for Running {
     fn abilities(&self) -> LauncherAbilities {
-        LauncherAbilities { proxied: false, single_replicas: false, ..LauncherAbilities::ON_HOST }
-    }
-
-    fn fetch<'a>(&'a self, _: &'a RunConfig) -> BoxFuture<'a, Result<()>> {
-        Box::pin(async { Ok(()) })
+        LauncherAbilities { proxied: false, single_replicas: false, needs_pods: false }
     }
 
     fn start<'a>(&'a self, _: &'a Launch, _: Home<'a>) -> BoxFuture<'a, Result<Arc<dyn Instance>>> {

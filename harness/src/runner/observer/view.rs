@@ -49,13 +49,12 @@ impl View {
         match node {
             Some((name, Some(metadata))) => {
                 changed.remove(&name);
-                let (labels, finalizers) =
-                    (metadata.labels.unwrap_or_default(), metadata.finalizers.unwrap_or_default());
+                let labels = metadata.labels.unwrap_or_default();
+                let finalizers = metadata.finalizers.unwrap_or_default();
                 let (blocks, terminating) = (self.claimed_for(&name), metadata.deletion_timestamp.is_some());
-                self.show(
-                    NodeState { uid, name, labels, finalizers, blocks, terminating, inherited: false, settings },
-                    &mut events,
-                );
+                let state =
+                    NodeState { uid, name, labels, finalizers, blocks, terminating, inherited: false, settings };
+                events.push(self.show(state));
             }
             Some((name, None)) => {
                 self.nodes.remove(&name);
@@ -76,7 +75,7 @@ impl View {
         let (losing, gaining): (Vec<_>, Vec<_>) =
             states.into_iter().partition(|(blocks, state)| blocks.iter().all(|block| state.blocks.contains(block)));
         for (blocks, state) in losing.into_iter().chain(gaining) {
-            self.show(NodeState { blocks, ..state }, &mut events);
+            events.push(self.show(NodeState { blocks, ..state }));
         }
         events
     }
@@ -117,7 +116,7 @@ impl View {
         all.filter(|block| seen.insert(*block)).cloned().collect()
     }
 
-    fn show(&mut self, mut state: NodeState, events: &mut Vec<Event>) {
+    fn show(&mut self, mut state: NodeState) -> Event {
         let mut left_behind = match self.nodes.remove(&state.name) {
             Some(seen) => seen.left_behind,
             None if self.departed.remove(&state.name) => self.claimed_by_others(&state),
@@ -125,8 +124,8 @@ impl View {
         };
         left_behind.retain(|block| state.blocks.contains(block));
         state.inherited = !left_behind.is_empty() && state.blocks.iter().all(|block| left_behind.contains(block));
-        events.push(Event::Node(state.clone()));
-        self.nodes.insert(state.name.clone(), Seen { state, left_behind });
+        self.nodes.insert(state.name.clone(), Seen { state: state.clone(), left_behind });
+        Event::Node(state)
     }
 
     fn claimed_by_others(&self, node: &NodeState) -> Vec<String> {

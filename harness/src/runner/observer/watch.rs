@@ -1,7 +1,6 @@
 //! Follows the objects of one kind, and notices when it has missed something.
 
 use std::collections::{HashMap, HashSet};
-
 use std::time::Instant;
 
 use futures::StreamExt;
@@ -79,12 +78,8 @@ impl Watch {
     }
 
     pub fn latest_change(&self) -> Option<LatestChange> {
-        let received = self.received.borrow();
-        Some(LatestChange {
-            resource: resource_of(&self.objects),
-            version: received.latest,
-            seen: received.latest_seen?,
-        })
+        let Received { latest, latest_seen, .. } = *self.received.borrow();
+        Some(LatestChange { resource: resource_of(&self.objects), version: latest, seen: latest_seen? })
     }
 
     pub async fn until_live(&self) {

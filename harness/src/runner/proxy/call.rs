@@ -10,15 +10,15 @@ use crate::model::history::Verb;
 
 const LONGEST_ADDRESS: usize = 45;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone)]
 pub(super) struct Call {
     pub verb: Verb,
     pub collection: Collection,
     pub name: Option<String>,
     /// A watch that begins with the present state, and so is a list at first.
     pub streams_list: bool,
-    /// A later page of a list.
-    pub continues: bool,
+    /// It asks for the whole present state of its resource, and not for a later page of that.
+    pub lists: bool,
     /// A list that asks for pages.
     pub has_limit: bool,
     /// It is only for some of the objects.
@@ -60,19 +60,17 @@ impl Call {
         };
         let resource = path.first().copied().unwrap_or(uri.path()).to_owned();
         let collection = Collection { group: group.into(), version: version.into(), namespace, resource };
-        let (streams_list, continues) = (is_set("sendInitialEvents"), is_set("continue"));
+        let streams_list = is_set("sendInitialEvents");
         let version = query.iter().find(|(key, value)| key == "resourceVersion" && !value.is_empty());
-        let (version, has_limit) = (version.map(|(_, value)| value.to_string()), is_set("limit"));
-        let has_selector = name.is_some() || is_set("labelSelector") || is_set("fieldSelector");
         Self {
             verb,
             collection,
-            name,
             streams_list,
-            continues,
-            has_limit,
-            has_selector,
-            version,
+            lists: (verb == Verb::List && !is_set("continue")) || streams_list,
+            has_limit: is_set("limit"),
+            has_selector: name.is_some() || is_set("labelSelector") || is_set("fieldSelector"),
+            name,
+            version: version.map(|(_, value)| value.to_string()),
             holders: None,
             stands_for_nodes: false,
             body,
@@ -96,14 +94,9 @@ impl Call {
             && self.holders.as_ref().is_none_or(|holders| holders.iter().any(|it| it == node))
     }
 
-    /// Whether it is a watch that goes on from where another ended, and does not begin with the present state.
-    pub fn resumes(&self) -> bool {
-        !self.streams_list && self.version.as_deref().is_some_and(|version| version != "0")
-    }
-
-    /// Whether it asks for the whole present state of its resource.
-    pub fn lists(&self) -> bool {
-        (self.verb == Verb::List && !self.continues) || self.streams_list
+    /// The version at which another watch ended, if this one goes on from there and not from the present state.
+    pub fn resumes_from(&self) -> Option<&str> {
+        self.version.as_deref().filter(|&version| !self.streams_list && version != "0")
     }
 }
 

@@ -12,8 +12,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 
-use super::Fault;
-use super::{Rule, Shared, relay};
+use super::{Fault, Rule, Shared, relay};
 use crate::host::pki::{Authority, crypto_provider};
 use crate::model::error::{Context, Result};
 use crate::model::history::Event;
@@ -49,7 +48,7 @@ pub(super) async fn listen(shared: Arc<Shared>, acceptor: TlsAcceptor, replica: 
 }
 
 async fn serve(shared: Arc<Shared>, acceptor: TlsAcceptor, tcp: TcpStream, replica: usize) {
-    let earlier_faults = shared.state.borrow().fault_count();
+    let earlier_faults = shared.state.borrow().faults.len();
     let _ = tcp.set_nodelay(true);
     let Ok(tls) = acceptor.accept(tcp).await else { return };
     let service = service_fn(|request| relay::relay(shared.clone(), replica, request));

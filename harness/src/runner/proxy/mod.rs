@@ -47,7 +47,7 @@ impl Proxy {
     pub async fn start(cluster: &Cluster, replicas: usize, recorder: Recorder) -> Result<Self> {
         let stopped = CancellationToken::new();
         let _running = stopped.clone().drop_guard();
-        let upstream = upstream::Upstream::new(cluster.address(), cluster.ca_pem())?;
+        let upstream = upstream::Upstream::new(cluster.access.address, &cluster.access.ca_pem)?;
         let shared = Arc::new(Shared { state: Sender::new(State::new(replicas + 1)), upstream, recorder, stopped });
         let authority = Authority::new("ipamcheck proxy")?;
         let acceptor = listener::acceptor(&authority)?;
@@ -120,7 +120,7 @@ impl Shared {
     }
 
     async fn until_healed(&self, fault: usize) {
-        self.until(|state| state.is_healed(fault)).await;
+        self.until(|state| state.faults[fault].healed).await;
     }
 
     /// Finds the first fault that is still armed and `applies`, and counts a hit.
@@ -128,13 +128,19 @@ impl Shared {
         // Most calls meet no fault, and should wake nobody.
         self.state.borrow().armed(&applies)?;
         self.change(|state| {
-            let index = state.armed(&applies).filter(|&index| !state.spares(index))?;
-            let (rule, is_spent) = state.count_hit(index);
-            self.recorder.record(Event::FaultHit { name: rule.name.clone(), request });
-            if is_spent {
-                self.recorder.record(Event::FaultSpent { name: rule.name.clone() });
+            let index = state.armed(&applies)?;
+            let fault = &mut state.faults[index];
+            if fault.rule.after > 0 {
+                fault.rule.after -= 1;
+                return None;
             }
-            Some((index, rule.fault))
+            fault.hits += 1;
+            fault.holding += usize::from(fault.rule.fault.holds_writes());
+            self.recorder.record(Event::FaultHit { name: fault.rule.name.clone(), request });
+            if !fault.is_armed() && fault.holding == 0 {
+                self.recorder.record(Event::FaultSpent { name: fault.rule.name.clone() });
+            }
+            Some((index, fault.rule.fault))
         })
     }
 

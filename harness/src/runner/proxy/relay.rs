@@ -11,11 +11,10 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use serde_json::{Value, json};
 
-use super::Fault;
 use super::call::{Call, set_query};
 use super::state::{Feed, Reading, Traffic};
 use super::versions::VersionScanner;
-use super::{Rule, Shared, dry_run, watch};
+use super::{Fault, Rule, Shared, dry_run, watch};
 use crate::model::duration::micros;
 use crate::model::history::{Delivery, Event, ReplicaChange, StallCause, Verb};
 use crate::runner::cluster_pool::note_starvation;
@@ -134,10 +133,11 @@ impl Exchange {
     }
 
     async fn inspect_write(&mut self, request: &Request<Bytes>) {
-        let Call { collection, name, .. } = &self.call;
-        if collection.resource == "leases" && collection.namespace.as_deref() != Some("kube-node-lease") {
-            self.shared
-                .change(|state| state.lease = name.clone().map(|it| (collection.clone(), it)).or(state.lease.take()));
+        if let Call { collection, name: Some(name), .. } = &self.call
+            && collection.resource == "leases"
+            && collection.namespace.as_deref() != Some("kube-node-lease")
+        {
+            self.shared.change(|state| state.lease = Some((collection.clone(), name.clone())));
         }
         let is_for_its_node = |rule: &Rule| rule.node.is_some() && rule.matches(self.replica, &self.call);
         if self.shared.state.borrow().armed(is_for_its_node).is_some() {
@@ -153,7 +153,7 @@ impl Exchange {
         self.shared.change(|state| state.writes_under_way += 1);
         let is_lost = self.hit(|fault| fault == Fault::LoseReply).is_some();
         let reply = self.land(request).await;
-        self.shared.change(|state| state.count_release(fault));
+        self.shared.change(|state| state.faults[fault].holding -= 1);
         if is_lost { Err(Reset) } else { reply }
     }
 
@@ -196,7 +196,7 @@ impl Exchange {
         while let Some((fault, _)) = self.hit(|fault| fault == Fault::CutWatch) {
             self.shared.until_healed(fault).await;
         }
-        if self.call.lists()
+        if self.call.lists
             && let Some((fault, Fault::DelayList(delay))) = self.hit(|fault| matches!(fault, Fault::DelayList(_)))
         {
             self.delay(fault, delay.0).await;
@@ -211,7 +211,7 @@ impl Exchange {
         if self.call.version.as_deref() == Some("0")
             && let Some((fault, _)) = self.hit(|fault| fault == Fault::StaleLists)
         {
-            let version = self.shared.state.borrow().version_at_start_of(fault).to_owned();
+            let version = self.shared.state.borrow().faults[fault].rule.version.clone();
             set_query(&mut request, &[("resourceVersion", &version), ("resourceVersionMatch", "Exact")]);
         }
         request.headers_mut().remove(ACCEPT_ENCODING);
@@ -223,7 +223,7 @@ impl Exchange {
         }
         if response.status().is_success() {
             self.reading(|reading| {
-                reading.lists += u64::from(self.call.lists());
+                reading.lists += u64::from(self.call.lists);
                 reading.is_expired = false;
             });
             let mut is_watching = false;

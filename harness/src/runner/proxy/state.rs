@@ -49,20 +49,18 @@ impl Rule {
 
     pub(super) fn effect(&self) -> String {
         let verbs = Vec::from_iter(self.verbs.iter().map(|verb| format!("{verb:?}").to_lowercase())).join(", ");
-        let (fault, verbs) = match self.fault {
-            Fault::Refuse(status) if !verbs.is_empty() => {
-                (format!("requests to {verbs} are refused with {status}"), None)
-            }
-            fault => (fault.to_string(), Some(verbs).filter(|it| !it.is_empty())),
+        let effect = match self.fault {
+            fault if verbs.is_empty() => fault.to_string(),
+            Fault::Refuse(status) => format!("requests to {verbs} are refused with {status}"),
+            fault => format!("{fault}, for {verbs}"),
         };
-        let resource = Some(self.resource.clone()).filter(|it| it != "nodes");
-        let (node, replica) =
-            (self.node.as_ref().map(|it| format!("node {it}")), self.replica.map(|it| format!("replica {it}")));
-        let object = self.object.as_ref().map(|it| format!("object {it}"));
-        [verbs, resource, node, object, replica]
-            .into_iter()
-            .flatten()
-            .fold(fault, |text, part| format!("{text}, for {part}"))
+        let limits = [
+            Some(self.resource.clone()).filter(|it| it != "nodes"),
+            self.node.as_ref().map(|it| format!("node {it}")),
+            self.object.as_ref().map(|it| format!("object {it}")),
+            self.replica.map(|it| format!("replica {it}")),
+        ];
+        limits.into_iter().flatten().fold(effect, |text, limit| format!("{text}, for {limit}"))
     }
 
     pub(super) fn covers(&self, replica: usize) -> bool {
@@ -83,25 +81,25 @@ impl Rule {
     }
 }
 
-struct Injected {
-    rule: Rule,
-    hits: usize,
-    healed: bool,
+pub(super) struct Injected {
+    pub rule: Rule,
+    pub hits: usize,
+    pub healed: bool,
     /// Whether a list has come since its first hit.
     saw_list: bool,
     /// Writes that it held, and that have not been answered yet.
-    holding: usize,
+    pub holding: usize,
 }
 
 impl Injected {
-    fn is_armed(&self) -> bool {
+    pub fn is_armed(&self) -> bool {
         !self.healed && self.rule.times.is_none_or(|times| self.hits < times)
     }
 }
 
 #[derive(Default)]
 pub(crate) struct State {
-    faults: Vec<Injected>,
+    pub(super) faults: Vec<Injected>,
     pub(super) replicas: Vec<Traffic>,
     /// Writes that are on their way to the API server. Held ones are not.
     pub(super) writes_under_way: usize,
@@ -251,14 +249,9 @@ impl State {
 
     /// Whether a fault keeps this replica from opening a watch of a resource.
     pub fn is_cut_off(&self, replica: usize, resource: &str) -> bool {
-        let is_partition =
-            |it: &Injected| it.is_armed() && it.rule.fault == Fault::Partition && it.rule.covers(replica);
-        let refuses_reads = |it: &Injected| {
-            let Rule { verbs, resource: refused, .. } = &it.rule;
-            it.is_armed() && it.rule.covers(replica) && refused == resource && verbs.iter().any(|verb| !verb.writes())
-        };
-        self.faults.iter().any(|it| is_partition(it) || refuses_reads(it))
-            || self.suffers(replica, resource, Fault::CutWatch)
+        let refuses_reads = |rule: &Rule| rule.resource == resource && rule.verbs.iter().any(|verb| !verb.writes());
+        let cuts_off = |rule: &Rule| rule.covers(replica) && (rule.fault == Fault::Partition || refuses_reads(rule));
+        self.armed(cuts_off).is_some() || self.suffers(replica, resource, Fault::CutWatch)
     }
 
     fn suffers(&self, replica: usize, resource: &str, fault: Fault) -> bool {
@@ -274,16 +267,8 @@ impl State {
         self.faults.iter_mut().filter(|fault| fault.rule.name == name).for_each(|fault| fault.healed = true);
     }
 
-    pub(super) fn is_healed(&self, index: usize) -> bool {
-        self.faults[index].healed
-    }
-
     pub(super) fn has_released(&self, name: &str) -> bool {
         self.named(name).is_none_or(|fault| fault.holding == 0)
-    }
-
-    pub(super) fn fault_count(&self) -> usize {
-        self.faults.len()
     }
 
     /// The faults that came after the first `count`.
@@ -293,28 +278,6 @@ impl State {
 
     pub(super) fn armed(&self, applies: impl Fn(&Rule) -> bool) -> Option<usize> {
         self.faults.iter().position(|fault| fault.is_armed() && applies(&fault.rule))
-    }
-
-    /// Lets a request pass, if the fault is to begin after more of them.
-    pub(super) fn spares(&mut self, index: usize) -> bool {
-        let left = &mut self.faults[index].rule.after;
-        std::mem::replace(left, left.saturating_sub(1)) > 0
-    }
-
-    pub(super) fn version_at_start_of(&self, index: usize) -> &str {
-        &self.faults[index].rule.version
-    }
-
-    /// Tells also whether the fault has done all that it will.
-    pub(super) fn count_hit(&mut self, index: usize) -> (&Rule, bool) {
-        let fault = &mut self.faults[index];
-        fault.hits += 1;
-        fault.holding += usize::from(fault.rule.fault.holds_writes());
-        (&fault.rule, !fault.is_armed() && fault.holding == 0)
-    }
-
-    pub(super) fn count_release(&mut self, index: usize) {
-        self.faults[index].holding -= 1;
     }
 
     fn named(&self, name: &str) -> Option<&Injected> {

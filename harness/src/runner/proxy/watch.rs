@@ -10,11 +10,10 @@ use hyper::body::{Frame, Incoming};
 use serde_json::json;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use super::Fault;
-use super::Rule;
 use super::call::set_query;
 use super::relay::{Exchange, Reply, Reset, failure, json_response};
 use super::versions::VersionScanner;
+use super::{Fault, Rule};
 
 /// The annotation that ends the list part of a streaming list. It is the same bytes in JSON and protobuf.
 const END_OF_LIST: &[u8] = b"k8s.io/initial-events-end";
@@ -22,9 +21,9 @@ const END_OF_LIST: &[u8] = b"k8s.io/initial-events-end";
 const SHORT_WATCH_SECONDS: &str = "4";
 
 pub(super) async fn open(exchange: Exchange, mut request: Request<Bytes>) -> Reply {
-    let earlier_faults = exchange.shared.state.borrow().fault_count();
+    let earlier_faults = exchange.shared.state.borrow().faults.len();
     let before = exchange.shared.state.borrow().reading(exchange.replica, exchange.call.topic());
-    let is_expired = (before.is_expired && exchange.call.resumes())
+    let is_expired = (before.is_expired && exchange.call.resumes_from().is_some())
         || (!exchange.call.streams_list && exchange.hit(|fault| fault == Fault::ExpireWatch).is_some());
     exchange.reading(|reading| reading.is_expired = is_expired);
     if is_expired {
@@ -45,14 +44,12 @@ pub(super) async fn open(exchange: Exchange, mut request: Request<Bytes>) -> Rep
     }
     let is_feed = head.status.is_success() && !exchange.call.has_selector;
     if is_feed {
-        let has_no_version = !exchange.call.resumes() && !exchange.call.streams_list;
+        let has_no_version = exchange.call.resumes_from().is_none() && !exchange.call.streams_list;
         exchange.feed(|feed| {
             (feed.has_watched, feed.open_watches) = (true, feed.open_watches + 1);
             feed.caught_up = feed.caught_up.max(has_no_version.then_some(asked));
         });
-        exchange.delivered(
-            exchange.call.version.as_ref().filter(|_| exchange.call.resumes()).and_then(|it| it.parse().ok()),
-        );
+        exchange.delivered(exchange.call.resumes_from().and_then(|version| version.parse().ok()));
     }
     let versions = is_feed.then(|| VersionScanner::for_response(&head.headers));
     let (sender, chunks) = unbounded_channel();

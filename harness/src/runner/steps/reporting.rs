@@ -30,11 +30,8 @@ pub(super) async fn play(run: &mut ScenarioRun, step: &ReportingStep) -> Played 
         })
     };
     run.poll(patience, &read).await?;
-    let (since, ReportingStep::ExpectEndpoint(ExpectEndpoint { during: Some(during), .. })) =
-        (run.recorder.now(), step)
-    else {
-        return Ok(());
-    };
+    let ReportingStep::ExpectEndpoint(ExpectEndpoint { during: Some(during), .. }) = step else { return Ok(()) };
+    let since = run.recorder.now();
     while !run.clock.has_passed(since, during.0).await? {
         tokio::time::sleep(BETWEEN_LOOKS).await;
         let seen = read(run).await?;
@@ -46,9 +43,6 @@ pub(super) async fn play(run: &mut ScenarioRun, step: &ReportingStep) -> Played 
 fn lines_of_note(body: &str, wanted: &EndpointAnswer) -> Vec<String> {
     let starts = wanted.lines.iter().map(|line| line.split_whitespace().next().unwrap_or_default());
     let texts = Vec::from_iter(starts.chain(wanted.mentions.iter().flat_map(|text| text.lines())));
-    let lines = body
-        .lines()
-        .enumerate()
-        .filter(|(index, line)| *index < FIRST_LINES || texts.iter().any(|it| line.contains(it)));
-    lines.map(|(_, line)| line.into()).collect()
+    let is_of_note = |&(index, line): &(usize, &str)| index < FIRST_LINES || texts.iter().any(|it| line.contains(it));
+    body.lines().enumerate().filter(is_of_note).map(|(_, line)| line.into()).collect()
 }

@@ -14,51 +14,42 @@ pub(super) const NETWORKING: &str = "networking.k8s.io/v1";
 const KIND: &str = "ServiceCIDR";
 
 pub(super) async fn play(run: &mut ScenarioRun, step: &ServiceCidrStep) -> Played {
-    match step {
-        ServiceCidrStep::Add(objects) => add_service_cidrs(run, objects).await,
-        ServiceCidrStep::Delete(names) => delete_service_cidrs(run, names).await,
-        ServiceCidrStep::Finalize(names) => finalize_service_cidrs(run, names).await,
-    }
-}
-
-async fn service_cidrs(run: &mut ScenarioRun) -> Result<Objects> {
     let objects = run.prepared.discovery.of(NETWORKING, KIND, None).await?;
     run.observer.follow(objects.clone(), false).await?;
     run.pool_state.unsettled.insert(api::resource_of(&objects));
-    Ok(objects)
-}
-
-async fn add_service_cidrs(run: &mut ScenarioRun, added: &[ServiceCidr]) -> Played {
-    let objects = service_cidrs(run).await?;
-    for each @ ServiceCidr { name, ranges, finalizers } in added {
-        for &range in ranges {
-            run.recorder.record(Event::ServiceRangeAdded { name: name.clone(), range });
+    match step {
+        ServiceCidrStep::Add(added) => {
+            for each in added {
+                add(run, &objects, each).await?;
+            }
         }
-        let metadata = json!({"name": name, "finalizers": finalizers});
-        let object = json!({"apiVersion": NETWORKING, "kind": KIND, "metadata": metadata, "spec": {"cidrs": ranges}});
-        run.made.note_object(&objects, name);
-        api::apply(&objects, &object).await.api(format_args!("create ServiceCIDR {name}"))?;
-        run.pool_state.service_cidrs.insert(name.clone(), (each.clone(), false));
+        ServiceCidrStep::Delete(names) => {
+            for name in names {
+                run.pool_state.service_cidrs.entry(name.clone()).and_modify(|(_, deleted)| *deleted = true);
+                let_go(run, &objects, name, api::delete(&objects, name)).await?;
+            }
+        }
+        ServiceCidrStep::Finalize(names) => {
+            for name in names {
+                run.pool_state.service_cidrs.entry(name.clone()).and_modify(|(object, _)| object.finalizers.clear());
+                let_go(run, &objects, name, api::strip_finalizers(&objects, name)).await?;
+            }
+        }
     }
     run.settle().await
 }
 
-async fn delete_service_cidrs(run: &mut ScenarioRun, names: &[String]) -> Played {
-    let objects = service_cidrs(run).await?;
-    for name in names {
-        run.pool_state.service_cidrs.entry(name.clone()).and_modify(|(_, deleted)| *deleted = true);
-        let_go(run, &objects, name, api::delete(&objects, name)).await?;
+async fn add(run: &mut ScenarioRun, objects: &Objects, added: &ServiceCidr) -> Result<()> {
+    let ServiceCidr { name, ranges, finalizers } = added;
+    for &range in ranges {
+        run.recorder.record(Event::ServiceRangeAdded { name: name.clone(), range });
     }
-    run.settle().await
-}
-
-async fn finalize_service_cidrs(run: &mut ScenarioRun, names: &[String]) -> Played {
-    let objects = service_cidrs(run).await?;
-    for name in names {
-        run.pool_state.service_cidrs.entry(name.clone()).and_modify(|(object, _)| object.finalizers.clear());
-        let_go(run, &objects, name, api::strip_finalizers(&objects, name)).await?;
-    }
-    run.settle().await
+    let metadata = json!({"name": name, "finalizers": finalizers});
+    let object = json!({"apiVersion": NETWORKING, "kind": KIND, "metadata": metadata, "spec": {"cidrs": ranges}});
+    run.made.note_object(objects, name);
+    api::apply(objects, &object).await.api(format_args!("create ServiceCIDR {name}"))?;
+    run.pool_state.service_cidrs.insert(name.clone(), (added.clone(), false));
+    Ok(())
 }
 
 /// Sends `request`. If the scenario then no longer holds the object, its ranges stop binding, and it must go.
@@ -68,12 +59,8 @@ async fn let_go<T>(
     name: &str,
     request: impl Future<Output = Result<T>>,
 ) -> Played {
-    let goes = run
-        .pool_state
-        .service_cidrs
-        .get(name)
-        .is_some_and(|(object, deleted)| *deleted && object.finalizers.is_empty());
-    if !goes {
+    let known = run.pool_state.service_cidrs.get(name);
+    if !known.is_some_and(|(object, deleted)| *deleted && object.finalizers.is_empty()) {
         return Ok(request.await.map(drop)?);
     }
     run.recorder.record(Event::ServiceRangeRemoved { name: name.into() });

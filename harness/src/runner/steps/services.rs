@@ -75,7 +75,7 @@ async fn default_range(run: &ScenarioRun) -> Played<Observation> {
     let objects = run.prepared.discovery.of(NETWORKING, "ServiceCIDR", None).await?;
     let found = json!(objects.get_opt("kubernetes").await.api("read the default ServiceCIDR")?);
     let ranges = items(&found["spec"]["cidrs"]).filter_map(Value::as_str).map(Into::into).collect();
-    Ok(Observation::DefaultServiceCidr { ranges, flag: run.prepared.cluster.service_ranges().to_vec() })
+    Ok(Observation::DefaultServiceCidr { ranges, flag: run.prepared.cluster.service_ranges.clone() })
 }
 
 async fn service_objects(run: &ScenarioRun) -> Result<Objects> {
@@ -83,7 +83,7 @@ async fn service_objects(run: &ScenarioRun) -> Result<Objects> {
 }
 
 fn service_families(run: &ScenarioRun) -> Vec<Family> {
-    cidrs(run.prepared.cluster.service_ranges()).map(Cidr::family).collect()
+    cidrs(&run.prepared.cluster.service_ranges).map(Cidr::family).collect()
 }
 
 fn spec_asking_for(run: &ScenarioRun, addresses: &[IpAddr]) -> Result<Value> {
@@ -135,12 +135,8 @@ fn check_source(run: &ScenarioRun, name: &str, addresses: Vec<IpAddr>, from: &[S
     }
     let named = from.iter().filter_map(|name| run.pool_state.service_cidrs.get(name));
     let ranges = named.flat_map(|(object, _)| object.ranges.clone()).collect();
-    run.check(Expectation::Seen(Observation::ServiceSource {
-        name: name.into(),
-        addresses,
-        from: from.to_vec(),
-        ranges,
-    }))
+    let source = Observation::ServiceSource { name: name.into(), addresses, from: from.to_vec(), ranges };
+    run.check(Expectation::Seen(source))
 }
 
 /// A headless Service has none.

@@ -1,10 +1,10 @@
 //! What a node has when a kubelet registers it, unless the scenario or the target's file says otherwise.
 
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use serde_json::{Value, json};
 
-use crate::model::cidr::{Cidr, Family};
+use crate::model::cidr::Cidr;
 use crate::model::pool::Pool;
 use crate::runner::ScenarioRun;
 
@@ -75,15 +75,14 @@ impl UsualNodes {
         node
     }
 
-    fn addresses(&self, number: usize) -> impl Iterator<Item = String> {
-        let (ipv4, ipv6) = (FIRST_IPV4 + (number % IPV4_ADDRESSES) as u32, FIRST_IPV6 + number as u128);
+    fn addresses(&self, number: usize) -> impl Iterator<Item = IpAddr> {
+        let ipv4 = Ipv4Addr::from(FIRST_IPV4 + (number % IPV4_ADDRESSES) as u32);
+        let ipv6 = Ipv6Addr::from(FIRST_IPV6 + number as u128);
         let ranges = || self.pools.iter().flat_map(Pool::ranges);
-        let is_usable = |family: Family, address: u128| {
-            let address = Cidr::around(family, address, family.bits());
-            ranges().any(|range| range.family() == family) && !ranges().any(|range| range.overlaps(address))
-        };
-        let ipv4 = is_usable(Family::Ipv4, ipv4.into()).then(|| Ipv4Addr::from(ipv4).to_string());
-        ipv4.into_iter().chain(is_usable(Family::Ipv6, ipv6).then(|| Ipv6Addr::from(ipv6).to_string()))
+        [ipv4.into(), ipv6.into()].into_iter().filter(move |&address: &IpAddr| {
+            let address = Cidr::from(address);
+            ranges().any(|range| range.family() == address.family()) && !ranges().any(|range| range.overlaps(address))
+        })
     }
 }
 

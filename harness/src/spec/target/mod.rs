@@ -13,7 +13,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-pub(crate) use blocks::{Blocks, ClaimSource, PerNodeObject, Query};
+pub(crate) use blocks::{Blocks, ClaimSource, Query};
 pub(crate) use file::{Companion, DEFAULT_PATIENCE, Feature, ReadySign, TargetFile};
 pub(crate) use nodes::{NodeSetting, NodeWrite};
 pub(crate) use package::{LocalImage, Package};
@@ -23,7 +23,7 @@ pub(crate) use template::Setting;
 
 use crate::model::error::{Error, Result};
 use crate::model::pool::Pool;
-use crate::spec::yaml::{Problem, Source};
+use crate::spec::yaml::Source;
 
 /// A valid target file, with the values of its variables.
 #[derive(Clone, Debug)]
@@ -39,7 +39,7 @@ pub(crate) struct Target {
 }
 
 /// How to start one replica. A change to it takes a restart.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Launch {
     pub command: Vec<String>,
     pub args: Vec<String>,
@@ -74,9 +74,7 @@ impl Target {
 
     /// A companion knows nothing of pools, since it outlasts changes to them.
     pub fn companion_launch(&self, companion: &Companion, setting: &Setting<'_>) -> Result<Launch> {
-        let (args, env, files, node_command) = Default::default();
-        let command = self.command(&companion.command, &self.context(setting))?;
-        Ok(Launch { command, args, env, files, node_command, package: None })
+        Ok(Launch { command: self.command(&companion.command, &self.context(setting))?, ..Launch::default() })
     }
 
     fn context(&self, setting: &Setting<'_>) -> Value {
@@ -84,29 +82,30 @@ impl Target {
     }
 
     fn launch_of(&self, command: Vec<String>, context: &Value) -> Result<Launch> {
-        let render = |map: &BTreeMap<String, String>| {
-            let entries = map.iter().map(|(key, text)| Ok((key.clone(), template::text(text, context)?)));
-            entries.collect::<Result<_, _>>().map_err(|problem| self.blame(problem))
+        let render = |map: &BTreeMap<String, String>| -> Result<_> {
+            map.iter().map(|(key, text)| Ok((key.clone(), self.text_in(text, context)?))).collect()
         };
-        let (env, files) = (render(&self.file.env)?, render(&self.file.files)?);
-        Ok(Launch { command, args: Vec::new(), env, files, node_command: Vec::new(), package: None })
+        Ok(Launch { command, env: render(&self.file.env)?, files: render(&self.file.files)?, ..Launch::default() })
     }
 
     fn words(&self, templates: &[String], context: &Value) -> Result<Vec<String>> {
-        let words = templates.iter().map(|text| template::text(text, context).map_err(|problem| self.blame(problem)));
+        let words = templates.iter().map(|text| self.text_in(text, context));
         words.filter(|word| !word.as_ref().is_ok_and(String::is_empty)).collect()
     }
 
     fn command(&self, templates: &[String], context: &Value) -> Result<Vec<String>> {
         let mut command = self.words(templates, context)?;
-        // A path from `--set` or another variable is the user's, and starts from where they stand.
-        let is_literal = templates.first() == command.first();
         if let Some(program) = command.first_mut().filter(|program| program.contains('/') && self.file.image.is_none())
         {
-            let base = self.folder.as_deref().filter(|_| is_literal).unwrap_or(Path::new(""));
-            *program = std::path::absolute(base.join(&*program)).unwrap_or_default().display().to_string();
+            *program = self.absolute(&templates[0], program).unwrap_or_default().display().to_string();
         }
         Ok(command)
+    }
+
+    /// A literal path starts from the target file's folder. One from a variable starts from where the user stands.
+    fn absolute(&self, written: &str, rendered: &str) -> std::io::Result<PathBuf> {
+        let base = self.folder.as_deref().filter(|_| rendered == written).unwrap_or(Path::new(""));
+        std::path::absolute(base.join(rendered))
     }
 
     /// The image that it runs in, if any.
@@ -116,8 +115,7 @@ impl Target {
 
     /// The object that stands for this pool, if the target takes its pools as objects.
     pub fn pool_object(&self, pool: &Pool) -> Result<Option<Value>> {
-        let pools = std::slice::from_ref(pool);
-        self.file.pool_object.as_ref().map(|object| self.render(object, json!({}), pools)).transpose()
+        self.file.pool_object.as_ref().map(|object| self.render(object, json!({}), Some(pool))).transpose()
     }
 
     /// The `apiVersion` and `kind` of its pool objects.
@@ -128,22 +126,27 @@ impl Target {
 
     /// What to start a node with this name from.
     pub fn node_template(&self, name: &str) -> Result<Value> {
-        self.file.node.as_ref().map_or(Ok(json!({})), |node| self.render(node, json!({"node": name}), &[]))
+        self.file.node.as_ref().map_or(Ok(json!({})), |node| self.render(node, json!({"node": name}), None))
     }
 
-    fn render(&self, object: &Value, extra: Value, pools: &[Pool]) -> Result<Value> {
-        let context = template::object_context(&self.variables, pools.first(), extra);
-        template::object(object, &context).map_err(|problem| self.blame(problem))
+    fn render(&self, object: &Value, extra: Value, pool: Option<&Pool>) -> Result<Value> {
+        let context = template::object_context(&self.variables, pool, extra);
+        template::object(object, &context).map_err(|problem| self.source.error([problem]))
+    }
+
+    /// Fills in a template that may use only variables.
+    fn text(&self, text: &str) -> Result<String> {
+        self.text_in(text, &template::object_context(&self.variables, None, json!({})))
+    }
+
+    fn text_in(&self, text: &str, context: &Value) -> Result<String> {
+        template::text(text, context).map_err(|problem| self.source.error([problem]))
     }
 
     /// Text without the values of those variables whose names say that they are credentials.
     pub fn redact(&self, text: &str) -> String {
         let secrets = self.variables.iter().filter(|(name, value)| is_secret(name) && !value.is_empty());
         secrets.fold(text.into(), |text, (name, value)| text.replace(value, &format!("[{name}]")))
-    }
-
-    fn blame(&self, problem: Problem) -> Error {
-        self.source.error([problem])
     }
 
     /// Fails early, and once, if the target's program is not there.

@@ -106,10 +106,7 @@ impl Target {
         block: Option<&String>,
         remove_with_node: bool,
     ) -> Result<NodeWrite> {
-        let render = |node: &NodeSetting<'_>, block| {
-            let context = template::object_context(&self.variables, node.pool, node.names(block));
-            template::object(template, &context).map_err(|problem| self.blame(problem))
-        };
+        let render = |node: &NodeSetting<'_>, block| self.render(template, node.names(block), node.pool);
         let (object, blocks) = (render(node, block)?, NodeSetting::sample_blocks());
         let of_another = render(&NodeSetting::sample(&blocks, node.pool), block.and(blocks.first()))?;
         Ok(NodeWrite { is_shared: identity(&object) == identity(&of_another), object, remove_with_node })

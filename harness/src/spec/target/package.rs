@@ -55,8 +55,8 @@ impl Target {
 
     pub(super) fn package(&self, context: &Value) -> Result<Package> {
         if let Some(chart) = &self.file.chart {
-            let values = template::object(&json!(chart.values), context).map_err(|problem| self.blame(problem))?;
-            return Ok(Package::ChartValues(values));
+            let values = template::object(&json!(chart.values), context);
+            return values.map(Package::ChartValues).map_err(|problem| self.source.error([problem]));
         }
         let mut objects = Vec::new();
         for path in &self.file.manifests {
@@ -116,16 +116,9 @@ impl Target {
         json!([self.objects, self.file.service_account, self.file.garbage_collector, package]).to_string()
     }
 
-    pub(super) fn text(&self, text: &str) -> Result<String> {
-        let context = template::object_context(&self.variables, None, json!({}));
-        template::text(text, &context).map_err(|problem| self.blame(problem))
-    }
-
-    /// A literal path starts from the target file's folder. One from a variable starts from where the user stands.
     fn path(&self, written: &str) -> Result<PathBuf> {
         let path = self.text(written)?;
-        let base = self.folder.as_deref().filter(|_| path == written).unwrap_or(Path::new(""));
-        std::path::absolute(base.join(&path)).map_err(|_| self.missing(path.as_ref()))
+        self.absolute(written, &path).map_err(|_| self.missing(path.as_ref()))
     }
 
     fn existing(&self, written: &str) -> Result<PathBuf> {

@@ -37,9 +37,7 @@ impl Target {
     /// The fields of a built-in target, whose variables need not be set for that.
     pub fn describe_built_in(name: &str) -> Result<TargetFile> {
         let bytes = BUILT_IN.get_file(format!("{name}.yaml")).map(|file| file.contents()).unwrap_or_default();
-        let source = Source::decode(name.into(), bytes)?;
-        let document = source.documents()?.pop().unwrap_or_else(|| Node::word(name));
-        document.read().map_err(|problem| source.error([problem]))
+        Source::decode(name.into(), bytes)?.sole_document()
     }
 
     /// A built-in target's file, as the start of a user's own.
@@ -63,18 +61,14 @@ impl Target {
         if documents.len() > 1 {
             documents.retain(|document| document.get("kind").and_then(Node::text) != Some("Scenario"));
         }
-        let mut problems = Problems::default();
-        let target = match documents.as_slice() {
-            [document] => read_document(document, source, folder, Some(settings), &mut problems),
-            [] => {
-                return Err(
-                    source.error([Problem::new("there is no target in this file").help("see `ipamcheck init`")])
-                );
-            }
-            [_, second, ..] => {
-                return Err(source.error([second.problem("a second target").help("use a file for each")]));
-            }
+        let Some(document) = documents.first() else {
+            return Err(source.error([Problem::new("there is no target in this file").help("see `ipamcheck init`")]));
         };
+        if let Some(second) = documents.get(1) {
+            return Err(source.error([second.problem("a second target").help("use a file for each")]));
+        }
+        let mut problems = Problems::default();
+        let target = read_document(document, source, folder, Some(settings), &mut problems);
         problems.check(source)?;
         target.ok_or_else(|| Error::usage(format!("{}: not a target", source.name())))
     }
@@ -124,24 +118,16 @@ fn check_fields(file: &TargetFile, document: &Node, problems: &mut Problems) {
         }
     };
     let forms = "list the program and its arguments, or give an `image`, a `chart` or `manifests`; or, for an existing cluster, its `pools`";
-    require(
-        file.can_run_outside() || file.has_package() || file.is_running(),
-        "command",
-        "the target has no command",
-        forms,
-    );
+    let has_form = file.can_run_outside() || file.has_package() || file.is_running();
+    require(has_form, "command", "the target has no command", forms);
     // Nothing but marked nodes is made in an existing cluster.
     let describes =
         ["apiVersion", "kind", "name", "description", "profiles", "families", "features", "variables", "pools"];
     let observes = ["node", "blocks", "startup", "patience", "quiet", "requires", "testedWith"];
     let fields = document.entries().iter().filter_map(|(key, _)| key.text());
     for field in fields.filter(|it| file.is_running() && !describes.contains(it) && !observes.contains(it)) {
-        require(
-            false,
-            field,
-            &format!("`{field}` does not go with `pools`"),
-            "an existing cluster's allocator runs as it is",
-        );
+        let message = format!("`{field}` does not go with `pools`");
+        require(false, field, &message, "an existing cluster's allocator runs as it is");
     }
     require(file.chart.is_none() || file.manifests.is_empty(), "manifests", "there is a chart too", "keep one");
     let images_are_used = file.has_package() || file.local_images.is_empty();
@@ -173,18 +159,10 @@ fn check_fields(file: &TargetFile, document: &Node, problems: &mut Problems) {
     let companions_can_run = file.companions.is_empty() || file.can_run_outside();
     require(companions_can_run, "companions", "pods could not reach these", "put them in the chart or the manifests");
     let has_replicas = file.has(Feature::Replicas) || file.replicas.is_some();
-    require(
-        !(file.has_only_agents() && has_replicas),
-        "nodeCommand",
-        "agents have no replicas",
-        "leave `replicas` out",
-    );
-    require(
-        !file.has_only_agents() || file.args.is_empty(),
-        "args",
-        "nothing takes these",
-        "put them in `nodeCommand`",
-    );
+    if file.has_only_agents() {
+        require(!has_replicas, "nodeCommand", "agents have no replicas", "leave `replicas` out");
+        require(file.args.is_empty(), "args", "nothing takes these", "put them in `nodeCommand`");
+    }
     require(file.node.as_ref().is_none_or(Value::is_object), "node", "`node` is no map", "write part of a Node");
     let names_are_plain = file.files.keys().all(|name| Path::new(name).file_name().is_some_and(|last| last == &**name));
     require(names_are_plain, "files", "a config file's name is a path", "use a plain name; it is written to {{ dir }}");

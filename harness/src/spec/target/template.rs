@@ -37,17 +37,9 @@ impl<'a> Setting<'a> {
 /// Pools that use what the target claims, so that trying a template takes as many of its branches as it can.
 pub(super) fn sample_pools(file: &TargetFile) -> Vec<Pool> {
     let range = |family: Family| file.families.contains(&family).then(|| Cidr::around(family, 0, 16));
-    let pool = Pool {
-        name: "sample".into(),
-        ipv4: range(Family::Ipv4),
-        ipv6: range(Family::Ipv6),
-        host_bits: 8,
-        host_bits_ipv6: None,
-        selector: None,
-        finalizers: Vec::new(),
-        via_flags: false,
-    };
-    let from_flags = file.features.contains(&Feature::FlagPool).then(|| Pool { via_flags: true, ..pool.clone() });
+    let (ipv4, ipv6) = (range(Family::Ipv4), range(Family::Ipv6));
+    let pool = Pool { name: "sample".into(), ipv4, ipv6, host_bits: 8, ..Pool::default() };
+    let from_flags = file.has(Feature::FlagPool).then(|| Pool { via_flags: true, ..pool.clone() });
     [pool].into_iter().chain(from_flags).collect()
 }
 

@@ -11,6 +11,10 @@ fn target(rest: &str, settings: &[(&str, &str)]) -> Result<Target> {
     Target::from_source(&Source::new("acme.yaml", &format!("{HEAD}{rest}")), Some(Path::new("/etc/acme")), &settings)
 }
 
+fn claim(fields: &str) -> String {
+    format!("command: [x]\nblocks: {{claims: [{{apiVersion: v1, kind: A, {fields}}}]}}")
+}
+
 fn pool() -> Pool {
     serde_json::from_value(json!({"name": "main", "ipv4": "10.60.0.0/22", "hostBits": 8})).unwrap()
 }
@@ -69,21 +73,9 @@ fn a_pool_object_keeps_types_and_leaves_out_what_the_pool_lacks() {
 #[case("command: [x]\nfiles: {../a: b}", "name is a path", "plain name")]
 #[case("command: [x]\npatience: 60", "not a duration", "unit")]
 #[case("command: [x]\nobjects: [{file: crd.yaml}]", "/etc/acme/crd.yaml: cannot read it", "check the path")]
-#[case(
-    "command: [x]\nblocks: {claims: [{apiVersion: v1, kind: A, node: '{{ objet.a }}', cidrs: x}]}",
-    "acme.yaml:6:51: `objet` has no value",
-    "did you mean `object`?"
-)]
-#[case(
-    "command: [x]\nblocks: {claims: [{apiVersion: v1, kind: A, node: a, cidrs: '{{ item }}'}]}",
-    "`item` has no value",
-    "add `each`"
-)]
-#[case(
-    "command: [x]\nblocks: {claims: [{apiVersion: v1, kind: A, node: a, cidrs: '{{ object'}]}",
-    "is wrong",
-    "MiniJinja"
-)]
+#[case(&claim("node: '{{ objet.a }}', cidrs: x"), "acme.yaml:6:51: `objet` has no value", "did you mean `object`?")]
+#[case(&claim("node: a, cidrs: '{{ item }}'"), "`item` has no value", "add `each`")]
+#[case(&claim("node: a, cidrs: '{{ object'"), "is wrong", "MiniJinja")]
 #[case("command: [x]\nblocks: {claims: []}", "there are no claims", "list one")]
 #[case("command: [x]\nblocks: {object: {apiVersion: v1, kind: A, path: spec.cidrs}}", "no JSON Pointer", "/spec/cidrs")]
 #[case("command: [x]\nblocks: {preset: [{object: {kind: A}}]}", "is not whole", "metadata.name")]

@@ -25,9 +25,9 @@ pub(crate) struct Deployer {
     pub(super) kind: KindCluster,
     /// How long its pods must have been Ready before the target counts as started.
     pub(super) settle: Duration,
-    discovery: Discovery,
+    pub(super) discovery: Discovery,
     helm: Option<Helm>,
-    installed: Arc<Mutex<Option<Workloads>>>,
+    installed: Arc<Mutex<Workloads>>,
 }
 
 #[derive(Clone)]
@@ -57,7 +57,7 @@ impl Deployer {
         let mut helm = None;
         if let Some(chart) = &target.file.chart {
             let program = locate("helm", &config.spec.kubernetes, &config.spec.sources, &config.notify).await?;
-            let command = Invocation::new(program).arg("--kubeconfig").arg(cluster.kubeconfig());
+            let command = Invocation::new(program).arg("--kubeconfig").arg(&cluster.access.kubeconfig);
             helm = Some(Helm {
                 // The context is named because HELM_KUBECONTEXT may name another.
                 command: command.args(["--kube-context=ipamcheck", "--namespace", &chart.namespace]),
@@ -102,7 +102,7 @@ impl Deployer {
                 Workloads::among(&objects, &helm.namespace, &self.discovery).await?
             }
         };
-        *self.installed.lock().unwrap_or_else(PoisonError::into_inner) = Some(workloads.clone());
+        *self.installed.lock().unwrap_or_else(PoisonError::into_inner) = workloads.clone();
         Ok(workloads)
     }
 
@@ -118,8 +118,7 @@ impl Deployer {
 
     pub async fn pods(&self) -> Result<Vec<Pod>> {
         let installed = self.installed.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let Some(workloads) = installed else { return Ok(Vec::new()) };
-        workloads.pods().await
+        installed.pods().await
     }
 
     /// The pod that holds one of the target's Leases, or its only pod. Several, if they go by one host name.

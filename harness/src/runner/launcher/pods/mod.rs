@@ -8,8 +8,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
-use futures::future::{BoxFuture, ready};
+use futures::future::{BoxFuture, Shared, ready};
 use tokio::sync::watch::{Receiver, Sender, channel};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use self::deployer::Deployer;
@@ -19,21 +20,16 @@ use super::{Home, Instance, Launcher, LauncherAbilities, Signal};
 use crate::cluster::mentions_parking;
 use crate::host::process::{Exit, log_tail};
 use crate::model::error::{Error, Result};
-use crate::runner::RunConfig;
 use crate::spec::target::{Launch, Package};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 
+/// It fetches nothing: its images go into each cluster, as that is readied.
 pub(super) struct Packages;
 
 impl Launcher for Packages {
     fn abilities(&self) -> LauncherAbilities {
         LauncherAbilities { proxied: false, single_replicas: false, needs_pods: true }
-    }
-
-    /// Its images go into each cluster, as that is readied.
-    fn fetch<'a>(&'a self, _: &'a RunConfig) -> BoxFuture<'a, Result<()>> {
-        ready(Ok(())).boxed()
     }
 
     fn start<'a>(&'a self, launch: &'a Launch, home: Home<'a>) -> BoxFuture<'a, Result<Arc<dyn Instance>>> {
@@ -47,14 +43,8 @@ impl Launcher for Packages {
 struct Pods {
     /// How it has been asked to stop, if it has.
     stop: Sender<Option<Signal>>,
-    progress: Receiver<Progress>,
-    _life: AbortOnDropHandle<()>,
-}
-
-#[derive(Default)]
-struct Progress {
-    ready: bool,
-    exit: Option<Result<Exit>>,
+    ready: CancellationToken,
+    life: Shared<BoxFuture<'static, Result<Exit>>>,
 }
 
 /// One installation, from its start to its removal.
@@ -62,19 +52,18 @@ struct Life {
     deployer: Deployer,
     log: PathBuf,
     stop: Receiver<Option<Signal>>,
-    progress: Sender<Progress>,
+    /// Cancelled once the target counts as started.
+    ready: CancellationToken,
 }
 
 impl Pods {
     fn start(deployer: Deployer, package: Package, log: PathBuf) -> Self {
-        let (stop, stop_seen) = channel(None);
-        let (report, progress) = channel(Progress::default());
-        let life = Life { deployer, log, stop: stop_seen, progress: report };
-        let task = tokio::spawn(async move {
-            let exit = life.run(&package).await;
-            life.progress.send_modify(|progress| progress.exit = Some(exit));
-        });
-        Self { stop, progress, _life: AbortOnDropHandle::new(task) }
+        let ((stop, stop_seen), ready) = (channel(None), CancellationToken::new());
+        let life = Life { deployer, log, stop: stop_seen, ready: ready.clone() };
+        let task = AbortOnDropHandle::new(tokio::spawn(async move { life.run(&package).await }));
+        let life =
+            task.map(|ended| ended.unwrap_or_else(|_| Err(Error::environment("lost sight of the target's pods"))));
+        Self { stop, ready, life: life.boxed().shared() }
     }
 }
 
@@ -91,22 +80,11 @@ impl Instance for Pods {
     }
 
     fn exited(&self) -> BoxFuture<'_, Result<Exit>> {
-        let mut progress = self.progress.clone();
-        async move {
-            let exit = progress.wait_for(|progress| progress.exit.is_some()).await.ok().and_then(|it| it.exit.clone());
-            exit.unwrap_or_else(|| Err(Error::environment("lost sight of the target's pods")))
-        }
-        .boxed()
+        self.life.clone().boxed()
     }
 
     fn settled(&self) -> BoxFuture<'_, ()> {
-        let mut progress = self.progress.clone();
-        async move {
-            if progress.wait_for(|progress| progress.ready).await.is_err() {
-                std::future::pending::<()>().await;
-            }
-        }
-        .boxed()
+        self.ready.cancelled().boxed()
     }
 }
 
@@ -114,11 +92,11 @@ impl Life {
     async fn run(&self, package: &Package) -> Result<Exit> {
         let workloads = self.deployer.install(package).await?;
         let crash = self.watch(&workloads).await?;
-        workloads.append_logs(&self.log).await?;
+        workloads.append_logs(&self.deployer.discovery.client, &self.log).await?;
         workloads.remove(&self.deployer.kind, || *self.stop.borrow() != Some(Signal::Terminate)).await?;
         self.deployer.expire_leases().await?;
 
-        if crash.is_some() && !self.progress.borrow().ready && mentions_parking(&log_tail(&self.log, 5)) {
+        if crash.is_some() && !self.ready.is_cancelled() && mentions_parking(&log_tail(&self.log, 5)) {
             return Err(Error::unsupported(
                 "the target refuses to start while the cluster's own nodes hold blocks outside its pools",
             ));
@@ -141,7 +119,7 @@ impl Life {
             if pods.is_empty() || !pods.iter().all(is_ready) {
                 last_unready = Instant::now();
             } else if last_unready.elapsed() >= self.deployer.settle {
-                self.progress.send_if_modified(|progress| !std::mem::replace(&mut progress.ready, true));
+                self.ready.cancel();
             }
             tokio::time::sleep(LOOK_EVERY).await;
         }

@@ -22,11 +22,8 @@ use crate::model::error::{Context, Error, Result};
 const KINDS: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
 const REMOVAL_PATIENCE: Duration = Duration::from_mins(3);
 
-#[derive(Clone)]
-pub(super) struct Workloads {
-    client: kube::Client,
-    all: Vec<Workload>,
-}
+#[derive(Clone, Default)]
+pub(super) struct Workloads(Vec<Workload>);
 
 #[derive(Clone)]
 struct Workload {
@@ -57,12 +54,12 @@ impl Workloads {
             return Err(Error::usage("the target installs nothing that runs")
                 .help(format!("its chart or manifests must have one of {}", KINDS.join(", "))));
         }
-        Ok(Self { client: discovery.client.clone(), all })
+        Ok(Self(all))
     }
 
     pub async fn pods(&self) -> Result<Vec<Pod>> {
         let mut pods = Vec::new();
-        for workload in &self.all {
+        for workload in &self.0 {
             pods.extend(workload.pods.list(&workload.selector).await.api("list the target's pods")?);
         }
         // One workload's selector may match another's pods.
@@ -72,14 +69,14 @@ impl Workloads {
     }
 
     /// Adds each container's output to `log`, or why it has none. One that crashed comes last.
-    pub async fn append_logs(&self, log: &Path) -> Result<()> {
+    pub async fn append_logs(&self, client: &kube::Client, log: &Path) -> Result<()> {
         let mut pods = self.pods().await?;
         pods.sort_by_key(|pod| crash_of(pod).is_some());
         let mut text = String::new();
         for pod in &pods {
             let name = pod.name_any();
             text.extend(obstacle(pod).map(|obstacle| format!("==> pod {name} has not started: {obstacle}\n")));
-            let api = Api::<Pod>::namespaced(self.client.clone(), &pod.namespace().unwrap_or_default());
+            let api = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
             for container in containers(pod) {
                 let is_running = container.state.as_ref().is_some_and(|state| state.running.is_some());
                 let previous = is_running && container.restart_count > 0;
@@ -99,7 +96,7 @@ impl Workloads {
             // Killed before its pod is deleted, a container would be restarted; after, it would see SIGTERM first.
             signal(kind, &self.pods().await?, "SIGSTOP").await;
         }
-        for Workload { home, name, .. } in &self.all {
+        for Workload { home, name, .. } in &self.0 {
             api::unless_gone(home.delete(name, &DeleteParams::foreground()).await).api(format!("delete {name}"))?;
         }
         let began = Instant::now();
@@ -119,7 +116,7 @@ impl Workloads {
     }
 
     async fn any_left(&self) -> Result<bool> {
-        for Workload { home, name, .. } in &self.all {
+        for Workload { home, name, .. } in &self.0 {
             if home.get_opt(name).await.api(format!("read {name}"))?.is_some() {
                 return Ok(true);
             }
