@@ -16,6 +16,7 @@ pub(crate) mod store;
 mod tests;
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use self::access::Access;
 pub(crate) use self::access::kubeconfig;
@@ -122,8 +123,12 @@ impl Cluster {
     }
 
     /// Fails if `TMPDIR` is full, or with its panic and the end of its log if a part of the control plane has died.
-    pub fn check_alive(&self) -> Result<()> {
-        self.plane.check_alive()
+    pub async fn check_alive(&self) -> Result<()> {
+        // A dying server drops its connections before its exit is known, so wait for an answer or for the exit.
+        const LONGEST_DEATH: Duration = Duration::from_secs(10);
+        let answers = access::eventually("it answers", || self.plane.check_alive(), || self.access.get("/version"));
+        let answered = tokio::time::timeout(LONGEST_DEATH, answers).await;
+        answered.map_or_else(|_| self.plane.check_alive(), |answer| answer.map(drop))
     }
 
     /// Copies the control plane's logs into the folder `to`.

@@ -97,6 +97,16 @@ async fn a_crash_of_the_control_plane_is_quoted(#[case] process: usize, #[case] 
     let cluster = start(spec("1.34")).await.unwrap();
     kill(Pid::from_raw(cluster.process_ids()[process].cast_signed()), Signal::SIGABRT).unwrap();
     let is_running = || async { Err::<(), _>(crate::Error::environment("it still runs")) };
-    let error = access::eventually("it crashes", || cluster.check_alive(), is_running).await.unwrap_err().to_string();
+    let error =
+        access::eventually("it crashes", || cluster.plane.check_alive(), is_running).await.unwrap_err().to_string();
     assert!(error.starts_with(opening), "{error}");
+}
+
+#[tokio::test]
+async fn the_death_of_an_api_server_is_known_as_soon_as_a_request_fails() {
+    let cluster = start(spec("1.34")).await.unwrap();
+    kill(Pid::from_raw(cluster.process_ids()[1].cast_signed()), Signal::SIGKILL).unwrap();
+    while cluster.access.get("/version").await.is_ok() {}
+    let error = cluster.check_alive().await.unwrap_err().to_string();
+    assert!(error.starts_with("kube-apiserver ended with signal SIGKILL"), "{error}");
 }

@@ -49,10 +49,15 @@ impl Clock {
             self.note_delay(StallCause::Cpu, longest.max().unwrap_or_default());
             match self.probe().await {
                 Ok(()) => failures = 0,
-                Err(error) if failures == MOST_FAILURES => return drop(self.lost.set(error)),
+                Err(error) if failures == MOST_FAILURES => return self.give_up(error),
                 Err(_) => failures += 1,
             }
         }
+    }
+
+    /// Ends the scenario from a task in the background, whose requests the cluster has failed.
+    pub fn give_up(&self, error: Error) {
+        let _ = self.lost.set(error);
     }
 
     pub async fn cluster_lost(&self) -> Error {

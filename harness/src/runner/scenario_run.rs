@@ -202,7 +202,7 @@ impl ScenarioRun {
         let Err(stop) = played else { return };
         self.over = true;
         // A dead control plane is the cause of whatever else went wrong.
-        let error = match (self.prepared.cluster.check_alive(), stop) {
+        let error = match (self.prepared.cluster.check_alive().await, stop) {
             (Err(error), _) => error,
             _ if recorder.ask(Checker::is_decided) => return,
             (_, Stop::Error(error)) => error,

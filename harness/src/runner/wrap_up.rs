@@ -18,7 +18,7 @@ impl ScenarioRun {
         // A failure needs a sound cluster, and this is the last chance to find that it was not.
         if !self.config.interrupt.is_cancelled() {
             let reached = self.clock.probe().await;
-            if let Err(error) = self.prepared.cluster.check_alive().and(reached) {
+            if let Err(error) = self.prepared.cluster.check_alive().await.and(reached) {
                 self.recorder.record(Event::from(&error));
             }
         }

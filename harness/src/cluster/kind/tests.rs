@@ -22,7 +22,7 @@ async fn a_cluster_has_no_nodes_survives_a_restart_and_leaves_nothing(#[case] co
     let cluster = start(spec).await.unwrap();
     assert_eq!(cluster.service_ranges, ranges);
     cluster.restart_api_server().await.unwrap();
-    cluster.check_alive().unwrap();
+    cluster.check_alive().await.unwrap();
     assert_eq!(Api::<Node>::all(cluster.client()).list(&ListParams::default()).await.unwrap().items, []);
 
     let logs = tempfile::tempdir().unwrap();

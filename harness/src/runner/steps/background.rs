@@ -12,6 +12,7 @@ use crate::cluster::api;
 use crate::model::error::{Context, Result};
 use crate::model::history::{Event, Expectation};
 use crate::model::world::World;
+use crate::runner::clock::Clock;
 use crate::runner::{Played, SETUP_PATIENCE, ScenarioRun};
 use crate::spec::scenario::steps::{AddNodes, BackgroundStep};
 
@@ -48,7 +49,7 @@ pub(super) async fn play(run: &mut ScenarioRun, step: &BackgroundStep) -> Played
             let pause = churn.every.map_or(run.config.target.file.quiet() / 2, |it| it.0).max(SHORTEST_PAUSE);
             let (maker, stop) = (NodeMaker::of(run), CancellationToken::new());
             let churner = Churner { maker, made: run.background.made, alive: VecDeque::new() };
-            let task = tokio::spawn(churner.run(churn.nodes, pause, stop.clone()));
+            let task = tokio::spawn(churner.run(run.clock.clone(), churn.nodes, pause, stop.clone()));
             run.background.running = Some((stop, AbortOnDropHandle::new(task)));
             Ok(())
         }
@@ -67,10 +68,10 @@ struct Churner {
 }
 
 impl Churner {
-    async fn run(mut self, most: usize, pause: Duration, stop: CancellationToken) -> Self {
+    async fn run(mut self, clock: Clock, most: usize, pause: Duration, stop: CancellationToken) -> Self {
         loop {
             if let Err(error) = self.replace_one(most).await {
-                self.maker.recorder.record(Event::from(&error));
+                clock.give_up(error);
                 return self;
             }
             if tokio::time::timeout(pause, stop.cancelled()).await.is_ok() {
