@@ -113,7 +113,8 @@ impl Audit {
         if paths.is_empty() {
             return block_on(|| self.live(&settings));
         }
-        let inventory = read_files(&paths, &settings.reader)?;
+        // The process is about to exit, and freeing each object would take a twentieth of its time.
+        let inventory = std::mem::ManuallyDrop::new(read_files(&paths, &settings.reader)?);
         let plan = Plan::of(&inventory, &settings)?;
         let audit = audit::Audit::of(&plan, &settings)?;
         self.print(&audit)?;

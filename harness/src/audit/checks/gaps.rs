@@ -55,8 +55,8 @@ pub(in crate::audit) fn of(plan: &Plan<'_>, settings: &Settings) -> Gaps {
     if !plan.nodes.is_empty() && plan.node_addresses().next().is_none() {
         lines.push("the nodes' own addresses: no node has one in its status".into());
     }
-    let absent = plan.pods.iter().map(|(_, pod)| &*pod.node).filter(|node| !plan.nodes.contains_key(node));
-    let absent: BTreeSet<_> = absent.filter(|node| !plan.blocks.by_node.contains_key(node)).collect();
+    let absent = plan.pods.iter().map(|(_, pod)| &*pod.node).filter(|node| !plan.blocks.by_node.contains_key(node));
+    let absent: BTreeSet<_> = absent.filter(|node| !plan.nodes.contains_key(node)).collect();
     if !absent.is_empty() && !plan.nodes.is_empty() {
         let nodes = subject("node", absent, ["is", "are"]);
         lines.push(format!("some pods against their nodes' blocks: {nodes} gone, or not in the input"));

@@ -1,5 +1,7 @@
 //! Puts the objects, lists and watch events of files in an inventory.
 
+use std::collections::btree_map::Entry;
+
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -81,16 +83,16 @@ impl<'a> Collector<'a> {
             kind => (word(object.api_version), kind),
         };
         let Some((kind_id, name, record)) = self.read(object, json, api_version, kind)? else { return Ok(()) };
-        match self.inventory.get(kind_id, &name) {
-            Some(known) if known.is_superseded_by(&record) => {}
-            Some(known) if known.facts == record.facts || record.is_superseded_by(known) => return Ok(()),
-            Some(_) => {
-                let message = format!("{} `{name}` is listed twice, and the two differ", self.reader.kind_of(kind_id));
+        match self.inventory.records.entry(kind_id).or_default().entry(name) {
+            Entry::Vacant(place) => _ = place.insert(record),
+            Entry::Occupied(mut known) if known.get().is_superseded_by(&record) => drop(known.insert(record)),
+            Entry::Occupied(known) if known.get().facts == record.facts || record.is_superseded_by(known.get()) => {}
+            Entry::Occupied(known) => {
+                let (kind, name) = (self.reader.kind_of(kind_id), known.key());
+                let message = format!("{kind} `{name}` is listed twice, and the two differ");
                 return Err(BadInput::new(message, "give the objects of one cluster at one time"));
             }
-            None => {}
         }
-        self.inventory.put(kind_id, name, record);
         Ok(())
     }
 
