@@ -4,7 +4,7 @@ use super::script::{Ingredients, Script};
 use super::shrink::shrink;
 use super::trial::{Symptom, Trial};
 use super::{Explorer, Finding, News};
-use crate::host::files::write_atomically;
+use crate::host::files::write_text;
 use crate::model::error::Result;
 
 /// How often a failure that may be a race gets to show itself again.
@@ -133,7 +133,7 @@ impl Explorer<'_> {
         let description = format!("From seed {seed}, run {run}, on {target}: {}.", what.map_or("", String::as_str));
         let file =
             self.config.out.join(if doubt.is_some() { "unconfirmed" } else { "found" }).join(format!("{name}.yaml"));
-        write_atomically(&file, |file| file.write_all(script.yaml(name, Some(&description)).as_bytes()))?;
+        write_text(&file, &script.yaml(name, Some(&description)))?;
 
         let finding = Finding { file, steps: script.steps.len(), outcome, doubt };
         (self.listener)(News::Finished(run, Some(&finding)));

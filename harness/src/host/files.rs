@@ -21,6 +21,11 @@ pub(crate) fn write_atomically(path: &Path, write: impl FnOnce(&mut dyn Write) -
     attempt().cannot(format_args!("write {}", path.display()))
 }
 
+/// [`write_atomically`], for a text that is ready.
+pub(crate) fn write_text(path: &Path, text: &str) -> Result<()> {
+    write_atomically(path, |file| file.write_all(text.as_bytes()))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

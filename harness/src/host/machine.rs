@@ -95,7 +95,7 @@ mod tests {
     fn jobs_fit_the_tightest_limit(#[case] cgroup: &str, #[case] files: &[(&str, &str)], #[case] jobs: usize) {
         let root = tempfile::tempdir().unwrap();
         let write = |path: &str, text: &str| {
-            crate::host::files::write_atomically(&root.path().join(path), |it| it.write_all(text.as_bytes())).unwrap();
+            crate::host::files::write_text(&root.path().join(path), text).unwrap();
         };
         write("proc/meminfo", "MemTotal: 99999999 kB\nMemAvailable:  4194304 kB");
         write("proc/self/cgroup", cgroup);

@@ -5,8 +5,9 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::requirement_result::RequirementResult;
-use super::{Report, Stored, render, write_text};
+use super::{Report, Stored, render};
 use crate::checker::Verdict;
+use crate::host::files::write_text;
 use crate::model::catalogue::{CATALOGUE, Profile, Requirement};
 use crate::model::error::Result;
 

@@ -30,7 +30,7 @@ pub(crate) use text::{bare, defused, listed, printable, table};
 
 pub(crate) use crate::checker::{ClusterFacts, HISTORY_FILE, Outcome, Tries};
 use crate::checker::{Times, Verdict};
-use crate::host::files::write_atomically;
+use crate::host::files::write_text;
 use crate::model::backend::Backend;
 use crate::model::catalogue::{CATALOGUE, Judged};
 use crate::model::error::{Context, Result};
@@ -229,8 +229,4 @@ impl Report {
     pub fn write(&self, out: &Path) -> Result<()> {
         REPORTERS.iter().try_for_each(|(name, make)| write_text(&out.join(name), &make(self, out)?))
     }
-}
-
-fn write_text(path: &Path, text: &str) -> Result<()> {
-    write_atomically(path, |file| file.write_all(text.as_bytes()))
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::ScenarioRun;
 use crate::checker::{HISTORY_FILE, Outcome, Rerun, Verdict, judge};
-use crate::host::files::write_atomically;
+use crate::host::files::write_text;
 use crate::host::logs::{LogTimes, excerpt};
 use crate::host::process::quoted;
 use crate::model::error::{Context, Error, Result};
@@ -83,7 +83,7 @@ impl ScenarioRun {
             let name = log.file_name().unwrap_or_default();
             let kept = self.log_clock.keep(&log).cannot("read the target's log")?;
             let text = self.redact(&kept.text);
-            write_atomically(&folder.join(name), |file| file.write_all(text.as_bytes()))?;
+            write_text(&folder.join(name), &text)?;
             times.logs.insert(name.to_string_lossy().into(), kept.times);
             tails.push(excerpt(&text));
         }

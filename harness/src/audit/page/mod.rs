@@ -11,7 +11,7 @@ use super::finding::Finding;
 use super::text::MAX_PER_KIND;
 use super::usage::Usage;
 use super::{Audit, Plan};
-use crate::host::files::write_atomically;
+use crate::host::files::{write_atomically, write_text};
 use crate::model::cidr::Cidr;
 use crate::model::error::Result;
 use crate::report::template;
@@ -36,7 +36,7 @@ pub(crate) fn write_page(folder: &Path, plan: &Plan<'_>, audit: &Audit) -> Resul
         "proposal": audit.proposal.as_ref().map(|it| json!({"pools": rows(&it.pools), "risks": groups(&it.risks)})),
     });
     let page = template("audit.html", &context)?;
-    write_atomically(&folder.join("audit.html"), |file| file.write_all(page.as_bytes()))?;
+    write_text(&folder.join("audit.html"), &page)?;
     write_atomically(&folder.join("audit.json"), |file| Ok(serde_json::to_writer_pretty(file, audit)?))
 }
 
