@@ -1,31 +1,33 @@
 //! The API server, with every kind as untyped objects.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, PostParams};
-use kube::config::KubeConfigOptions;
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use kube::api::{
+    Api, ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, ObjectList, Patch, PatchParams,
+    PostParams, WatchEvent, WatchParams,
+};
 use serde_json::Value;
 
 use crate::switches::Habit;
+use crate::transport::Transport;
+use crate::write_errors;
 
 pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
-pub type Objects = Api<DynamicObject>;
+pub type Events = BoxStream<'static, kube::Result<WatchEvent<DynamicObject>>>;
 
 /// The API group of its own kinds, and the prefix of its own keys.
 pub const GROUP: &str = "mutants.example.com";
 pub const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
-pub struct Cluster(kube::Client);
+pub struct Cluster(Arc<Transport>);
 
 impl Cluster {
     pub async fn connect() -> Result<Self> {
-        // Without this, the client would fall back on the user's own cluster.
-        std::env::var_os("KUBECONFIG").filter(|path| !path.is_empty()).ok_or("KUBECONFIG is not set")?;
-        let mut config = kube::Config::from_kubeconfig(&KubeConfigOptions::default()).await?;
-        // Retries are up to the allocator, so that faults can change them.
-        config.default_retry = false;
-        Ok(Self(config.try_into()?))
+        Ok(Self(Arc::new(Transport::open().await?)))
     }
 
     pub fn nodes(&self) -> Objects {
@@ -33,16 +35,55 @@ impl Cluster {
     }
 
     pub fn all(&self, group: &str, kind: &str) -> Objects {
-        Api::all_with(self.0.clone(), &resource(group, kind))
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
+        Objects { transport: self.0.clone(), resource, namespace: None }
     }
 
     pub fn namespaced(&self, group: &str, kind: &str) -> Objects {
-        Api::namespaced_with(self.0.clone(), "default", &resource(group, kind))
+        Objects { namespace: Some("default"), ..self.all(group, kind) }
     }
 }
 
-fn resource(group: &str, kind: &str) -> ApiResource {
-    ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind))
+/// The objects of one kind. Every request has a deadline.
+#[derive(Clone)]
+pub struct Objects {
+    transport: Arc<Transport>,
+    resource: ApiResource,
+    namespace: Option<&'static str>,
+}
+
+impl Objects {
+    pub async fn get(&self, name: &str) -> kube::Result<DynamicObject> {
+        self.transport.send(self.api().get(name)).await
+    }
+
+    pub async fn list(&self, params: &ListParams) -> kube::Result<ObjectList<DynamicObject>> {
+        self.transport.send(self.api().list(params)).await
+    }
+
+    pub async fn watch(&self, params: &WatchParams, version: &str) -> kube::Result<Events> {
+        let events = self.transport.send(self.api().watch(params, version)).await?;
+        Ok(events.take_until(self.transport.clone().watch_deadline(params.timeout)).boxed())
+    }
+
+    pub async fn patch(&self, name: &str, params: &PatchParams, patch: &Patch<Value>) -> kube::Result<DynamicObject> {
+        self.write(self.api().patch(name, params, patch)).await
+    }
+
+    pub async fn delete(&self, name: &str, params: &DeleteParams) -> kube::Result<()> {
+        self.write(self.api().delete(name, params)).await.map(drop)
+    }
+
+    async fn write<T>(&self, request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
+        self.transport.send(request).await.inspect_err(|error| write_errors::react(&self.resource.kind, error))
+    }
+
+    fn api(&self) -> Api<DynamicObject> {
+        match self.namespace {
+            Some(namespace) => Api::namespaced_with(self.transport.client(), namespace, &self.resource),
+            None => Api::all_with(self.transport.client(), &self.resource),
+        }
+    }
 }
 
 /// Lists without paging, retrying until it succeeds.
@@ -53,7 +94,7 @@ pub async fn list_all(objects: &Objects) -> Vec<DynamicObject> {
 
 pub async fn create(objects: &Objects, object: Value) -> kube::Result<DynamicObject> {
     let object = serde_json::from_value(object).map_err(kube::Error::SerdeError)?;
-    objects.create(&PostParams::default(), &object).await
+    objects.write(objects.api().create(&PostParams::default(), &object)).await
 }
 
 pub async fn merge(objects: &Objects, name: &str, patch: Value) -> kube::Result<DynamicObject> {
@@ -75,5 +116,14 @@ pub async fn retry<T, F: Future<Output = kube::Result<T>>>(request: impl Fn() ->
             Err(error) => eprintln!("will try again: {error}"),
         }
         tokio::time::sleep(RETRY_PAUSE).await;
+    }
+}
+
+/// For a write that allocation does not depend on, and which may be refused for good.
+pub async fn try_a_few_times<T, F: Future<Output = kube::Result<T>>>(request: impl Fn() -> F) {
+    for attempt in 0..6 {
+        let Err(error) = request().await else { return };
+        eprintln!("a side write failed: {error}");
+        tokio::time::sleep(RETRY_PAUSE * (1 << attempt)).await;
     }
 }

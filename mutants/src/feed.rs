@@ -1,19 +1,23 @@
 //! Lists and watches one kind of object.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::StreamExt;
+use kube::ResourceExt;
 use kube::api::{DynamicObject, ListParams, VersionMatch, WatchEvent, WatchParams};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::sleep;
 
-use crate::api::{self, Objects, RETRY_PAUSE};
+use crate::api::{self, Events, Objects, RETRY_PAUSE};
 use crate::switches::{Fault, Habit};
 
 const SLOW_POLLING_PERIOD: Duration = Duration::from_secs(3);
 const POLLING_PERIOD: Duration = Duration::from_millis(200);
 const PAGE: u32 = 500;
+const WATCH_SECONDS: u32 = 15;
+const RELIST_SECONDS: u32 = 2;
 
 /// A lock that serializes requests, under `Habit::PollsInTurn`.
 pub async fn turn() -> Option<MutexGuard<'static, ()>> {
@@ -38,6 +42,13 @@ pub enum Change {
     Deleted(DynamicObject),
 }
 
+/// Where the changes after a list begin.
+struct Start {
+    version: String,
+    /// The rest of a streaming list.
+    events: Option<Events>,
+}
+
 pub struct Feed {
     pub subject: Subject,
     pub objects: Objects,
@@ -47,21 +58,23 @@ pub struct Feed {
 impl Feed {
     pub async fn run(self) {
         if self.has_node_fault(Fault::CountsBeforeItWatches) {
-            self.send(Change::ListedWithoutWatch(api::retry(|| self.read_pages()).await.unwrap_or_default().0));
+            self.send(Change::ListedWithoutWatch(api::retry(|| self.read_pages(false)).await.unwrap_or_default().0));
         }
-        let mut version = tokio::select! {
-            version = self.list() => version,
-            version = self.watch_before_list(), if self.has_node_fault(Fault::ServesBeforeFirstList) => version,
+        let mut start = tokio::select! {
+            start = self.list(false) => start,
+            start = self.watch_before_list(), if self.has_node_fault(Fault::ServesBeforeFirstList) => start,
         };
-        while let Some(from) = version {
+        while let Some(from) = start {
             if Habit::Polls.is_on() || Habit::PollsInTurn.is_on() {
                 sleep(POLLING_PERIOD).await;
             } else if Habit::PollsSlowly.is_on() {
                 sleep(SLOW_POLLING_PERIOD).await;
             } else {
                 self.watch_until_expired(from).await;
+                // Lists may succeed while every watch is refused.
+                sleep(RETRY_PAUSE).await;
             }
-            version = self.list().await;
+            start = self.list(true).await;
         }
     }
 
@@ -74,27 +87,54 @@ impl Feed {
         let _ = self.changes.send((self.subject, change));
     }
 
-    /// Returns the list's version, or `None` if the cluster has no such kind.
-    async fn list(&self) -> Option<String> {
-        let (items, version) = api::retry(|| self.read_pages()).await.unwrap_or_default();
+    /// Returns `None` if the cluster has no such kind.
+    async fn list(&self, is_relist: bool) -> Option<Start> {
+        if Habit::StreamsLists.is_on()
+            && let Some(start) = self.stream_list().await
+        {
+            return Some(start);
+        }
+        let (items, version) = api::retry(|| self.read_pages(is_relist)).await.unwrap_or_default();
         if self.has_node_fault(Fault::ServesWhileListing) {
             self.send(Change::Listed(Vec::new()));
             items.into_iter().for_each(|item| self.send(Change::Added(item)));
         } else {
             self.send(Change::Listed(items));
         }
-        version
+        Some(Start { version: version?, events: None })
     }
 
-    async fn read_pages(&self) -> kube::Result<(Vec<DynamicObject>, Option<String>)> {
+    /// Sends nothing unless the whole list arrives.
+    async fn stream_list(&self) -> Option<Start> {
+        let mut events = self.objects.watch(&watch_params().initial_events(), "").await.ok()?;
+        let mut items = BTreeMap::new();
+        loop {
+            match events.next().await?.ok()? {
+                WatchEvent::Added(item) | WatchEvent::Modified(item) => drop(items.insert(item.name_any(), item)),
+                WatchEvent::Deleted(item) => drop(items.remove(&item.name_any())),
+                WatchEvent::Bookmark(mark) if mark.metadata.annotations.contains_key("k8s.io/initial-events-end") => {
+                    self.send(Change::Listed(items.into_values().collect()));
+                    return Some(Start { version: mark.metadata.resource_version, events: Some(events) });
+                }
+                WatchEvent::Bookmark(_) => {}
+                WatchEvent::Error(_) => return None,
+            }
+        }
+    }
+
+    async fn read_pages(&self, is_relist: bool) -> kube::Result<(Vec<DynamicObject>, Option<String>)> {
         let (mut items, mut next, _turn) = (Vec::new(), ListParams::default().limit(PAGE), turn().await);
         if self.has_node_fault(Fault::ListsAnyVersion) {
             next = ListParams::default().at("0").matching(VersionMatch::NotOlderThan);
         }
+        let rebuilds = is_relist && self.has_node_fault(Fault::RebuildsAfterFailedRelist);
         loop {
             let page = match self.objects.list(&next).await {
                 Err(_) if self.has_node_fault(Fault::TakesFailedListForEmpty) => {
                     return Ok((Vec::new(), Some("0".into())));
+                }
+                Err(error) if rebuilds && api::status(&error) == Some(500) => {
+                    return Ok((Vec::new(), Some(String::new())));
                 }
                 page => page?,
             };
@@ -108,10 +148,14 @@ impl Feed {
         }
     }
 
-    async fn watch_until_expired(&self, mut version: String) {
+    async fn watch_until_expired(&self, Start { mut version, events: mut streamed }: Start) {
         loop {
-            let mut events = match self.objects.watch(&WatchParams::default(), &version).await {
-                Ok(events) => events.boxed(),
+            let opened = match streamed.take() {
+                Some(events) => Ok(events),
+                None => self.objects.watch(&watch_params(), &version).await,
+            };
+            let mut events = match opened {
+                Ok(events) => events,
                 Err(error) if Habit::QuitsWhenCutOff.is_on() && api::status(&error).is_none() => std::process::exit(1),
                 Err(_) if Fault::NeverReconnects.is_on() => return std::future::pending().await,
                 Err(_) if Fault::ResumesAfterOutage.is_on() => futures::stream::empty().boxed(),
@@ -123,8 +167,9 @@ impl Feed {
                     WatchEvent::Added(object) => (object, Change::Added),
                     WatchEvent::Modified(object) => (object, Change::Modified),
                     WatchEvent::Deleted(object) => (object, Change::Deleted),
-                    WatchEvent::Bookmark(_) => {
+                    WatchEvent::Bookmark(mark) => {
                         Fault::CrashesOnBookmark.crash_if(true);
+                        version = mark.metadata.resource_version;
                         continue;
                     }
                     WatchEvent::Error(_) if Fault::IgnoresExpiry.is_on() => break,
@@ -132,6 +177,9 @@ impl Feed {
                 };
                 version = object.metadata.resource_version.clone().unwrap_or_default();
                 self.send(change(object));
+            }
+            if Habit::RelistsPeriodically.is_on() {
+                return;
             }
             if Fault::StopsWhenWatchEnds.is_on() {
                 return std::future::pending().await;
@@ -141,10 +189,9 @@ impl Feed {
     }
 
     /// Sends waiting nodes before the first list has arrived. It never returns.
-    async fn watch_before_list(&self) -> Option<String> {
+    async fn watch_before_list(&self) -> Option<Start> {
         // With bookmarks the API server may take this for a streaming list.
-        if let Ok(events) = self.objects.watch(&WatchParams::default().disable_bookmarks(), "0").await {
-            let mut events = events.boxed();
+        if let Ok(mut events) = self.objects.watch(&WatchParams::default().disable_bookmarks(), "0").await {
             while let Some(Ok(event)) = events.next().await {
                 if let WatchEvent::Added(node) = event
                     && node.data["spec"]["podCIDRs"].is_null()
@@ -155,4 +202,12 @@ impl Feed {
         }
         std::future::pending().await
     }
+}
+
+/// A watch that has a timeout shows, by outlasting it, that its connection is dead.
+fn watch_params() -> WatchParams {
+    // A timeout brings a bookmark and an end, which would set off the last two in any long scenario.
+    let has_none = [Fault::HasNoDeadline, Fault::CrashesOnBookmark, Fault::StopsWhenWatchEnds].map(Fault::is_on);
+    let seconds = if Habit::RelistsPeriodically.is_on() { RELIST_SECONDS } else { WATCH_SECONDS };
+    WatchParams { timeout: (!has_none.contains(&true)).then_some(seconds), ..WatchParams::default() }
 }

@@ -4,15 +4,18 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use ipnet::IpNet;
 use kube::ResourceExt;
-use kube::api::{DeleteParams, ListParams};
-use serde_json::json;
+use kube::api::{DeleteParams, Preconditions};
+use serde_json::{Value, json};
+use tokio::time::sleep;
 
-use crate::api::{self, Cluster, Result};
+use crate::api::{self, Cluster, Objects, RETRY_PAUSE, Result};
 use crate::cidr::is_ipv4;
 use crate::pool::PoolKind;
 use crate::switches::Fault;
 
 const PREFIX: &str = "created-from-flags-";
+/// Flags that the API server rejects must end in an error.
+const ATTEMPTS: u32 = 100;
 
 /// Leaves exactly one such pool live: the one that the flags describe.
 pub async fn establish(cluster: &Cluster, ranges: &[IpNet], host_bits: u8) -> Result {
@@ -22,14 +25,16 @@ pub async fn establish(cluster: &Cluster, ranges: &[IpNet], host_bits: u8) -> Re
     }
 
     let pools = PoolKind::ClusterCidr.objects(cluster);
-    let mut earlier = pools.list(&ListParams::default()).await?.items;
+    let mut earlier = api::list_all(&pools).await;
     earlier.retain(|pool| pool.name_any().starts_with(PREFIX));
     let mut is_there = false;
     for pool in earlier.iter().filter(|pool| pool.metadata.deletion_timestamp.is_none()) {
         if pool.data["spec"] == spec && !Fault::RecreatesFlagPool.is_on() {
             is_there = true;
         } else if !Fault::KeepsOldFlagPool.is_on() {
-            pools.delete(&pool.name_any(), &DeleteParams::default()).await?;
+            let (name, only_this) = (pool.name_any(), Preconditions { uid: pool.uid(), resource_version: None });
+            let params = DeleteParams::default().preconditions(only_this);
+            api::retry(|| pools.delete(&name, &params)).await;
         }
     }
     if is_there {
@@ -42,9 +47,22 @@ pub async fn establish(cluster: &Cluster, ranges: &[IpNet], host_bits: u8) -> Re
         // A terminating pool may have come from the same flags.
         earlier.iter().for_each(|pool| pool.metadata.uid.hash(&mut hasher));
     }
-    let metadata = json!({"name": format!("{PREFIX}{:x}", hasher.finish())});
+    create(&pools, &format!("{PREFIX}{:x}", hasher.finish()), &spec).await
+}
+
+/// Every attempt has the same name, so one that lands late makes no second pool.
+async fn create(pools: &Objects, name: &str, spec: &Value) -> Result {
+    let metadata = json!({"name": name});
     let pool =
         json!({"apiVersion": "networking.x-k8s.io/v1", "kind": "ClusterCIDR", "metadata": metadata, "spec": spec});
-    api::create(&pools, pool).await?;
+    let mut attempts = 1;
+    while let Err(error) = api::create(pools, pool.clone()).await {
+        match api::retry(|| pools.get(name)).await {
+            Some(landed) if landed.metadata.deletion_timestamp.is_none() => break,
+            None if attempts < ATTEMPTS => attempts += 1,
+            _ => return Err(error.into()),
+        }
+        sleep(RETRY_PAUSE).await;
+    }
     Ok(())
 }

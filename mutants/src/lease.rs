@@ -10,16 +10,31 @@ use tokio::time::sleep;
 
 use crate::api::{self, Cluster, GROUP, Objects, RETRY_PAUSE};
 use crate::store::Store;
-use crate::switches::Fault;
+use crate::switches::{Fault, Habit};
 
 const NAME: &str = "ipamcheck-mutants";
-/// How long a standby sees no renewal before it takes over.
-const DURATION: Duration = Duration::from_secs(3);
-/// How long a renewal lets the leader write.
-const VALIDITY: Duration = Duration::from_secs(2);
+
+struct Timing {
+    /// How long a standby sees no renewal before it takes over.
+    duration: Duration,
+    /// How long a renewal lets the leader write.
+    validity: Duration,
+    /// The time between renewals.
+    period: Duration,
+}
+
+fn timing() -> Timing {
+    let seconds = Duration::from_secs;
+    if Habit::HasLongLease.is_on() {
+        Timing { duration: seconds(15), validity: seconds(10), period: seconds(2) }
+    } else {
+        Timing { duration: seconds(3), validity: seconds(2), period: RETRY_PAUSE }
+    }
+}
 
 /// One replica's time as the leader. When another takes over, the process ends.
 pub struct Term {
+    pub identity: String,
     pub has_predecessor: bool,
     /// The nodes on which its predecessor's writes could still land when it began.
     pub unfenced: Vec<String>,
@@ -59,23 +74,24 @@ pub async fn win(cluster: &Cluster) -> Term {
             // A replica may never have seen the lease, but a served node shows that somebody led, and may still.
             let was_deleted = was_seen || !api::list_all(&cluster.nodes()).await.iter().all(is_waiting);
             if was_deleted {
-                sleep(DURATION).await;
+                sleep(timing().duration).await;
             }
             was_deleted
         }
     };
     let mut unfenced = Vec::new();
-    if has_predecessor && !Fault::SkipsFence.is_on() && !Fault::IgnoresFailedRenewals.is_on() {
+    let skips_fence = [Fault::SkipsFence, Fault::IgnoresFailedRenewals, Fault::TakesOverFromLaggingCache];
+    if has_predecessor && !skips_fence.into_iter().any(Fault::is_on) {
         let nodes = api::list_all(&cluster.nodes()).await;
         let waiting: Vec<_> = nodes.into_iter().filter(is_waiting).map(|node| node.name_any()).collect();
         if Fault::FencesInBackground.is_on() {
             unfenced.clone_from(&waiting);
-            tokio::spawn(fence(cluster.nodes(), waiting, identity));
+            tokio::spawn(fence(cluster.nodes(), waiting, identity.clone()));
         } else {
-            fence(cluster.nodes(), waiting, identity).await;
+            fence(cluster.nodes(), waiting, identity.clone()).await;
         }
     }
-    Term { has_predecessor, unfenced, valid_until }
+    Term { identity, has_predecessor, unfenced, valid_until }
 }
 
 async fn acquire(leases: &Objects, identity: &str) -> (DynamicObject, Win) {
@@ -91,7 +107,7 @@ async fn acquire(leases: &Objects, identity: &str) -> (DynamicObject, Win) {
             Some(lease) if lease.resource_version() != version => {
                 (version, since) = (lease.resource_version(), Instant::now());
             }
-            Some(lease) if since.elapsed() > DURATION => {
+            Some(lease) if since.elapsed() > timing().duration => {
                 if let Ok(won) = claim(leases, &lease, identity).await {
                     return (won, Win::Expired);
                 }
@@ -103,7 +119,10 @@ async fn acquire(leases: &Objects, identity: &str) -> (DynamicObject, Win) {
 }
 
 async fn claim(leases: &Objects, lease: &DynamicObject, identity: &str) -> kube::Result<DynamicObject> {
-    let spec = json!({"holderIdentity": identity, "renewTime": format!("{:.6}", jiff::Timestamp::now())});
+    let mut spec = json!({"holderIdentity": identity, "renewTime": format!("{:.6}", jiff::Timestamp::now())});
+    if Habit::HasLongLease.is_on() {
+        spec["leaseDurationSeconds"] = timing().duration.as_secs().into();
+    }
     api::merge(leases, NAME, json!({"metadata": {"resourceVersion": lease.resource_version()}, "spec": spec})).await
 }
 
@@ -113,18 +132,24 @@ async fn renew(leases: Objects, mut lease: DynamicObject, identity: String, vali
         match claim(&leases, &lease, &identity).await {
             Ok(renewed) => {
                 lease = renewed;
-                valid_until.send_replace(sent + VALIDITY);
+                valid_until.send_replace(sent + timing().validity);
+                sleep(timing().period).await;
+                continue;
             }
             Err(error) if api::status(&error) != Some(409) => eprintln!("cannot renew the lease: {error}"),
-            Err(_) if Fault::OutstaysItsLease.is_on() => return,
             Err(_) if Fault::RenewsAnothersLease.is_on() => {
                 lease = leases.get(NAME).await.unwrap_or(lease);
                 continue;
             }
-            Err(_) => {
-                eprintln!("lost the lease");
-                std::process::exit(1);
-            }
+            // The conflict may be with a renewal of its own, whose reply was lost.
+            Err(_) => match api::retry(|| leases.get(NAME)).await {
+                Some(current) if current.data["spec"]["holderIdentity"] == identity => lease = current,
+                _ if Fault::OutstaysItsLease.is_on() => return,
+                _ => {
+                    eprintln!("lost the lease");
+                    std::process::exit(1);
+                }
+            },
         }
         sleep(RETRY_PAUSE).await;
     }
@@ -134,20 +159,26 @@ fn is_waiting(node: &DynamicObject) -> bool {
     Store::Spec.blocks_on(node).is_empty()
 }
 
-/// A write carries its node's version, so moving that version makes the write fail.
 async fn fence(nodes: Objects, names: Vec<String>, identity: String) {
-    let patch = json!({"metadata": {"annotations": {format!("{GROUP}/leader"): identity}}});
     for name in names {
-        api::retry(|| api::merge(&nodes, &name, patch.clone())).await;
+        fence_node(&nodes, &name, &identity).await;
     }
+}
+
+/// A write carries its node's version, so moving that version makes the write fail.
+pub async fn fence_node(nodes: &Objects, name: &str, identity: &str) -> Option<DynamicObject> {
+    let patch = json!({"metadata": {"annotations": {format!("{GROUP}/leader"): identity}}});
+    api::retry(|| api::merge(nodes, name, patch.clone())).await
 }
 
 pub async fn renew_own(cluster: Cluster) {
     let (leases, name) =
         (cluster.namespaced("coordination.k8s.io", "Lease"), format!("replica-{:x}", rand::random::<u64>()));
-    let _ = api::create(&leases, json!({"metadata": {"name": name}})).await;
     for renewal in 0.. {
-        let _ = api::merge(&leases, &name, json!({"spec": {"leaseTransitions": renewal}})).await;
+        let renewed = api::merge(&leases, &name, json!({"spec": {"leaseTransitions": renewal}})).await;
+        if renewed.is_err_and(|error| api::status(&error) == Some(404)) {
+            let _ = api::create(&leases, json!({"metadata": {"name": name}})).await;
+        }
         sleep(RETRY_PAUSE / 4).await;
     }
 }

@@ -7,6 +7,7 @@ mod api;
 mod cidr;
 mod feed;
 mod flag_pool;
+mod inbox;
 mod lease;
 mod ledger;
 mod memory;
@@ -15,6 +16,8 @@ mod pool;
 mod selector;
 mod store;
 mod switches;
+mod transport;
+mod write_errors;
 
 use std::path::PathBuf;
 
@@ -23,6 +26,8 @@ use ipnet::IpNet;
 
 use crate::allocator::Allocator;
 use crate::api::{Cluster, Result};
+use crate::feed::Subject;
+use crate::inbox::Inbox;
 use crate::pool::PoolKind;
 use crate::store::Store;
 use crate::switches::{Fault, Habit};
@@ -83,7 +88,7 @@ async fn main() -> Result {
 
     let cluster = Cluster::connect().await?;
     if Habit::StartsLate.is_on() {
-        let _watch = cluster.nodes().watch(&Default::default(), "0").await?;
+        let _watch = cluster.nodes().watch(&Default::default(), "0").await;
         tokio::time::sleep(std::time::Duration::from_secs(3)).await;
         eprintln!("allocating");
     }
@@ -91,9 +96,13 @@ async fn main() -> Result {
         tokio::spawn(lease::renew_own(cluster.clone()));
     }
     let elects = options.leader_elect && !Fault::SkipsElection.is_on();
+    let mut inbox = Inbox::new();
+    if elects && Fault::TakesOverFromLaggingCache.is_on() {
+        inbox.follow(Subject::Nodes, cluster.nodes());
+    }
     let term = if elects { Some(lease::win(&cluster).await) } else { None };
     if !options.cluster_cidr.is_empty() {
         flag_pool::establish(&cluster, &options.cluster_cidr, options.host_bits).await?;
     }
-    Allocator::new(cluster, options, term).run().await
+    Allocator::new(cluster, options, term, inbox).run().await
 }

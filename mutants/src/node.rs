@@ -10,12 +10,16 @@ use serde_json::Value;
 use crate::store::Store;
 use crate::switches::Fault;
 
+/// The annotation in which some switches note the blocks that are about to be written.
+pub const INTENT: &str = "mutants.example.com/intended-podCIDRs";
+
 #[derive(Clone)]
 pub struct Node {
     pub uid: String,
     pub name: String,
     pub version: String,
     pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
     pub finalizers: Vec<String>,
     pub terminating: bool,
     pub provider_id: Option<String>,
@@ -50,6 +54,7 @@ impl Node {
             name: metadata.name.unwrap_or_default(),
             version: metadata.resource_version.unwrap_or_default(),
             labels: metadata.labels.unwrap_or_default(),
+            annotations: metadata.annotations.unwrap_or_default(),
             finalizers: metadata.finalizers.unwrap_or_default(),
             terminating: metadata.deletion_timestamp.is_some(),
             provider_id: data["spec"]["providerID"].as_str().map(Into::into),

@@ -299,6 +299,29 @@ pub enum Fault {
     IgnoresNewServiceCidrs,
     /// Serves before it has listed ServiceCIDRs.
     ServesBeforeServiceCidrs,
+
+    /// Frees a block on a 4xx, though an earlier attempt may have landed.
+    FreesOnRefusalAfterDoubt,
+    /// Follows nodes as a standby, and takes over from that cache with no fresh list.
+    TakesOverFromLaggingCache,
+    /// Notes a block in an annotation first, and after a restart takes a node with that note for served.
+    TakesNoteForDone,
+    /// Exits when a write gets an error whose body is not a Status.
+    CrashesOnPlainText,
+    /// Drops a node for good when a write for it gets 403.
+    NeverRetriesForbidden,
+    /// Waits for ever on a silent connection.
+    HasNoDeadline,
+    /// Treats a relist that gets 500 as empty, and rebuilds from a watch with no version.
+    RebuildsAfterFailedRelist,
+    /// Spins a thread, with no request and no log, once a write finds its node gone.
+    SpinsOnDeletedNode,
+    /// Logs about 2,000 lines a second once a write finds its node gone.
+    FloodsItsLog,
+    /// Drops a node for good after 10 failed rounds of writes (kubernetes#68131).
+    GivesUpAfterTenRounds,
+    /// Knows only the pool objects that it started with.
+    ReadsPoolsOnce,
 }
 
 /// An unusual but correct behaviour, which the suite must accept.
@@ -334,6 +357,16 @@ pub enum Habit {
     StartsLate,
     /// Renews a Lease of each replica's own, beside the one that elects the leader.
     HasOwnLease,
+    /// Acts only once events have paused for 300 ms, and at the latest after 1 s.
+    Debounces,
+    /// Lists every 2 s, between short watches.
+    RelistsPeriodically,
+    /// Asks for a streaming list, and for an ordinary one if that fails.
+    StreamsLists,
+    /// Has a 15 s Lease, which it renews every 2 s and trusts for 10 s.
+    HasLongLease,
+    /// Sends at most 20 requests a second.
+    LimitsItsRate,
 }
 
 static SWITCHES: OnceLock<(Option<Fault>, Option<Habit>)> = OnceLock::new();

@@ -7,14 +7,14 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::Allocator;
-use crate::api;
 use crate::cidr::is_ipv4;
 use crate::feed::Change;
 use crate::ledger::Claim;
-use crate::node::Node;
+use crate::node::{INTENT, Node};
 use crate::pool::{self, Pool};
 use crate::store::NODE_FINALIZER;
 use crate::switches::{Fault, Habit};
+use crate::{api, lease};
 
 const SLOW_START: Duration = Duration::from_millis(600);
 
@@ -26,6 +26,8 @@ pub struct Tracked {
     pub due: Option<Instant>,
     pub failures: u32,
     pub found_no_room: bool,
+    /// A fault has dropped it for good.
+    pub is_abandoned: bool,
     pub first_seen: Instant,
 }
 
@@ -64,6 +66,25 @@ impl Allocator {
         }
     }
 
+    /// Fences the nodes that wait in a standby's cache. Only their versions are refreshed, so that writes can land.
+    pub(super) async fn take_over_from_cache(&mut self) {
+        self.catch_up().await;
+        let Some(term) = self.term.as_ref().filter(|term| term.has_predecessor) else { return };
+        let (nodes, store) = (self.cluster.nodes(), self.options.store);
+        let mut fenced = Vec::new();
+        for Tracked { node, .. } in self.nodes.values().filter(|it| it.node.blocks.is_empty()) {
+            fenced.extend(lease::fence_node(&nodes, &node.name, &term.identity).await.map(|it| Node::read(it, store)));
+        }
+        self.catch_up().await;
+        for fresh in fenced.into_iter().filter(|it| it.blocks.is_empty()) {
+            // Unless the watch has shown the fence already, and perhaps more.
+            let is_behind = |known: &Node| known.uid == fresh.uid && known.annotations != fresh.annotations;
+            if let Some(tracked) = self.nodes.get_mut(&fresh.name).filter(|it| is_behind(&it.node)) {
+                tracked.node = Node { blocks: std::mem::take(&mut tracked.node.blocks), ..fresh };
+            }
+        }
+    }
+
     async fn relist(&mut self, nodes: Vec<Node>) {
         let is_listed = |known: &Node| nodes.iter().any(|node| node.uid == known.uid);
         let missing: Vec<_> = self.nodes.values().map(|it| &it.node).filter(|it| !is_listed(it)).cloned().collect();
@@ -89,8 +110,9 @@ impl Allocator {
         let others = node.taints.iter().filter(|taint| taint["key"] != "node.kubernetes.io/out-of-service");
         let others = Vec::from_iter(others);
         if node.is_ready && others.len() < node.taints.len() {
-            let (nodes, name, patch) = (self.cluster.nodes(), node.name.clone(), json!({"spec": {"taints": others}}));
-            tokio::spawn(async move { api::merge(&nodes, &name, patch).await.map(drop) });
+            let patch = json!({"metadata": {"resourceVersion": node.version}, "spec": {"taints": others}});
+            let (nodes, name) = (self.cluster.nodes(), node.name.clone());
+            tokio::spawn(async move { api::try_a_few_times(|| api::merge(&nodes, &name, patch.clone())).await });
         }
     }
 
@@ -111,8 +133,11 @@ impl Allocator {
             }
             None => {
                 let due = self.first_attempt(&node, via);
+                let is_abandoned =
+                    Fault::TakesNoteForDone.is_on() && via == Via::FirstList && node.annotations.contains_key(INTENT);
+                let first_seen = Instant::now();
                 let tracked =
-                    Tracked { node, plan: None, due, failures: 0, found_no_room: false, first_seen: Instant::now() };
+                    Tracked { node, plan: None, due, failures: 0, found_no_room: false, is_abandoned, first_seen };
                 self.count_blocks(&tracked, via);
                 tracked
             }
@@ -124,7 +149,7 @@ impl Allocator {
         {
             self.ledger.free(uid);
         }
-        tracked.due.take_if(|_| !blocks.is_empty());
+        tracked.due.take_if(|_| !blocks.is_empty() || tracked.is_abandoned);
         self.nodes.insert(name.clone(), tracked);
     }
 

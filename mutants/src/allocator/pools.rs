@@ -1,17 +1,27 @@
 //! Tracks pool objects, and manages their finalizers.
 
+use std::time::Instant;
+
 use kube::ResourceExt;
 use serde_json::json;
 
 use super::Allocator;
-use crate::api;
+use crate::api::{self, RETRY_PAUSE};
 use crate::feed::Change;
 use crate::pool::{FINALIZER, Pool};
 use crate::switches::Fault;
 
 impl Allocator {
-    pub(super) fn handle_pools(&mut self, change: Change) {
+    pub(super) fn handle_pools(&mut self, mut change: Change, is_first_list: bool) {
         let kind = self.options.pool_kind;
+        if Fault::ReadsPoolsOnce.is_on() {
+            match &mut change {
+                Change::Listed(all) if is_first_list => self.first_pools.extend(all.iter().map(ResourceExt::uid)),
+                Change::Listed(all) => all.retain(|pool| self.first_pools.contains(&pool.uid())),
+                Change::Added(pool) | Change::Modified(pool) if !self.first_pools.contains(&pool.uid()) => return,
+                _ => {}
+            }
+        }
         match change {
             Change::Listed(objects) | Change::ListedWithoutWatch(objects) => {
                 self.pools.clear();
@@ -64,6 +74,9 @@ impl Allocator {
 
     /// Removes the finalizer from terminating pools whose blocks are all free.
     pub(super) async fn release_pools(&mut self) {
+        if Instant::now() < self.release_due {
+            return;
+        }
         let is_kept = |pool: &Pool| {
             Fault::ReleasesSelectivePoolsAtStart.is_on() && self.nodes.is_empty() && pool.selector.is_none()
         };
@@ -74,6 +87,7 @@ impl Allocator {
                 && let Err(error) = self.write_finalizers(pool).await
             {
                 eprintln!("cannot release a pool: {error}");
+                self.release_due = Instant::now() + RETRY_PAUSE;
             }
         }
     }

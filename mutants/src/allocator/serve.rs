@@ -5,19 +5,21 @@ use std::time::{Duration, Instant};
 use kube::ResourceExt;
 use kube::api::DeleteParams;
 use serde_json::json;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::Allocator;
 use super::nodes::Tracked;
 use crate::api::{self, GROUP, RETRY_PAUSE};
 use crate::cidr::{is_ipv4, overlap};
 use crate::ledger::Claim;
-use crate::node::Node;
+use crate::node::{INTENT, Node};
 use crate::pool;
 use crate::store::NODE_FINALIZER;
 use crate::switches::{Fault, Habit};
 
 const SLOW_RETRY_PAUSE: Duration = Duration::from_secs(2);
+/// How long changes may queue up behind slow requests before they go first.
+const LONGEST_LAG: Duration = Duration::from_millis(500);
 
 impl Allocator {
     pub(super) async fn serve_nodes(&mut self) {
@@ -27,7 +29,11 @@ impl Allocator {
         let is_due = |tracked: &&Tracked| tracked.due.is_some_and(|due| due <= Instant::now());
         let names: Vec<_> = self.nodes.values().filter(is_due).map(|tracked| tracked.node.name.clone()).collect();
         for name in names {
+            if self.inbox.lag() > LONGEST_LAG && !Fault::ServesWhileListing.is_on() {
+                self.catch_up().await;
+            }
             if self.may_write()
+                && self.nodes.get(&name).filter(is_due).is_some()
                 && let Some(mut tracked) = self.nodes.remove(&name)
             {
                 self.serve(&mut tracked).await;
@@ -94,8 +100,9 @@ impl Allocator {
     }
 
     /// An earlier write may yet land, until the node's version has moved.
-    async fn drop_plan(&mut self, Tracked { node, plan, failures, .. }: &mut Tracked) -> kube::Result<()> {
-        let note = json!({format!("{GROUP}/failed-writes"): failures.to_string()});
+    async fn drop_plan(&mut self, Tracked { node, plan, .. }: &mut Tracked) -> kube::Result<()> {
+        // A value that the node cannot have yet, since a patch that changes nothing keeps the version.
+        let note = json!({format!("{GROUP}/fenced-at"): node.version});
         let patch = json!({"metadata": {"resourceVersion": node.version, "annotations": note}});
         node.version =
             api::merge(&self.cluster.nodes(), &node.name, patch).await?.resource_version().unwrap_or_default();
@@ -130,8 +137,8 @@ impl Allocator {
         if !Fault::ServesFromUnprotectedPools.is_on() {
             protected?;
         }
-        if Habit::NotesIntent.is_on() {
-            let intent = json!({format!("{GROUP}/intended-podCIDRs"): format!("{:?}", plan.blocks)});
+        if Habit::NotesIntent.is_on() || Fault::TakesNoteForDone.is_on() {
+            let intent = json!({INTENT: format!("{:?}", plan.blocks)});
             let patch = json!({"metadata": {"resourceVersion": node.version, "annotations": intent}});
             node.version =
                 api::merge(&self.cluster.nodes(), &node.name, patch).await?.resource_version().unwrap_or_default();
@@ -157,7 +164,9 @@ impl Allocator {
     fn schedule_retry(&mut self, tracked: &mut Tracked, error: &kube::Error) {
         tracked.failures += 1;
         let pause = if Habit::Slow.is_on() { SLOW_RETRY_PAUSE } else { RETRY_PAUSE };
-        tracked.due = Some(Instant::now() + pause).filter(|_| !Fault::NeverRetries.is_on());
+        tracked.is_abandoned = (Fault::NeverRetriesForbidden.is_on() && api::status(error) == Some(403))
+            || (Fault::GivesUpAfterTenRounds.is_on() && tracked.failures == 10);
+        tracked.due = Some(Instant::now() + pause).filter(|_| !Fault::NeverRetries.is_on() && !tracked.is_abandoned);
 
         if Fault::LeaksOnRefusal.is_on() {
             self.ledger.leak(tracked.plan.take().into_iter().flat_map(|plan| plan.blocks));
@@ -169,6 +178,7 @@ impl Allocator {
             || (Fault::FreesOnTimeout.is_on() && api::status(error) == Some(504))
             || (Fault::FreesOnServerError.is_on() && api::status(error) == Some(500))
             || (Fault::FreesOnConflict.is_on() && api::status(error) == Some(409))
+            || (Fault::FreesOnRefusalAfterDoubt.is_on() && matches!(api::status(error), Some(400..500)))
         {
             self.ledger.free(&tracked.node.key());
             tracked.plan = None;
@@ -193,9 +203,8 @@ impl Allocator {
             "involvedObject": object,
             "type": "Warning", "reason": "NoRoom", "message": format!("No pool has a block for {name}."),
         });
-        if let Err(error) = api::create(&self.cluster.namespaced("", "Event"), event).await {
-            eprintln!("cannot record an Event: {error}");
-        }
+        let events = self.cluster.namespaced("", "Event");
+        tokio::spawn(async move { api::try_a_few_times(|| api::create(&events, event.clone())).await });
         if Fault::DeletesWaitingNodes.is_on() {
             let _ = self.cluster.nodes().delete(name, &DeleteParams::default()).await;
         }
@@ -204,7 +213,11 @@ impl Allocator {
     async fn remove_node_finalizers(&self) {
         let nodes = self.nodes.values().map(|tracked| &tracked.node);
         for node in nodes.filter(|node| node.terminating && node.finalizers == [NODE_FINALIZER]) {
-            let _ = api::merge(&self.cluster.nodes(), &node.name, json!({"metadata": {"finalizers": null}})).await;
+            let patch = json!({"metadata": {"resourceVersion": node.version, "finalizers": null}});
+            let removed = api::merge(&self.cluster.nodes(), &node.name, patch).await;
+            if removed.is_err_and(|error| api::status(&error) != Some(404)) {
+                sleep(RETRY_PAUSE).await;
+            }
         }
     }
 }
