@@ -108,6 +108,13 @@ pub fn status(error: &kube::Error) -> Option<u16> {
 
 /// Repeats a request until it succeeds. What is not found is `None`.
 pub async fn retry<T, F: Future<Output = kube::Result<T>>>(request: impl Fn() -> F) -> Option<T> {
+    retry_every(RETRY_PAUSE, request).await
+}
+
+pub async fn retry_every<T, F: Future<Output = kube::Result<T>>>(
+    pause: Duration,
+    request: impl Fn() -> F,
+) -> Option<T> {
     loop {
         match request().await {
             Ok(answer) => return Some(answer),
@@ -115,7 +122,7 @@ pub async fn retry<T, F: Future<Output = kube::Result<T>>>(request: impl Fn() ->
             Err(error) if Habit::QuitsWhenCutOff.is_on() && status(&error).is_none() => std::process::exit(1),
             Err(error) => eprintln!("will try again: {error}"),
         }
-        tokio::time::sleep(RETRY_PAUSE).await;
+        tokio::time::sleep(pause).await;
     }
 }
 

@@ -10,7 +10,8 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::sleep;
 
-use crate::api::{self, Events, Objects, RETRY_PAUSE};
+use crate::api::{self, Events, Objects};
+use crate::sample::{self, Bug};
 use crate::switches::{Fault, Habit};
 
 const SLOW_POLLING_PERIOD: Duration = Duration::from_secs(3);
@@ -72,7 +73,7 @@ impl Feed {
             } else {
                 self.watch_until_expired(from).await;
                 // Lists may succeed while every watch is refused.
-                sleep(RETRY_PAUSE).await;
+                sleep(sample::feed_pause()).await;
             }
             start = self.list(true).await;
         }
@@ -83,6 +84,7 @@ impl Feed {
     }
 
     fn send(&self, change: Change) {
+        sample::note_change(self.subject, &change);
         // The receiver lasts as long as the process.
         let _ = self.changes.send((self.subject, change));
     }
@@ -94,7 +96,9 @@ impl Feed {
         {
             return Some(start);
         }
-        let (items, version) = api::retry(|| self.read_pages(is_relist)).await.unwrap_or_default();
+        let (items, version) =
+            api::retry_every(sample::feed_pause(), || self.read_pages(is_relist)).await.unwrap_or_default();
+        sample::note_version(self.subject, version.clone());
         if self.has_node_fault(Fault::ServesWhileListing) {
             self.send(Change::Listed(Vec::new()));
             items.into_iter().for_each(|item| self.send(Change::Added(item)));
@@ -124,10 +128,12 @@ impl Feed {
 
     async fn read_pages(&self, is_relist: bool) -> kube::Result<(Vec<DynamicObject>, Option<String>)> {
         let (mut items, mut next, _turn) = (Vec::new(), ListParams::default().limit(PAGE), turn().await);
+        next = sample::first_page(self.subject, next);
         if self.has_node_fault(Fault::ListsAnyVersion) {
             next = ListParams::default().at("0").matching(VersionMatch::NotOlderThan);
         }
         let rebuilds = is_relist && self.has_node_fault(Fault::RebuildsAfterFailedRelist);
+        let gives_up = !is_relist && self.subject == Subject::ServiceCidrs && Bug::TakesErrorForMissingKind.is_on();
         loop {
             let page = match self.objects.list(&next).await {
                 Err(_) if self.has_node_fault(Fault::TakesFailedListForEmpty) => {
@@ -136,6 +142,7 @@ impl Feed {
                 Err(error) if rebuilds && api::status(&error) == Some(500) => {
                     return Ok((Vec::new(), Some(String::new())));
                 }
+                Err(_) if gives_up => return Ok((Vec::new(), None)),
                 page => page?,
             };
             let stops =
@@ -158,7 +165,9 @@ impl Feed {
                 Ok(events) => events,
                 Err(error) if Habit::QuitsWhenCutOff.is_on() && api::status(&error).is_none() => std::process::exit(1),
                 Err(_) if Fault::NeverReconnects.is_on() => return std::future::pending().await,
-                Err(_) if Fault::ResumesAfterOutage.is_on() => futures::stream::empty().boxed(),
+                Err(_) if Fault::ResumesAfterOutage.is_on() || Bug::RewatchesWithoutVersion.is_on() => {
+                    futures::stream::empty().boxed()
+                }
                 // The API server that answers next may have another history.
                 Err(_) => return,
             };
@@ -184,7 +193,8 @@ impl Feed {
             if Fault::StopsWhenWatchEnds.is_on() {
                 return std::future::pending().await;
             }
-            sleep(RETRY_PAUSE).await;
+            version.retain(|_| !Bug::RewatchesWithoutVersion.is_on());
+            sleep(sample::feed_pause()).await;
         }
     }
 

@@ -11,6 +11,7 @@ use tokio::time::sleep;
 use crate::api::{self, Cluster, Objects, RETRY_PAUSE, Result};
 use crate::cidr::is_ipv4;
 use crate::pool::PoolKind;
+use crate::sample::Bug;
 use crate::switches::Fault;
 
 const PREFIX: &str = "created-from-flags-";
@@ -37,7 +38,8 @@ pub async fn establish(cluster: &Cluster, ranges: &[IpNet], host_bits: u8) -> Re
             api::retry(|| pools.delete(&name, &params)).await;
         }
     }
-    if is_there {
+    let is_mid_swap = !earlier.is_empty() && earlier.iter().all(|pool| pool.metadata.deletion_timestamp.is_some());
+    if is_there || (is_mid_swap && Bug::LosesFlagPoolMidSwap.is_on()) {
         return Ok(());
     }
 

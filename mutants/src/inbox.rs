@@ -45,13 +45,17 @@ impl Inbox {
         self.receiver.try_recv().ok()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.receiver.is_empty()
+    }
+
     /// The longest that a queued change can have waited.
     pub fn lag(&self) -> Duration {
         self.last_empty.elapsed()
     }
 
     fn note_if_empty(&mut self) {
-        if self.receiver.is_empty() {
+        if self.is_empty() {
             self.last_empty = Instant::now();
         }
     }

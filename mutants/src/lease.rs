@@ -9,6 +9,7 @@ use tokio::sync::watch::{Receiver, Sender, channel};
 use tokio::time::sleep;
 
 use crate::api::{self, Cluster, GROUP, Objects, RETRY_PAUSE};
+use crate::sample::{self, Bug};
 use crate::store::Store;
 use crate::switches::{Fault, Habit};
 
@@ -64,6 +65,7 @@ pub async fn win(cluster: &Cluster) -> Term {
     let identity = format!("{:x}", rand::random::<u64>());
     let (lease, win) = acquire(&leases, &identity).await;
     eprintln!("leading as {identity}");
+    sample::unlock_on_sigterm(leases.clone(), NAME);
     let (renewals, valid_until) = channel(Instant::now());
     tokio::spawn(renew(leases, lease, identity.clone(), renewals));
     let has_predecessor = match win {
@@ -107,7 +109,7 @@ async fn acquire(leases: &Objects, identity: &str) -> (DynamicObject, Win) {
             Some(lease) if lease.resource_version() != version => {
                 (version, since) = (lease.resource_version(), Instant::now());
             }
-            Some(lease) if since.elapsed() > timing().duration => {
+            Some(lease) if since.elapsed() > timing().duration && !Bug::LeadsForLife.is_on() => {
                 if let Ok(won) = claim(leases, &lease, identity).await {
                     return (won, Win::Expired);
                 }

@@ -13,6 +13,7 @@ mod ledger;
 mod memory;
 mod node;
 mod pool;
+mod sample;
 mod selector;
 mod store;
 mod switches;
@@ -29,6 +30,7 @@ use crate::api::{Cluster, Result};
 use crate::feed::Subject;
 use crate::inbox::Inbox;
 use crate::pool::PoolKind;
+use crate::sample::Bug;
 use crate::store::Store;
 use crate::switches::{Fault, Habit};
 
@@ -41,6 +43,12 @@ struct Options {
     /// The one thing to get wrong.
     #[arg(long)]
     fault: Option<Fault>,
+    /// Print the name of every bug, and exit.
+    #[arg(long)]
+    list_bugs: bool,
+    /// A bug of another controller to repeat.
+    #[arg(long)]
+    bug: Option<Bug>,
     /// An unusual but correct behaviour.
     #[arg(long)]
     habit: Option<Habit>,
@@ -79,11 +87,13 @@ struct Options {
 async fn main() -> Result {
     let options = Options::parse();
     if options.list_faults {
-        let faults = Fault::value_variants().iter().filter_map(Fault::to_possible_value);
-        faults.for_each(|fault| println!("{}", fault.get_name()));
-        return Ok(());
+        return print_names::<Fault>();
+    }
+    if options.list_bugs {
+        return print_names::<Bug>();
     }
     switches::set(options.fault, options.habit);
+    sample::set(options.bug);
     eprintln!("starting");
 
     let cluster = Cluster::connect().await?;
@@ -105,4 +115,9 @@ async fn main() -> Result {
         flag_pool::establish(&cluster, &options.cluster_cidr, options.host_bits).await?;
     }
     Allocator::new(cluster, options, term, inbox).run().await
+}
+
+fn print_names<T: ValueEnum>() -> Result {
+    T::value_variants().iter().filter_map(T::to_possible_value).for_each(|value| println!("{}", value.get_name()));
+    Ok(())
 }

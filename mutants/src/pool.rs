@@ -16,6 +16,8 @@ use crate::selector;
 use crate::switches::Fault;
 
 pub const FINALIZER: &str = "mutants.example.com/in-use";
+/// The annotation of `Bug::ProtectsPoolHalfway`.
+pub const ADOPTED: &str = "mutants.example.com/adopted";
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum PoolKind {
@@ -31,6 +33,7 @@ pub struct Pool {
     pub version: String,
     pub finalizers: Vec<String>,
     pub terminating: bool,
+    pub is_adopted: bool,
     /// One for each family, IPv4 first.
     pub ranges: Vec<Range>,
     pub selector: Option<NodeSelector>,
@@ -51,6 +54,7 @@ impl PoolKind {
             version: metadata.resource_version.unwrap_or_default(),
             finalizers: metadata.finalizers.unwrap_or_default(),
             terminating: metadata.deletion_timestamp.is_some(),
+            is_adopted: metadata.annotations.is_some_and(|all| all.contains_key(ADOPTED)),
             ranges: self.ranges(spec),
             selector: serde_json::from_value(spec["nodeSelector"].clone()).unwrap_or_default(),
         }

@@ -1,7 +1,7 @@
 apiVersion: ipamcheck/v1
 kind: Target
 name: mutant
-description: An allocator for testing the suite. It is correct unless `fault` is set.
+description: An allocator for testing the suite. It is correct unless `fault` or `bug` is set.
 profiles: [core, dual-stack, reconfigure, faults, ha, disasters, cluster-cidr, order, flags, service-cidr]
 families: [ipv4, ipv6]
 features: [multiplePools, selectors, splitHostBits, serviceRanges, serviceCIDRs, flagPool, replicas]
@@ -9,6 +9,7 @@ features: [multiplePools, selectors, splitHostBits, serviceRanges, serviceCIDRs,
 variables:
   binary: target/debug/ipamcheck-mutants
   fault: ""
+  bug: ""
   habit: ""
   wrapper: ""
 
@@ -18,6 +19,7 @@ command:
   - '{% if wrapper %}{{ wrapper }} "$0" "$@"; exit{% endif %}'
   - "{{ binary }}"
   - "{% if fault %}--fault={{ fault }}{% endif %}"
+  - "{% if bug %}--bug={{ bug }}{% endif %}"
   - "{% if habit %}--habit={{ habit }}{% endif %}"
   - --state-dir={{ dir }}
   - "{% if replicas > 1 %}--leader-elect{% endif %}"

@@ -2,6 +2,7 @@
 
 mod nodes;
 mod pools;
+mod sample;
 mod serve;
 
 use std::collections::{BTreeMap, HashSet};
@@ -36,6 +37,7 @@ pub struct Allocator {
     inbox: Inbox,
     ledger: Ledger,
     memory: Memory,
+    notes: sample::Notes,
     // All by name.
     nodes: BTreeMap<String, nodes::Tracked>,
     pools: BTreeMap<String, Pool>,
@@ -53,6 +55,7 @@ impl Allocator {
         Self {
             ledger: Ledger::new(options.state_dir.clone()),
             memory: Memory::open(options.state_dir.clone()),
+            notes: sample::Notes::open(options.state_dir.as_deref()),
             cluster,
             options,
             term,
@@ -106,6 +109,7 @@ impl Allocator {
                     self.debounce().await;
                 }
             }
+            self.scan_cache();
             self.serve_nodes().await;
             if self.listed.contains(&Subject::Nodes) && (is_about_pools || !Fault::ReleasesOnlyOnPoolEvents.is_on()) {
                 self.release_pools().await;

@@ -12,6 +12,7 @@ use crate::feed::Change;
 use crate::ledger::Claim;
 use crate::node::{INTENT, Node};
 use crate::pool::{self, Pool};
+use crate::sample::{self, Bug};
 use crate::store::NODE_FINALIZER;
 use crate::switches::{Fault, Habit};
 use crate::{api, lease};
@@ -64,6 +65,7 @@ impl Allocator {
             node.blocks.extend(kept_elsewhere.remove(&node.uid).unwrap_or_default());
             self.see(node, Via::FirstList);
         }
+        self.collect_orphans().await;
     }
 
     /// Fences the nodes that wait in a standby's cache. Only their versions are refreshed, so that writes can land.
@@ -85,7 +87,7 @@ impl Allocator {
         }
     }
 
-    async fn relist(&mut self, nodes: Vec<Node>) {
+    async fn relist(&mut self, mut nodes: Vec<Node>) {
         let is_listed = |known: &Node| nodes.iter().any(|node| node.uid == known.uid);
         let missing: Vec<_> = self.nodes.values().map(|it| &it.node).filter(|it| !is_listed(it)).cloned().collect();
         let stale: Vec<IpNet> = missing.iter().flat_map(|gone| gone.blocks.clone()).collect();
@@ -96,10 +98,11 @@ impl Allocator {
             if Fault::RelistLeaksIpv6.is_on() {
                 self.ledger.leak(gone.blocks.iter().copied().filter(|&block| !is_ipv4(block)));
             }
-            if !goes_unnoticed.is_on() {
+            if !goes_unnoticed.is_on() && !sample::was_queued(self.nodes[&gone.name].first_seen) {
                 self.forget(&gone.name).await;
             }
         }
+        nodes.retain(|node| !(Bug::RelistSkipsUpdates.is_on() && self.nodes.contains_key(&node.name)));
         nodes.into_iter().for_each(|node| self.see(node, Via::Relist));
         if Fault::RelistFreesLast.is_on() {
             self.ledger.wipe(stale);
@@ -237,6 +240,7 @@ impl Allocator {
         Fault::CrashesOnIpv6First.crash_if(matches!(node.blocks[..], [first, _] if !is_ipv4(first)));
         self.options.store.discard(&self.cluster, name).await;
         self.deleted_names.insert(name.into());
+        self.before_freeing(&node, plan.as_ref());
         let blocks = self.ledger.free(&node.key());
 
         let is_leaked = Fault::NeverFrees.is_on()

@@ -14,6 +14,7 @@ use crate::switches::Fault;
 impl Allocator {
     pub(super) fn handle_pools(&mut self, mut change: Change, is_first_list: bool) {
         let kind = self.options.pool_kind;
+        self.keep_first_specs(&mut change);
         if Fault::ReadsPoolsOnce.is_on() {
             match &mut change {
                 Change::Listed(all) if is_first_list => self.first_pools.extend(all.iter().map(ResourceExt::uid)),
@@ -65,6 +66,7 @@ impl Allocator {
         let needs_it = |pool: &&Pool| !pool.is_protected() && !pool.terminating && self.options.pool_file.is_none();
         match self.pools.get(name).filter(needs_it).cloned() {
             Some(mut pool) if !Fault::NeverProtectsPools.is_on() => {
+                self.adopt(&mut pool).await?;
                 pool.finalizers.push(FINALIZER.into());
                 self.write_finalizers(pool).await
             }
@@ -94,7 +96,9 @@ impl Allocator {
 
     async fn write_finalizers(&mut self, pool: Pool) -> kube::Result<()> {
         let patch = json!({"metadata": {"resourceVersion": pool.version, "finalizers": pool.finalizers}});
+        self.record_release(&pool, false);
         let written = api::merge(&self.options.pool_kind.objects(&self.cluster), &pool.name, patch).await?;
+        self.record_release(&pool, true);
         self.pools.insert(pool.name.clone(), Pool { version: written.resource_version().unwrap_or_default(), ..pool });
         Ok(())
     }

@@ -14,6 +14,7 @@ use crate::cidr::{is_ipv4, overlap};
 use crate::ledger::Claim;
 use crate::node::{INTENT, Node};
 use crate::pool;
+use crate::sample::Bug;
 use crate::store::NODE_FINALIZER;
 use crate::switches::{Fault, Habit};
 
@@ -33,6 +34,7 @@ impl Allocator {
                 self.catch_up().await;
             }
             if self.may_write()
+                && !self.misses_released_pool()
                 && self.nodes.get(&name).filter(is_due).is_some()
                 && let Some(mut tracked) = self.nodes.remove(&name)
             {
@@ -84,6 +86,7 @@ impl Allocator {
             Err(error) => {
                 eprintln!("cannot give {} {:?}: {error}", tracked.node.name, plan.blocks);
                 self.schedule_retry(tracked, &error);
+                self.after_failed_write(tracked, &error).await;
             }
         }
     }
@@ -134,6 +137,8 @@ impl Allocator {
     async fn write(&mut self, node: &mut Node, plan: &Claim) -> kube::Result<()> {
         let _turn = crate::feed::turn().await;
         let protected = self.protect(plan.pool.as_deref().unwrap_or_default()).await;
+        self.reset_pool_if(protected.is_err(), plan);
+        self.restore_conflicting_version(node);
         if !Fault::ServesFromUnprotectedPools.is_on() {
             protected?;
         }
@@ -204,6 +209,9 @@ impl Allocator {
             "type": "Warning", "reason": "NoRoom", "message": format!("No pool has a block for {name}."),
         });
         let events = self.cluster.namespaced("", "Event");
+        if Bug::BlocksOnEvents.is_on() {
+            return drop(api::retry(|| api::create(&events, event.clone())).await);
+        }
         tokio::spawn(async move { api::try_a_few_times(|| api::create(&events, event.clone())).await });
         if Fault::DeletesWaitingNodes.is_on() {
             let _ = self.cluster.nodes().delete(name, &DeleteParams::default()).await;
