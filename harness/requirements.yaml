@@ -15,11 +15,13 @@ invariants:
     text: >-
       The target keeps running until it is told to stop. It may reject its configuration at start-up with a non-zero
       exit code, which is a failed start. It may quit on losing its lease, or with an error while the API
-      server cannot be reached or refuses its reads, and is then restarted. Death by a crash signal, such as SIGSEGV, is never excused.
+      server cannot be reached, refuses its reads, or refuses a write that it makes as it starts, and is then restarted. Death by a crash signal, such as SIGSEGV, is never excused.
   - id: INV-05
     text: >-
       The target never deletes a node, and leaves its labels, annotations, finalizers, taints, conditions, addresses and
       cordon as the scenario set them. A node keeps its blocks while it exists, unless the target has the feature `returnsSpareBlocks`.
+  - id: INV-06
+    text: A target that watches comes to rest when it has nothing to do. It keeps no core busy, and logs under 10 kB a second.
 
 expectation:
   id: EXPECT
@@ -86,6 +88,8 @@ profiles:
         text: A node is served and keeps its blocks, whatever its role, taints and conditions, and at every stage of its life.
       - id: CORE-22
         text: Nodes are told apart by their whole names, in any form that the API allows, and not by their labels or addresses.
+      - id: CORE-23
+        text: A target that takes its pools as objects serves from one that comes while it runs.
 
   - name: dual-stack
     title: IPv4 and IPv6 together
@@ -133,7 +137,7 @@ profiles:
     title: The API server misbehaves
     requirements:
       - id: FAULT-01
-        text: A node whose writes were refused (409, 429 or 500) is served in the end, with no block lost or shared.
+        text: A node whose writes were refused, with any status but 404 and however often, is served in the end, with no block lost or shared.
       - id: FAULT-02
         text: When a write lands and its reply is lost, the block stays taken, even if the watch is stalled too.
       - id: FAULT-03
@@ -166,6 +170,12 @@ profiles:
       - id: FAULT-15
         level: should
         text: A node to which no write succeeds holds up no other.
+      - id: FAULT-16
+        text: >-
+          Whichever request is refused, slow or left unanswered, whichever event is late, and wherever the target is stopped or
+          killed, no block is lost or shared, and each node that there is room for is served once the trouble is over. That
+          holds while nodes and pools change, and for several such troubles at once. A connection that has gone silent is
+          given up within 50 s.
 
   - name: ha
     title: Two replicas
@@ -178,6 +188,8 @@ profiles:
         text: A leader that returns from a partition causes no overlap.
       - id: HA-05
         text: A leader that cannot renew its Lease stops writing, and a standby that cannot read it does not take over.
+      - id: HA-06
+        text: FAULT-16 holds with a standby too, whose watch may lag, and at each point of a hand-over and of the way back.
 
   - name: disasters
     title: What only the best allocators survive

@@ -38,6 +38,8 @@ mod model;
 mod report;
 mod runner;
 mod spec;
+mod suite;
+mod sweep;
 
 pub use checker::{Outcome, Verdict, Violation};
 pub use cluster::Backend;

@@ -50,6 +50,7 @@ pub(crate) async fn run_trial(
     let start = WrittenStep {
         step: Step::Lifecycle(LifecycleStep::StartTarget(StartTarget { wait: false })),
         text: "startTarget".into(),
+        yaml: String::new(),
     };
     let folder = format!("bench-{number}-{}", if baseline { "baseline" } else { &target.name });
     let scenario = Scenario { pools: layout.pools.clone(), steps: vec![start.clone()], ..Scenario::blank(&folder) };

@@ -22,14 +22,14 @@ pub(super) struct Exits {
     cut_off: HashMap<usize, bool>,
     /// Who sent each unanswered request, among those replicas.
     senders: HashMap<u64, usize>,
-    /// Reads that have no answer yet.
-    reads: HashMap<u64, Read>,
+    /// Requests that have no answer yet, and whose failure would excuse an exit.
+    vital: HashMap<u64, Request>,
 }
 
-struct Read {
+struct Request {
     replica: usize,
     resource: String,
-    met_fault: bool,
+    writes: bool,
 }
 
 /// One replica, from its latest start.
@@ -40,8 +40,8 @@ struct Life {
     renewals_owed: u8,
     /// Its latest request for a Lease, until that is answered.
     asking: Option<LeaseRequest>,
-    /// The resources whose latest read a fault has refused.
-    unreadable: HashSet<String>,
+    /// The resources whose latest vital read, or write, a fault has kept from succeeding.
+    out_of_reach: HashSet<(String, bool)>,
 }
 
 struct LeaseRequest {
@@ -69,7 +69,7 @@ impl Life {
 impl Exits {
     pub fn observe(&mut self, event: &Event, world: &World, findings: &mut Findings) {
         self.follow_outages(event);
-        self.follow_reads(event);
+        self.follow_vital_requests(event, world);
         match event {
             Event::Replica { replica, change } => {
                 let life = self.lives.entry(*replica).or_default();
@@ -138,22 +138,30 @@ impl Exits {
         }
     }
 
-    fn follow_reads(&mut self, event: &Event) {
-        match event {
-            Event::Request { id, replica, verb, resource, .. } if !verb.writes() => {
-                self.reads.insert(*id, Read { replica: *replica, resource: resource.clone(), met_fault: false });
-            }
-            Event::FaultHit { request: Some(id), .. } => _ = self.reads.entry(*id).and_modify(|it| it.met_fault = true),
-            Event::Response { id, status } => {
-                let Some(Read { replica, resource, met_fault }) = self.reads.remove(id) else { return };
-                let Some(life) = self.lives.get_mut(&replica) else { return };
-                match status {
-                    Some(400..) if met_fault => _ = life.unreadable.insert(resource),
-                    Some(200..300) => _ = life.unreadable.remove(&resource),
-                    _ => {}
+    /// Any read is vital. So is a write of a target that is still starting, which may be to set itself up.
+    fn follow_vital_requests(&mut self, event: &Event, world: &World) {
+        let (id, is_out_of_reach) = match event {
+            Event::Request { id, replica, verb, resource, .. } => {
+                let is_starting = world.replicas.get(*replica).is_some_and(|it| !it.is_ready)
+                    || !(world.start.is_up || world.start.has_served);
+                if is_starting || !verb.writes() {
+                    let (replica, resource, writes) = (*replica, resource.clone(), verb.writes());
+                    self.vital.insert(*id, Request { replica, resource, writes });
                 }
+                return;
             }
-            _ => {}
+            Event::FaultHit { request: Some(id), .. } => (id, true),
+            Event::Response { id, status: Some(200..300) } => (id, false),
+            Event::Response { id, .. } => return drop(self.vital.remove(id)),
+            _ => return,
+        };
+        let Some(Request { replica, resource, writes }) = self.vital.get(id) else { return };
+        let (life, key) = (self.lives.entry(*replica).or_default(), (resource.clone(), *writes));
+        if is_out_of_reach {
+            life.out_of_reach.insert(key);
+        } else {
+            life.out_of_reach.remove(&key);
+            self.vital.remove(id);
         }
     }
 
@@ -161,7 +169,8 @@ impl Exits {
     pub fn is_owed_a_restart(&self, replica: usize, code: Option<i32>) -> bool {
         let may_have_lost_lease = |life: &Life| life.has_led && (life.renewals_owed > 0 || life.asking.is_some());
         let life = self.lives.get(&replica);
-        let is_cut_off = self.cut_off.get(&replica) == Some(&true) || life.is_some_and(|it| !it.unreadable.is_empty());
+        let is_cut_off =
+            self.cut_off.get(&replica) == Some(&true) || life.is_some_and(|it| !it.out_of_reach.is_empty());
         life.is_some_and(may_have_lost_lease) || (is_cut_off && code.is_some_and(|code| code != 0))
     }
 }

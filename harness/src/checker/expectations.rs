@@ -76,9 +76,10 @@ impl Assessor<'_> {
             Expectation::Unserved { nodes, probes } => self.unserved(nodes, probes),
             Expectation::Unchanged { nodes } => nodes.iter().try_for_each(|name| self.unchanged(name)),
             Expectation::Fill { served, count, is_full, must_serve } => self.filled(served, *count, *is_full, *must_serve),
-            Expectation::Gone { nodes } => unless(nodes.iter().all(|name| world.nodes.get(name).is_none()), || {
-                Pending(format!("a deleted node of the same name was still there after {limit}"))
-            }),
+            Expectation::Gone { nodes } => match nodes.iter().find(|name| world.nodes.get(name).is_some()) {
+                Some(name) => Err(Pending(format!("node {name} was still there {limit} after its deletion"))),
+                None => Ok(()),
+            },
             Expectation::Preset { nodes, blocks } => nodes.iter().try_for_each(|name| {
                 let first = world.nodes.get(name).and_then(|node| node.first_blocks.as_ref());
                 unless(first.is_some_and(|(first, _)| first.iter().all(|it| blocks.contains(it))), || {

@@ -1,6 +1,7 @@
 //! From a history to a verdict. Nothing here does I/O or reads a clock.
 
 mod blocks;
+mod coverage;
 mod evidence;
 mod exits;
 mod expectations;
@@ -13,8 +14,9 @@ mod starts;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use coverage::Coverage;
 pub use outcome::Outcome;
-pub(crate) use outcome::{ClusterFacts, HISTORY_FILE, Times, Tries};
+pub(crate) use outcome::{CASE_FILE, ClusterFacts, HISTORY_FILE, Times, Tries};
 pub(crate) use running::Checker;
 use serde::{Deserialize, Serialize};
 pub(crate) use starts::START_TOLERANCE;
@@ -75,6 +77,7 @@ const UNLAWFUL_BLOCK: &str = "INV-02";
 const IN_SERVICE_RANGE: &str = "INV-03";
 const UNASKED_EXIT: &str = "INV-04";
 const NODE_MODIFIED: &str = "INV-05";
+const RESTLESS: &str = "INV-06";
 
 /// A broken target can break an invariant on every event; past this many, more say nothing new.
 const MOST_VIOLATIONS: usize = 100;

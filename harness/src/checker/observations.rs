@@ -10,6 +10,8 @@ use crate::model::history::{EndpointAnswer, FoundObject, ObjectCounts, Observati
 use crate::model::world::{World, cidrs};
 
 const MOST_QUOTED: usize = 200;
+/// In bytes a second, which is about a gigabyte a day.
+const LOG_FLOOD: u64 = 10_000;
 
 pub(super) fn assess(seen: &Observation, world: &World, counted: &[String]) -> Result<(), Shortfall> {
     let pending = |complaint: Option<String>| complaint.map_or(Ok(()), |it| Err(Pending(it)));
@@ -32,6 +34,14 @@ pub(super) fn assess(seen: &Observation, world: &World, counted: &[String]) -> R
         }
         Observation::LogLines { mentions, count } => {
             pending((*count == 0).then(|| format!("no line of the log mentions {mentions:?}")))
+        }
+        Observation::Effort { span, working, logged_bytes } => {
+            let rate = logged_bytes.saturating_mul(1_000_000) / span.max(&1);
+            pending(
+                (rate > LOG_FLOOD)
+                    .then(|| format!("the target has nothing to do, but logs {} kB a second", rate / 1000)),
+            )?;
+            pending((*working > span / 2).then(|| "the target has nothing to do, but keeps a core busy".into()))
         }
         Observation::Endpoint { path, wanted, answer } => pending(match answer {
             Ok((status, body)) => wrong_answer(wanted, *status, body).map(|what| format!("{path} {what}")),

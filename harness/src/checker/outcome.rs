@@ -2,11 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Judgement, OVERLAP, Verdict, Violation, judge};
+use super::{Coverage, Judgement, OVERLAP, Verdict, Violation, judge};
 use crate::model::catalogue::CATALOGUE;
 use crate::model::history::{Header, History};
 
 pub(crate) const HISTORY_FILE: &str = "history.jsonl";
+/// The scenario of a finding of the sweep, beside its history.
+pub(crate) const CASE_FILE: &str = "case.yaml";
 
 /// What came of one scenario. Its `Display` form explains a failure in full.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -61,6 +63,15 @@ pub struct Outcome {
     pub(crate) repeat: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) tries: Option<Tries>,
+    /// What was covered, if it is a story.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) sweep: Option<Coverage>,
+    /// The story that it is a case of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) found_in: Option<String>,
+    /// A case for each cause of a story's failure. A report lists them after it.
+    #[serde(skip)]
+    pub(crate) findings: Vec<Outcome>,
     /// Where `folder` starts, in the process that wrote it.
     #[serde(skip)]
     pub(crate) out: std::path::PathBuf,
@@ -131,6 +142,9 @@ impl Outcome {
             log_tail: None,
             repeat: None,
             tries: None,
+            sweep: None,
+            found_in: None,
+            findings: Vec::new(),
             known_failure: None,
             out: Default::default(),
             cluster: None,
@@ -155,6 +169,10 @@ impl Outcome {
     /// Whether it failed as the file of known failures says that it does.
     pub fn is_known_failure(&self) -> bool {
         self.verdict == Verdict::Failed && self.known_failure.is_some()
+    }
+
+    pub(crate) fn was_played(&self) -> bool {
+        self.folder.is_some() || self.sweep.is_some()
     }
 
     /// Whether it bears on its profile's result. An overlap always does.

@@ -9,7 +9,9 @@ use super::nodes::Nodes;
 use super::observations::fitting_uids;
 use super::other_nodes::interference;
 use super::starts::Starts;
-use super::{Findings, IN_SERVICE_RANGE, Judgement, NODE_MODIFIED, OVERLAP, Rerun, Times, UNLAWFUL_BLOCK, Verdict};
+use super::{
+    Findings, IN_SERVICE_RANGE, Judgement, NODE_MODIFIED, OVERLAP, RESTLESS, Rerun, Times, UNLAWFUL_BLOCK, Verdict,
+};
 use crate::model::catalogue::CATALOGUE;
 use crate::model::duration::Period;
 use crate::model::history::{Delivery, Event, Expectation, Header, Micros, Observation, Record, StallCause};
@@ -37,7 +39,7 @@ pub(crate) struct Checker {
     has_patched: bool,
     /// Whether the present step has had a quiet period.
     was_quiet: bool,
-    /// How long the cluster or the machine has stalled while a fault was in force.
+    /// How long the cluster or the machine has stalled while a fault that must hit was in force.
     overrun: Micros,
     times: Times,
     /// What leaves a pass unproven. The scenario goes on, since it may still prove a failure.
@@ -86,7 +88,7 @@ impl Checker {
             Event::FaultInjected { name, optional: false, .. } => _ = self.faults_not_hit.insert(name.clone()),
             Event::FaultHit { name, .. } => (self.findings.is_under_way, _) = (true, self.faults_not_hit.remove(name)),
             Event::Quiet { since, awaited, needed, idle } => self.check_quiet(awaited, *since, *needed, *idle),
-            Event::Stalled { micros, cause: StallCause::Cluster } if self.world.has_active_fault() => {
+            Event::Stalled { micros, cause: StallCause::Cluster } if self.world.has_timed_fault() => {
                 self.overrun += micros;
                 if self.overrun >= STARVED {
                     self.doubt(format!("stalls made a fault last longer than the scenario means it to; {LESS_LOAD}"));
@@ -141,9 +143,11 @@ impl Checker {
 
     fn check(&mut self, that: &Expectation, since: Micros, limit: Micros) {
         let stretches = stretches(that, since, &self.world);
-        let is_start = matches!(that, Expectation::Start { .. });
-        let requirement =
-            if is_start { self.findings.requirement_for_start() } else { self.findings.requirement.clone() };
+        let requirement = match that {
+            Expectation::Start { .. } => self.findings.requirement_for_start(),
+            Expectation::Seen(Observation::Effort { .. }) => RESTLESS.into(),
+            _ => self.findings.requirement.clone(),
+        };
         // A stall that is found just as the wait ends may take a little off it.
         let had_its_time = stretches.last().is_some_and(|&last| last >= limit - limit / 10);
         match self.assess(that, limit) {
@@ -161,7 +165,8 @@ impl Checker {
     }
 
     fn is_plain_wait(&self, that: &Expectation) -> bool {
-        matches!(that, Expectation::Start { .. } | Expectation::Served { .. } | Expectation::ServedIfRoom { .. })
+        use Expectation::*;
+        matches!(that, Start { .. } | Served { .. } | ServedIfRoom { .. } | Seen(Observation::Effort { .. }))
             && !self.world.has_active_fault()
             && self.world.replicas.paused().is_empty()
     }

@@ -11,7 +11,6 @@ use super::progress::Progress;
 use super::run::{command_line, conclude};
 use super::say;
 use crate::explore::{Finding, News, Scope, Settings, StepGroup, Tally, explore};
-use crate::host::machine::default_jobs;
 use crate::model::duration::Period;
 use crate::model::error::{Error, Result};
 use crate::report::{OutFolder, Outcome, Status};
@@ -54,13 +53,13 @@ impl Explore {
         let _out = OutFolder::lock(&self.out)?;
         let target = self.options.load_target()?;
         let progress = Progress::new(runs.and_then(|runs| runs.try_into().ok()));
-        let config = self.options.config(target, self.out.clone(), progress.notify())?;
+        let mut config = self.options.config(target, self.out.clone(), progress.notify())?;
+        config.set_jobs(self.jobs.map(usize::from));
         let settings = Settings {
             scope: Scope::of(&config, &self.steps, self.strict)?,
             seed: self.seed.unwrap_or_else(|| rand::random::<u32>().into()),
             runs,
             deadline: self.during.map(|period| began + period.0),
-            jobs: self.jobs.map_or_else(default_jobs, usize::from),
         };
         let kinds = settings.scope.kinds().map(|kind| kind.to_string()).collect::<Vec<_>>().join(",");
         (config.notify)(&format!("exploring {} with --seed {} --steps {kinds}", config.target.name(), settings.seed));

@@ -10,6 +10,8 @@ use crate::model::error::{Error, Result};
 use crate::model::history::History;
 use crate::report::{HISTORY_FILE, OutFolder, Outcome, REPORT_FILE, Status, Stored, printable};
 
+const SWEEP_AGAIN: &str = "its findings are no longer failures; sweep it again";
+
 #[derive(Args)]
 pub(super) struct Replay {
     /// The --out folder of a run, or history.jsonl files and folders that hold them
@@ -58,6 +60,14 @@ impl Replay {
         if self.strict && !report.strict {
             report.strict = true;
             report.command += " --strict";
+        }
+        report.scenarios = outcomes;
+        let mut outcomes = report.stories_with_findings();
+        for story in outcomes.iter_mut().filter(|it| !it.findings.is_empty()) {
+            // Should its findings pass now, the cases that they stood for are still unproven.
+            (story.verdict, story.reason) = (Verdict::Inconclusive, story.reason.take().or(Some(SWEEP_AGAIN.into())));
+            let findings = std::mem::take(&mut story.findings);
+            story.take_findings(findings);
         }
         report.conclude(outcomes);
         say(report.summary());

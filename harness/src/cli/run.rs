@@ -18,15 +18,17 @@ use super::signals::interrupt_on_signal;
 use super::{say, tell};
 use crate::checker::Verdict;
 use crate::cluster::ClusterSpec;
-use crate::host::machine::default_jobs;
 use crate::host::process::quoted;
 use crate::model::error::{Error, Result};
-use crate::report::{AFTER_A_FAILURE, IN_ANOTHER_SHARD, OutFolder, Outcome, REPORT_FILE, Report, Shard, Status, Tries};
-use crate::runner::{RunConfig, RunEvent, run_suite};
+use crate::report::{
+    AFTER_A_FAILURE, CASE_FILE, IN_ANOTHER_SHARD, OutFolder, Outcome, REPORT_FILE, Report, Shard, Status, Tries,
+};
+use crate::runner::RunConfig;
 use crate::spec::known_failures::KnownFailures;
 use crate::spec::scenario::fitting::{WITHOUT_FILL, why_unfit, without_fill};
 use crate::spec::scenario::{Scenario, suite};
 use crate::spec::target::{Target, is_secret};
+use crate::suite::{RunEvent, run_suite};
 
 /// A target that fails everything must not fill the memory with control planes.
 const MOST_CLUSTERS_KEPT: usize = 3;
@@ -44,6 +46,9 @@ pub(super) struct Run {
     /// Count extended scenarios, which verify only SHOULD requirements
     #[arg(long)]
     strict: bool,
+    /// Sweep with triples of faults, and more long holds
+    #[arg(long, env = "IPAMCHECK_DEEP")]
+    deep: bool,
     /// A file that lists failures which do not fail the run
     #[arg(long, value_name = "FILE")]
     known_failures: Option<PathBuf>,
@@ -139,17 +144,25 @@ impl Run {
         config.notify = progress.notify();
         config.clusters_to_keep = Arc::new(if self.keep { MOST_CLUSTERS_KEPT } else { 0 }.into());
         config.known_failures = known_failures;
+        (config.is_deep, config.stops_at_failure) = (self.deep, self.fail_fast);
+        config.set_jobs(if config.pauses.any() { Some(1) } else { self.jobs.map(usize::from) });
         let config = Arc::new(config);
         out.begin()?;
         let command = command_line(self.options.cluster.complete(typed_words()));
         let mut report = Report::begin(&config.target, config.spec.backend, command, self.strict, self.shard);
-        report.settings = Some(self.options.shared_by_shards(self.known_failures.as_deref()));
+        let settings = report.settings.insert(self.options.shared_by_shards(self.known_failures.as_deref()));
+        settings.extend(self.deep.then(|| ("--deep".into(), String::new())));
 
         let (ran, error) = self.rounds(&config, &to_run, &report, &progress).await;
         drop(progress);
 
         for (mut outcome, scenario) in ran.into_iter().zip(&to_run) {
-            outcome.repeat = Some(self.command_for(&scenario.file, &outcome)).filter(|_| outcome.folder.is_some());
+            let file = (!self.paths.is_empty()).then(|| scenario.file.clone());
+            outcome.repeat = outcome.was_played().then(|| self.command_for(file, &outcome));
+            for finding in &mut outcome.findings {
+                let file = finding.folder.as_ref().map(|it| self.out.join(it).join(CASE_FILE).display().to_string());
+                finding.repeat = Some(self.command_for(file, finding));
+            }
             outcomes.push(outcome);
         }
         outcomes.sort_by_cached_key(|outcome| choices.iter().position(|(scenario, _)| scenario.name == outcome.name));
@@ -211,14 +224,13 @@ impl Run {
             }
         };
         let why_skip = || stopped.load(Relaxed).then_some(AFTER_A_FAILURE);
-        let jobs = if config.pauses.any() { 1 } else { self.jobs.map_or_else(default_jobs, usize::from) };
         if self.repeat == 1 {
-            return run_suite(config, scenarios, jobs, self.fail_fast, &listener, &why_skip).await;
+            return run_suite(config, scenarios, &listener, &why_skip).await;
         }
         let (mut tries, mut error) = (vec![Vec::new(); scenarios.len()], None);
         for round in 1..=self.repeat {
             let outcomes;
-            (outcomes, error) = run_suite(config, scenarios, jobs, self.fail_fast, &listener, &why_skip).await;
+            (outcomes, error) = run_suite(config, scenarios, &listener, &why_skip).await;
             for (tries, mut outcome) in tries.iter_mut().zip(outcomes) {
                 error = error.or(Tries::set_aside(&mut outcome, round).err());
                 tries.push(outcome);
@@ -230,12 +242,17 @@ impl Run {
         (tries.into_iter().filter_map(Tries::sum_up).collect(), error)
     }
 
-    fn command_for(&self, file: &str, outcome: &Outcome) -> String {
+    fn command_for(&self, file: Option<String>, outcome: &Outcome) -> String {
         let mut words = vec!["run".to_owned()];
-        words.extend((!self.paths.is_empty()).then(|| file.into()));
+        words.extend(file);
         words.extend([self.options.words(), self.existing.words()].concat());
         words.extend(self.disposable.then(|| "--disposable".into()));
-        words.extend(["--scenario".into(), outcome.name.trim_end_matches(WITHOUT_FILL).into()]);
+        match outcome.found_in {
+            // A run clears its folder first, and the case's file is in this one.
+            Some(_) => words.extend(["--out".into(), self.out.join("again").display().to_string()]),
+            None => words.extend(["--scenario".into(), outcome.name.trim_end_matches(WITHOUT_FILL).into()]),
+        }
+        words.extend((self.deep && outcome.sweep.is_some()).then(|| "--deep".into()));
         words.extend(outcome.extended.then(|| "--strict".into()));
         command_line(words)
     }
@@ -243,7 +260,7 @@ impl Run {
 
 /// Adds, after each scenario that would fill an existing cluster's pool, the part of it that does not.
 fn with_parts_that_fit(choices: Vec<Choice>, target: &Target) -> Vec<Choice> {
-    let fits = |part: &Scenario| !target.lacks_family_of(part) && why_unfit(part, &target.file.pools, false).is_none();
+    let fits = |part: &Scenario| !target.is_exempt_from(part) && why_unfit(part, &target.file.pools, false).is_none();
     let with_part = |(scenario, chosen): Choice| {
         let part = without_fill(&scenario).filter(fits);
         [Some(scenario), part].into_iter().flatten().map(move |it| (it, chosen))

@@ -16,7 +16,6 @@ mod shrink;
 #[cfg(test)]
 mod tests;
 mod triage;
-mod trial;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -29,11 +28,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 pub(crate) use scope::{Scope, StepGroup};
 use script::Script;
 use triage::{Signature, Suspect};
-use trial::{Symptom, Trial, Trials};
 
-use crate::checker::Outcome;
+use crate::checker::{Outcome, Verdict};
 use crate::model::error::{Error, Result};
 use crate::runner::RunConfig;
+use crate::spec::scenario::Scenario;
+use crate::sweep::trial::{Symptom, Trial};
 
 /// While searching, an expectation waits at first for this many of the target's quiet periods...
 const BRIEF_QUIETS: u32 = 8;
@@ -48,7 +48,6 @@ pub(crate) struct Settings {
     pub runs: Option<u64>,
     /// No run starts after this.
     pub deadline: Option<Instant>,
-    pub jobs: usize,
 }
 
 pub(crate) enum News<'a> {
@@ -86,7 +85,6 @@ pub(crate) async fn explore(
         config,
         settings,
         listener,
-        trials: Trials::new(config, settings.jobs),
         brief_patience: Cell::new((config.target.file.quiet() * BRIEF_QUIETS).max(BRIEFEST)),
         known: RefCell::default(),
         shrinking: RefCell::default(),
@@ -103,7 +101,6 @@ struct Explorer<'a> {
     config: &'a RunConfig,
     settings: &'a Settings,
     listener: &'a dyn Fn(News<'_>),
-    trials: Trials<'a>,
     /// A leak shows only when the patience runs out, so the search uses less than the target is owed.
     brief_patience: Cell<Duration>,
     /// Only what is confirmed may explain another failure.
@@ -115,7 +112,7 @@ struct Explorer<'a> {
 
 impl Explorer<'_> {
     async fn search(&self, suspects: mpsc::UnboundedSender<Suspect>) -> Result<()> {
-        let Settings { scope, seed, runs, deadline, jobs } = self.settings;
+        let Settings { scope, seed, runs, deadline } = self.settings;
         let goes_on =
             |_: &u64| !self.config.interrupt.is_cancelled() && deadline.is_none_or(|end| Instant::now() < end);
         let run_one = async |run| {
@@ -131,7 +128,7 @@ impl Explorer<'_> {
             Ok(())
         };
         let numbers = (1..=runs.unwrap_or(u64::MAX)).take_while(goes_on);
-        stream::iter(numbers).map(run_one).buffer_unordered(*jobs).try_collect().await
+        stream::iter(numbers).map(run_one).buffer_unordered(self.config.jobs.count()).try_collect().await
     }
 
     async fn try_briefly(&self, run: u64, script: &Script, purpose: &str) -> Result<Option<Trial>> {
@@ -140,8 +137,13 @@ impl Explorer<'_> {
         self.try_with(patience.min(self.config.patience), run, &script.yaml(&self.name_of(run), None), purpose).await
     }
 
+    /// Nothing comes of a run that is interrupted before it has failed.
     async fn try_with(&self, patience: Duration, run: u64, yaml: &str, purpose: &str) -> Result<Option<Trial>> {
-        self.trials.run(yaml, patience, |step| (self.listener)(News::Working(run, &format!("{purpose}{step}")))).await
+        let (scenario, mut config) = (Scenario::parse(yaml)?.swap_remove(0), self.config.clone());
+        config.patience = patience;
+        let on_step = |step: &str| (self.listener)(News::Working(run, &format!("{purpose}{step}")));
+        let trial = Trial::run(&config, &scenario, on_step).await?;
+        Ok(Some(trial).filter(|it| it.outcome.verdict == Verdict::Failed || !config.interrupt.is_cancelled()))
     }
 
     fn name_of(&self, run: u64) -> String {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::plan::{Plan, ZONES, labels};
 use crate::model::pool::Pool;
 use crate::model::selector::Term;
-use crate::spec::yaml::API_VERSION;
+use crate::spec::yaml::{API_VERSION, flow, unbraced};
 
 /// Words for what a scenario does beyond adding and deleting plain nodes in one IPv4 pool.
 pub(super) type Ingredients = BTreeSet<&'static str>;
@@ -43,19 +43,4 @@ pub(super) fn pool_fields(pool: &Pool) -> Value {
     let mut fields = json!(Pool { selector: None, ..pool.clone() });
     fields["labels"] = json!(labels);
     fields
-}
-
-fn flow(value: &Value) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-./".contains(c);
-    match value {
-        Value::Object(_) => format!("{{{}}}", unbraced(value)),
-        Value::Array(items) => format!("[{}]", items.iter().map(flow).collect::<Vec<_>>().join(", ")),
-        Value::String(text) if text.chars().all(is_plain) => text.clone(),
-        _ => value.to_string(),
-    }
-}
-
-fn unbraced(value: &Value) -> String {
-    let Value::Object(fields) = value else { return flow(value) };
-    fields.iter().map(|(key, value)| format!("{key}: {}", flow(value))).collect::<Vec<_>>().join(", ")
 }

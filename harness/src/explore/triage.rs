@@ -2,10 +2,10 @@
 
 use super::script::{Ingredients, Script};
 use super::shrink::shrink;
-use super::trial::{Symptom, Trial};
 use super::{Explorer, Finding, News};
 use crate::host::files::write_text;
 use crate::model::error::Result;
+use crate::sweep::trial::{Symptom, Trial};
 
 /// How often a failure that may be a race gets to show itself again.
 const CHANCES: usize = 3;

@@ -13,10 +13,11 @@ use crate::cluster::{Backend, ClusterSpec, KindOptions, Sharing};
 use crate::library::session::Session;
 use crate::model::error::Result;
 use crate::report::defused;
-use crate::runner::{self, RunConfig};
+use crate::runner::RunConfig;
 use crate::spec::known_failures::KnownFailures;
 use crate::spec::scenario::Scenario;
 use crate::spec::target::Target;
+use crate::sweep;
 
 /// Runs scenarios against one target.
 ///
@@ -30,8 +31,8 @@ pub struct Harness {
 
 /// The settings of a [`Harness`].
 ///
-/// What is not set here is read from `IPAMCHECK_BACKEND`, `IPAMCHECK_KUBERNETES` and `IPAMCHECK_OUT`. kind also
-/// obeys `IPAMCHECK_KIND_CONFIG` and `IPAMCHECK_NODE_IMAGE`.
+/// What is not set here is read from `IPAMCHECK_BACKEND`, `IPAMCHECK_KUBERNETES` and `IPAMCHECK_OUT`. `IPAMCHECK_DEEP=true`
+/// makes sweeps deep. kind also obeys `IPAMCHECK_KIND_CONFIG` and `IPAMCHECK_NODE_IMAGE`.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder {
@@ -67,9 +68,9 @@ impl Harness {
         Scenario::suite().iter().filter(|scenario| claims.iter().any(|claim| scenario.profile() == Some(claim)))
     }
 
-    /// Runs one scenario. A target that fails is an [`Outcome`]; an error means that nothing could be judged.
+    /// Runs one scenario, or sweeps it if it has a `sweep` step. A target that fails is an [`Outcome`]; an error means that nothing could be judged.
     pub fn run(&self, scenario: &Scenario) -> Result<Outcome> {
-        block_on(|| runner::run_scenario(&self.config, scenario, |_| {}))
+        block_on(|| sweep::run(&self.config, scenario, |_| {}))
     }
 
     /// Hands out a cluster on which the invariants are being checked, for a test that is written in Rust.
@@ -146,6 +147,7 @@ impl Builder {
         let out = self.out.unwrap_or_else(|| root().join(target.name()));
         let mut config = RunConfig::new(target, spec, out, Arc::new(|line| eprintln!("{}", defused(line))))?;
         config.known_failures = KnownFailures::load(self.known_failures.as_deref())?;
+        config.is_deep = variable("IPAMCHECK_DEEP").is_some_and(|it| it == "true");
         config.patience = self.patience.unwrap_or(config.patience);
         Ok(Harness { config: Arc::new(config), strict: self.strict })
     }

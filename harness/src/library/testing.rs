@@ -77,7 +77,7 @@ impl Harness {
     /// With the whole explanation, unless some row ran and each passed or is a known failure.
     #[track_caller]
     pub fn assert_passes(&self, rows: &[Scenario]) {
-        let mut rows_to_run: Vec<_> = rows.iter().filter(|row| !self.config.target.lacks_family_of(row)).collect();
+        let mut rows_to_run: Vec<_> = rows.iter().filter(|row| !self.config.target.is_exempt_from(row)).collect();
         if rows_to_run.is_empty() {
             // It fails as unsupported, and says why.
             rows_to_run.push(rows.first().expect("there is a scenario to run"));

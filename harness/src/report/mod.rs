@@ -28,7 +28,7 @@ pub(crate) use shards::{AFTER_A_FAILURE, IN_ANOTHER_SHARD, join};
 pub(crate) use stored::Stored;
 pub(crate) use text::{bare, defused, listed, printable, table};
 
-pub(crate) use crate::checker::{ClusterFacts, HISTORY_FILE, Outcome, Tries};
+pub(crate) use crate::checker::{CASE_FILE, ClusterFacts, HISTORY_FILE, Outcome, Tries};
 use crate::checker::{Times, Verdict};
 use crate::host::files::write_text;
 use crate::model::backend::Backend;
@@ -155,7 +155,14 @@ impl Report {
 
     /// Takes the outcomes, and works out what follows from them.
     pub fn conclude(&mut self, scenarios: Vec<Outcome>) {
-        self.scenarios = scenarios;
+        let with_findings = |mut outcome: Outcome| {
+            let findings = std::mem::take(&mut outcome.findings);
+            std::iter::once(outcome).chain(findings)
+        };
+        // Many stories can find one cause.
+        let mut shown = HashSet::new();
+        let is_news = |it: &Outcome| it.found_in.is_none() || shown.insert(it.name.clone());
+        self.scenarios = scenarios.into_iter().flat_map(with_findings).filter(is_news).collect();
         self.cluster = self.scenarios.iter().find_map(|outcome| outcome.cluster.clone()).or(self.cluster.take());
         let present = CATALOGUE.profiles.iter().filter(|profile| self.outcomes_in(&profile.name).next().is_some());
         self.profiles = present
@@ -165,6 +172,17 @@ impl Report {
                 subject: if profile.judges == Judged::Cluster { "cluster" } else { &self.target.name }.into(),
             })
             .collect();
+    }
+
+    /// Its outcomes as `conclude` takes them, with each story's findings inside it.
+    pub fn stories_with_findings(&self) -> Vec<Outcome> {
+        let finding =
+            |name: &String| self.scenarios.iter().find(|it| it.found_in.is_some() && it.name == *name).cloned();
+        let whole = |outcome: &Outcome| {
+            let findings = outcome.sweep.iter().flat_map(|it| &it.causes).filter_map(finding).collect();
+            Outcome { findings, ..outcome.clone() }
+        };
+        self.scenarios.iter().filter(|it| it.found_in.is_none()).map(whole).collect()
     }
 
     pub fn outcomes_in<'a>(&'a self, profile: &'a str) -> impl Iterator<Item = &'a Outcome> {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{HISTORY_FILE, REPORTERS, Report, Stored};
+use super::{CASE_FILE, HISTORY_FILE, REPORTERS, Report, Stored};
 use crate::checker::Verdict;
 use crate::host::files::write_atomically;
 use crate::host::logs::TIMES_FILE;
@@ -86,7 +86,7 @@ impl OutFolder {
     fn remember(&self, report: &Report) -> Result<()> {
         let target = report.target.name.clone();
         let mut scenarios = self.to_rerun(&target);
-        for outcome in &report.scenarios {
+        for outcome in report.scenarios.iter().filter(|it| it.found_in.is_none()) {
             match outcome.verdict {
                 Verdict::Skipped => {}
                 Verdict::Failed | Verdict::Inconclusive if !outcome.is_known_failure() => {
@@ -130,7 +130,7 @@ fn clear_evidence(folder: &Path) -> io::Result<bool> {
             had_evidence |= clear_evidence(&entry.path())?;
         } else if has_history {
             let name = entry.file_name().to_string_lossy().into_owned();
-            if name == HISTORY_FILE || name == TIMES_FILE || name.ends_with(".log") {
+            if name == HISTORY_FILE || name == TIMES_FILE || name == CASE_FILE || name.ends_with(".log") {
                 remove(&entry.path())?;
             }
         }

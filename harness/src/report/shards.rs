@@ -22,7 +22,8 @@ pub(crate) fn join(parts: &[Stored]) -> Result<Report> {
     }
 
     let first = &parts[0].report;
-    let outcomes = (0..first.scenarios.len()).map(|index| outcome_at(&parts, index)).collect::<Result<_>>()?;
+    let of_each = Vec::from_iter(parts.iter().map(|part| part.report.stories_with_findings()));
+    let outcomes = (0..of_each[0].len()).map(|index| outcome_at(&of_each, index)).collect::<Result<_>>()?;
     let reports = || parts.iter().map(|part| &part.report);
     let mut whole = Report {
         cluster: reports().find_map(|report| report.cluster.clone()),
@@ -74,7 +75,8 @@ fn check_alike(first: &Stored, other: &Stored) -> Result<()> {
         return Err(Error::usage(format!("{folder} was written by ipamcheck {version}"))
             .help("merge shards with the version that ran them"));
     }
-    let scenarios = |report: &Report| report.scenarios.iter().map(|it| (it.name.clone(), it.digest.clone())).collect();
+    let scenarios =
+        |report: &Report| report.stories_with_findings().into_iter().map(|it| (it.name, it.digest)).collect();
     let (ours, theirs): (Vec<_>, Vec<_>) = (scenarios(a), scenarios(b));
     // A report without `settings` has only its command to compare.
     let options =
@@ -93,8 +95,8 @@ fn check_alike(first: &Stored, other: &Stored) -> Result<()> {
 }
 
 /// A scenario's outcome, from the one shard that was to run it.
-fn outcome_at(parts: &[&Stored], index: usize) -> Result<Outcome> {
-    let outcomes = parts.iter().map(|part| &part.report.scenarios[index]);
+fn outcome_at(parts: &[Vec<Outcome>], index: usize) -> Result<Outcome> {
+    let outcomes = parts.iter().map(|part| &part[index]);
     let owned: Vec<_> = outcomes.filter(|outcome| outcome.reason.as_deref() != Some(IN_ANOTHER_SHARD)).collect();
     let is_left_out = |outcome: &&Outcome| outcome.verdict == Verdict::Skipped;
     let left_out = owned.iter().copied().filter(is_left_out).count();
@@ -102,7 +104,7 @@ fn outcome_at(parts: &[&Stored], index: usize) -> Result<Outcome> {
         [only] if left_out == 0 || only.reason.as_deref() == Some(AFTER_A_FAILURE) => Ok((*only).clone()),
         [first, ..] if left_out == parts.len() => Ok((*first).clone()),
         _ => {
-            let name = &parts[0].report.scenarios[index].name;
+            let name = &parts[0][index].name;
             Err(Error::usage(format!("the shards do not match: they disagree on which of them runs {name}"))
                 .help("run every shard with the same --profile and --scenario"))
         }

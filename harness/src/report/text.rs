@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use console::{Style, StyledObject};
 
 use super::{Outcome, ProfileResult, Report};
-use crate::checker::{Times, Verdict, Violation};
+use crate::checker::{Coverage, Times, Verdict, Violation};
 use crate::model::catalogue::CATALOGUE;
 use crate::model::cidr::Cidr;
 
@@ -88,6 +88,8 @@ impl fmt::Display for Outcome {
         if let Some(reason) = &self.reason {
             writeln!(text, "  {reason}")?;
         }
+        self.sweep.iter().try_for_each(|coverage| writeln!(text, "  swept {coverage}"))?;
+        self.description.iter().filter(|_| self.found_in.is_some()).try_for_each(|it| writeln!(text, "  {it}"))?;
         self.reruns.iter().try_for_each(|reason| writeln!(text, "  run again, since {reason}"))?;
         for (index, violation) in self.violations.iter().take(MAX_VIOLATIONS_SHOWN).enumerate() {
             match index {
@@ -106,7 +108,8 @@ impl fmt::Display for Outcome {
         if let Some(repeat) = &self.repeat {
             writeln!(text, "  repeat: {repeat}")?;
         }
-        f.write_str(defused(&printable(&text)).trim_end())
+        f.write_str(defused(&printable(&text)).trim_end())?;
+        self.findings.iter().try_for_each(|finding| write!(f, "\n\n{finding}"))
     }
 }
 
@@ -122,7 +125,7 @@ impl Outcome {
         let note = match (self.violations.first(), &self.reason) {
             (Some(violation), _) => format!("  {}", violation.requirement),
             (_, Some(reason)) => format!("  ({})", printable(reason.lines().next().unwrap_or_default())),
-            _ => String::new(),
+            _ => self.sweep.as_ref().map(|coverage| format!("  ({coverage})")).unwrap_or_default(),
         };
         let extended = if self.extended && self.verdict == Verdict::Failed { " (extended)" } else { "" };
         let known = if self.is_known_failure() { " (known)" } else { "" };
@@ -149,7 +152,8 @@ impl Report {
     pub fn summary(&self) -> String {
         let went_wrong = |outcome: &&Outcome| {
             let was_cut_short = self.interrupted && outcome.verdict == Verdict::Inconclusive;
-            outcome.folder.is_some()
+            // A story's findings speak for it.
+            (outcome.folder.is_some() || outcome.sweep.as_ref().is_some_and(|it| it.causes.is_empty()))
                 && matches!(outcome.verdict, Verdict::Failed | Verdict::Inconclusive)
                 && !was_cut_short
         };
@@ -169,7 +173,13 @@ impl Report {
             lines.push(format!("  {:14} {:11} {counts}{subject}", profile.name, style.apply_to(profile.result)));
         }
         lines.extend(self.times_taken().map(|times| format!("  {times}")));
-        for (outcome, overlap) in self.scenarios.iter().filter_map(|it| it.overlap().map(|overlap| (it, overlap))) {
+        lines.extend(self.swept().map(|swept| format!("  {swept}")));
+        for (outcome, overlap) in self
+            .scenarios
+            .iter()
+            .filter(|it| it.sweep.is_none())
+            .filter_map(|it| it.overlap().map(|overlap| (it, overlap)))
+        {
             lines.push(format!("  overlap in {}: {}", outcome.name, printable(&overlap.message)));
         }
         lines.extend(self.scenarios.iter().filter_map(Outcome::unexpected_pass).map(|note| format!("  {note}")));
@@ -183,6 +193,19 @@ impl Report {
     pub(super) fn subject(&self) -> String {
         let cluster = self.cluster.as_ref().map(|it| format!(" on Kubernetes {}", it.kubernetes));
         self.target.name.clone() + &cluster.unwrap_or_default()
+    }
+
+    /// What all the stories together have covered.
+    pub(super) fn swept(&self) -> Option<String> {
+        let all = Vec::from_iter(self.scenarios.iter().filter_map(|it| it.sweep.as_ref()));
+        let sum = |count: fn(&Coverage) -> usize| all.iter().map(|it| count(it)).sum::<usize>();
+        let (points, cases, missed) = (sum(|it| it.points.len()), sum(|it| it.cases), sum(|it| it.missed));
+        let (pairs, unreached) = (sum(|it| it.pairs), sum(|it| it.unreached.len()));
+        let sweep = if all.first()?.is_deep { "deep sweep" } else { "sweep" };
+        Some(format!(
+            "The {sweep} had {cases} cases at {points} points, and {missed} more that never hit; \
+             it covered {pairs} pairs, and could not reach {unreached}"
+        ))
     }
 
     /// Runs before suite 4 have no times.

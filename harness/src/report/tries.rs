@@ -9,6 +9,7 @@ use crate::model::error::{Context, Result};
 impl Tries {
     /// Moves the files of a try that did not pass to where the next one will not replace them.
     pub fn set_aside(outcome: &mut Outcome, round: u16) -> Result<()> {
+        outcome.findings.iter_mut().try_for_each(|finding| Self::set_aside(finding, round))?;
         let Some(folder) = outcome.folder.as_mut().filter(|_| outcome.verdict != Verdict::Passed) else {
             return Ok(());
         };
@@ -21,7 +22,7 @@ impl Tries {
 
     /// The worst of the outcomes of one scenario, or the first of those, with the count of all that ran.
     pub fn sum_up(outcomes: Vec<Outcome>) -> Option<Outcome> {
-        let count = |verdict| outcomes.iter().filter(|it| it.folder.is_some() && it.verdict == verdict).count() as u32;
+        let count = |verdict| outcomes.iter().filter(|it| it.was_played() && it.verdict == verdict).count() as u32;
         let tries = Self {
             passed: count(Verdict::Passed),
             failed: count(Verdict::Failed),
@@ -34,7 +35,7 @@ impl Tries {
             Verdict::Passed => 3,
             Verdict::Unsupported | Verdict::Skipped => 4,
         };
-        let worst = outcomes.into_iter().min_by_key(|it| (rank(it), it.folder.is_none()))?;
+        let worst = outcomes.into_iter().min_by_key(|it| (rank(it), !it.was_played()))?;
         Some(Outcome { tries: Some(tries).filter(|it| *it != Self::default()), ..worst })
     }
 }

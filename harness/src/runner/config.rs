@@ -39,6 +39,11 @@ pub(crate) struct RunConfig {
     /// Not in a debugger, where the target may stand still for any time.
     pub is_timed: bool,
     pub pauses: super::Pauses,
+    pub jobs: super::Jobs,
+    /// Whether a sweep goes on to triples, and to more long holds.
+    pub is_deep: bool,
+    /// Whether a sweep ends with its first failure.
+    pub stops_at_failure: bool,
     pub interrupt: CancellationToken,
     pub health: Arc<TargetHealth>,
     /// What starts the target. It follows from the target's form, unless the caller puts another in its place.
@@ -75,6 +80,9 @@ impl RunConfig {
             startup: target.file.startup(),
             is_timed: true,
             pauses: super::Pauses::default(),
+            jobs: if spec.abilities().side_by_side { super::Jobs::default() } else { super::Jobs::new(1) },
+            is_deep: false,
+            stops_at_failure: false,
             target,
             spec,
             notify,
@@ -87,6 +95,13 @@ impl RunConfig {
             release,
             launcher,
         })
+    }
+
+    /// Clusters that cannot run side by side still go one at a time.
+    pub fn set_jobs(&mut self, count: Option<usize>) {
+        if let Some(count) = count.filter(|_| self.spec.abilities().side_by_side) {
+            self.jobs = super::Jobs::new(count);
+        }
     }
 
     /// Why the target or the cluster cannot meet this need, if so.
@@ -106,7 +121,7 @@ impl RunConfig {
 
     pub fn why_unsupported(&self, scenario: &Scenario) -> Option<String> {
         let of_needs = scenario.needs.iter().find_map(|&need| self.lacks(need, scenario.judges()));
-        let of_needs = of_needs.or_else(|| self.target.lacks_dual_stack_for(scenario));
+        let of_needs = of_needs.or_else(|| self.target.exemption_from(scenario));
         if let Some(existing) = &self.spec.existing {
             let of_family = scenario.families().find_map(|family| self.target.lacks(Need::Family(family)));
             let unfit = || why_unfit(scenario, &self.target.file.pools, existing.disposable);
@@ -115,7 +130,7 @@ impl RunConfig {
         of_needs.or_else(|| scenario.has_real_nodes().then(|| self.why_no_real_nodes(scenario))?)
     }
 
-    pub(super) fn not_run(&self, scenario: &Scenario, reason: &str) -> Outcome {
+    pub fn not_run(&self, scenario: &Scenario, reason: &str) -> Outcome {
         Outcome::not_played(scenario, &self.target, self.why_unsupported(scenario), reason)
     }
 

@@ -16,6 +16,8 @@ pub(crate) struct TargetHealth {
     /// Its quickest start was timed with a node waiting, and so is no mere upper bound.
     pub start_is_measured: Flag,
     pub start_timed: tokio::sync::OnceCell<()>,
+    /// The plural name of its pool objects, which only a cluster can tell.
+    pub pool_resource: OnceLock<String>,
     quickest_start: Mutex<Option<Micros>>,
     timed_out_in: OnceLock<String>,
 }

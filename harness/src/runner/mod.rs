@@ -7,6 +7,7 @@ mod cluster_pool;
 mod config;
 mod health;
 mod install;
+mod jobs;
 pub(crate) mod launcher;
 mod made;
 mod observer;
@@ -15,10 +16,10 @@ mod pool_state;
 mod proxy;
 mod recorder;
 mod replicas;
+mod rest;
 mod scenario_run;
 mod startup;
 mod steps;
-mod suite;
 #[cfg(test)]
 mod tests;
 mod waits;
@@ -29,10 +30,10 @@ use std::time::Duration;
 pub(crate) use attempts::{run_scenario, time_start};
 pub(crate) use cluster_pool::{PreparedCluster, stop_idle_clusters};
 pub(crate) use config::RunConfig;
+pub(crate) use jobs::Jobs;
 pub(crate) use pause::Pauses;
 pub(crate) use recorder::Recorder;
 pub(crate) use scenario_run::ScenarioRun;
-pub(crate) use suite::{RunEvent, run_suite};
 
 use crate::model::error::{Error, Result};
 

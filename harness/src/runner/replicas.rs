@@ -110,7 +110,9 @@ impl Replicas {
                 status: Sender::default(),
             }));
         }
-        Ok(Self { all, supervisors: JoinSet::new(), side: side.into() })
+        let (side, mut supervisors) = (Arc::new(side), JoinSet::new());
+        supervisors.spawn(kill_for_faults(proxy.clone(), all.clone(), side.clone()));
+        Ok(Self { all, supervisors, side })
     }
 
     pub fn count(&self) -> usize {
@@ -213,6 +215,17 @@ impl Replicas {
         let Some(process) = replica.status.borrow().process.clone() else { return Ok(()) };
         replica.note(if paused { ReplicaChange::Paused } else { ReplicaChange::Resumed });
         process.signal(if paused { Signal::Pause } else { Signal::Resume }).await
+    }
+}
+
+async fn kill_for_faults(proxy: Arc<Proxy>, all: Vec<Arc<Replica>>, side: Arc<SideProcesses>) {
+    loop {
+        let number = proxy.next_to_kill().await;
+        match all.get(number) {
+            Some(replica) => replica.stop(true).await,
+            None => side.stop_agents(true).await,
+        }
+        proxy.note_killed(number);
     }
 }
 

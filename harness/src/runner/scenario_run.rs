@@ -217,6 +217,7 @@ impl ScenarioRun {
         if let Some(template) = &self.config.target.file.pool_object {
             let objects = self.prepared.discovery.home_of(template).await?;
             self.observer.follow(objects.clone(), true).await?;
+            self.config.health.pool_resource.get_or_init(|| api::resource_of(&objects));
             self.pool_state.objects = Some(objects);
         }
         for write in self.config.target.sample_node_objects()? {

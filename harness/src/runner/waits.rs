@@ -15,6 +15,8 @@ use crate::model::world::World;
 
 /// A quiet period lasts at least this many times the longest that the target took over a node.
 const QUIET_LATENCIES: u32 = 4;
+/// A target that is not held to anything gets this long to open its watch again, and to fall idle.
+const CHANCE: Duration = Duration::from_secs(5);
 const IDLE_SAMPLES: u32 = 12;
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
@@ -110,7 +112,40 @@ impl ScenarioRun {
     /// Waits until the replicas have been given all that has changed, and have then been idle for a while. Only idle
     /// time counts, so that a loaded machine makes the wait longer and not the proof weaker.
     pub(super) async fn quiet_period(&self) -> Played<bool> {
-        let (since, patience) = (self.recorder.now(), self.config.patience);
+        let since = self.recorder.now();
+        let (awaited, was_delivered) = self.await_deliveries(since, self.config.patience).await?;
+        let (needed, idle) = self.await_idleness(self.config.patience).await?;
+        self.recorder.record(Event::Quiet { since, awaited, needed, idle });
+        Ok(was_delivered)
+    }
+
+    /// Gives the target its chance to act, for at least `least`. It proves nothing, so it asks nothing of a target that a
+    /// fault has stopped.
+    pub(super) async fn let_target_act(&self, least: Duration) -> Played {
+        let since = self.recorder.now();
+        self.await_allocator().await?;
+        while self.is_about_to_lead() && !self.clock.has_passed(since, self.config.patience).await? {
+            sleep(POLL).await;
+        }
+        self.await_deliveries(self.recorder.now(), CHANCE).await?;
+        self.await_idleness(CHANCE).await?;
+        Ok(self.clock.sleep(since, least).await?)
+    }
+
+    /// Whether no replica is at work, though nothing keeps one from starting or from taking the Lease.
+    fn is_about_to_lead(&self) -> bool {
+        let (awake, leader) = self.world(|world| (Vec::from_iter(world.replicas.awake()), world.replicas.leader()));
+        let is_seen = self.config.launcher.abilities().proxied && !self.config.target.file.has_only_agents();
+        self.proxy.read(|state| {
+            let elects = awake.iter().any(|&it| state.has_asked_for_lease(it));
+            let may_lead = |it: usize| !elects || (leader == Some(it) && !state.keeps_from_lease(it));
+            let is_at_work = |&it: &usize| may_lead(it) && (state.follows(it, "nodes") || state.hinders(it));
+            is_seen && !awake.iter().any(is_at_work) && awake.iter().any(|&it| !state.hinders(it))
+        })
+    }
+
+    /// Tells what the replicas were owed, and whether they got it within `patience`.
+    async fn await_deliveries(&self, since: Micros, patience: Duration) -> Played<(Vec<Delivery>, bool)> {
         if !self.config.target.file.node_objects.is_empty() {
             self.catch_up().await?;
         }
@@ -126,7 +161,12 @@ impl ScenarioRun {
         };
         // The watches of node agents, and those with a selector, are not followed by their versions.
         self.clock.sleep(since, self.proxy.read(|state| state.watch_delay())).await?;
+        self.clock.within(since, patience, self.proxy.until(|state| !state.has_paced_events())).await?;
+        Ok((awaited, was_delivered))
+    }
 
+    /// Tells how long the target had to be idle, and how long it was.
+    async fn await_idleness(&self, patience: Duration) -> Played<(Micros, Micros)> {
         let scaled = Duration::from_micros(self.world(|world| world.slowest_service)) * QUIET_LATENCIES;
         let needed = scaled.min(patience / 2).max(self.config.target.file.quiet());
         // Background churn leaves no target idle, nor does polling a large cluster. Each shows that the target keeps up:
@@ -149,8 +189,7 @@ impl ScenarioRun {
             }
             idle = idle_time();
         }
-        self.recorder.record(Event::Quiet { since, awaited, needed: micros(needed), idle });
-        Ok(was_delivered)
+        Ok((micros(needed), idle))
     }
 
     /// The latest changes that each replica follows, and that no fault hides from it.

@@ -15,6 +15,7 @@ impl ScenarioRun {
     pub async fn close(mut self) -> Result<(Outcome, Option<Rerun>)> {
         self.background.stop().await;
         self.attempt(async |run| Ok(run.catch_up().await?)).await;
+        self.attempt(Self::expect_rest).await;
         // A failure needs a sound cluster, and this is the last chance to find that it was not.
         if !self.config.interrupt.is_cancelled() {
             let reached = self.clock.probe().await;

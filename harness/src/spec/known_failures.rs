@@ -14,6 +14,8 @@ use crate::spec::scenario::{Scenario, glob, is_named};
 use crate::spec::yaml::{self, Node, Position, Problem, Problems, Source, closest_name};
 
 pub(crate) const KIND: &str = "KnownFailures";
+/// What the name of each finding of the sweep begins with.
+pub(crate) const FOUND_BY_SWEEP: &str = "found-";
 
 /// Scenarios that a target is known to fail. They stay failed in the report, but do not fail the run.
 #[derive(Deserialize, JsonSchema)]
@@ -88,7 +90,8 @@ impl KnownFailures {
     /// Refuses an entry that stands for no built-in scenario, and for none of the user's `own`.
     pub fn check_names<'a>(&self, own: impl IntoIterator<Item = &'a Scenario>) -> Result<()> {
         let all: Vec<&Scenario> = own.into_iter().chain(Scenario::suite()).collect();
-        let idle = self.0.iter().filter(|entry| !all.iter().any(|it| is_named(&entry.matcher, it.name())));
+        let written = self.0.iter().filter(|entry| !entry.failure.scenario.starts_with(FOUND_BY_SWEEP));
+        let idle = written.filter(|entry| !all.iter().any(|it| is_named(&entry.matcher, it.name())));
         let complaints = idle.map(|Entry { failure, place: (source, at), .. }| {
             let help = match closest_name(&failure.scenario, all.iter().flat_map(|it| [it.name(), it.file_name()])) {
                 Some(name) => format!("did you mean `{name}`?"),
@@ -112,7 +115,14 @@ impl KnownFailures {
                 && is_named(matcher, &outcome.name)
                 && outcome.violations.iter().all(|violation| is_allowed(&violation.requirement))
         };
-        outcome.known_failure = self.0.iter().find(covers).map(|entry| entry.failure.reason.clone());
+        let reason = self.0.iter().find(covers).map(|entry| entry.failure.reason.clone());
+        // A story and its findings are known together, whichever of them is listed.
+        for finding in outcome.findings.iter_mut().filter(|it| it.verdict == Verdict::Failed) {
+            finding.known_failure = finding.known_failure.take().or(reason.clone());
+        }
+        let failed = outcome.findings.iter().filter(|it| it.verdict == Verdict::Failed);
+        let of_findings: Option<Vec<_>> = failed.map(|it| it.known_failure.clone()).collect();
+        outcome.known_failure = reason.or(of_findings.and_then(|reasons| reasons.into_iter().next()));
     }
 }
 

@@ -23,7 +23,7 @@ impl Outcome {
 
     pub(crate) fn judged(scenario: &Scenario, target: &Target, judgement: Judgement, seconds: f64) -> Self {
         Self {
-            unclaimed_family: target.lacks_family_of(scenario),
+            unclaimed_family: target.is_exempt_from(scenario),
             description: scenario.description.clone(),
             sources: scenario.sources.clone(),
             digest: scenario.digest.clone(),

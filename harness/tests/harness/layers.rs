@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 const PURE: &[&str] = &["tokio", "kube::", "k8s_openapi", "std::fs", "std::process", "Instant", "SystemTime", "::now("];
 
 /// Each layer may import those before it, and may not use its words.
-const LAYERS: [(&str, &[&str]); 12] = [
+const LAYERS: [(&str, &[&str]); 14] = [
     ("model", PURE),
     ("checker", PURE),
     ("spec", &["kube::", "std::process"]),
@@ -15,6 +15,8 @@ const LAYERS: [(&str, &[&str]); 12] = [
     ("report", &["crate::cluster"]),
     ("runner", &["crate::report", "Judgement", "Event::Unmet", "Event::Doubt", "Verdict::Inconclusive"]),
     ("audit", &["crate::runner"]),
+    ("sweep", &["crate::audit"]),
+    ("suite", &["crate::audit"]),
     ("explore", &[]),
     ("bench", &["crate::explore"]),
     ("library", &["crate::explore", "crate::bench"]),

@@ -29,10 +29,18 @@ pub(crate) fn is_busy(pid: u32) -> bool {
 
 /// How long each of those threads has waited for a core in all.
 pub(crate) fn run_queue_waits(pid: u32) -> impl Iterator<Item = (PathBuf, Duration)> {
-    threads(pid).filter_map(|thread| {
-        let nanoseconds = std::fs::read_to_string(thread.join("schedstat")).ok()?.split(' ').nth(1)?.parse().ok()?;
-        Some((thread, Duration::from_nanos(nanoseconds)))
-    })
+    threads(pid).filter_map(|thread| schedule_of(&thread).map(|(_, waited)| (thread, waited)))
+}
+
+/// How long they have had a core or waited for one, which does not depend on the machine's load.
+pub(crate) fn working_time(pid: u32) -> Duration {
+    threads(pid).filter_map(|thread| schedule_of(&thread)).map(|(ran, waited)| ran + waited).sum()
+}
+
+fn schedule_of(thread: &Path) -> Option<(Duration, Duration)> {
+    let text = std::fs::read_to_string(thread.join("schedstat")).ok()?;
+    let mut times = text.split(' ').map_while(|it| it.parse().ok()).map(Duration::from_nanos);
+    times.next().zip(times.next())
 }
 
 fn threads(pid: u32) -> impl Iterator<Item = PathBuf> {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Delivery, Event, NodeState, Record, ReplicaChange, StallCause};
+use super::{Delivery, Event, NodeState, Record, ReplicaChange, StallCause, Verb};
 use crate::model::duration::Period;
 use crate::model::settings::spell_settings;
 
@@ -27,6 +27,12 @@ impl fmt::Display for NodeState {
             }
             blocks => write!(f, "node {} {state}holds {}", self.name, blocks.join(" and ")),
         }
+    }
+}
+
+impl fmt::Display for Verb {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
     }
 }
 
@@ -68,7 +74,7 @@ impl fmt::Display for Event {
             }
             Self::PoolObjectGone { name } => write!(f, "pool object {name} is gone"),
             Self::Request { id, replica, verb, resource, name } => {
-                let (verb, name) = (format!("{verb:?}").to_lowercase(), name.as_deref().unwrap_or_default());
+                let name = name.as_deref().unwrap_or_default();
                 write!(f, "request {id} from replica {replica}: {}", format!("{verb} {resource} {name}").trim_end())
             }
             Self::Response { id, status: Some(status) } => write!(f, "request {id} is answered with {status}"),

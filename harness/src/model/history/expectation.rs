@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Micros;
 use crate::model::cidr::Cidr;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -119,6 +120,12 @@ pub(crate) enum Observation {
     LogLines {
         mentions: Vec<String>,
         count: usize,
+    },
+    /// What a target with nothing to do has done in a short `span`.
+    Effort {
+        span: Micros,
+        working: Micros,
+        logged_bytes: u64,
     },
     /// The answer is a status and the lines of the body that matter, or why there was none.
     Endpoint {

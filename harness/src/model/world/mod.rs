@@ -58,6 +58,7 @@ pub(crate) struct Start {
 struct Fault {
     hits: usize,
     is_active: bool,
+    is_optional: bool,
 }
 
 impl World {
@@ -80,8 +81,8 @@ impl World {
             Event::Changing => self.changed = self.moment,
             Event::Stalled { micros, cause } => self.stalls.add(*cause, self.now.saturating_sub(*micros), self.now),
             Event::TargetSwitched { block_use, .. } => self.block_use = *block_use,
-            Event::FaultInjected { name, .. } => {
-                _ = self.faults.insert(name.clone(), Fault { hits: 0, is_active: true })
+            Event::FaultInjected { name, optional, .. } => {
+                _ = self.faults.insert(name.clone(), Fault { hits: 0, is_active: true, is_optional: *optional })
             }
             Event::FaultHit { name, .. } => _ = self.faults.entry(name.clone()).and_modify(|it| it.hits += 1),
             Event::FaultHealed { name } | Event::FaultSpent { name } => {
@@ -116,6 +117,11 @@ impl World {
 
     pub fn has_active_fault(&self) -> bool {
         self.faults.values().any(|it| it.is_active)
+    }
+
+    /// Whether a fault is in force that the scenario's story depends on.
+    pub fn has_timed_fault(&self) -> bool {
+        self.faults.values().any(|it| it.is_active && !it.is_optional)
     }
 
     pub fn is_unhindered(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Accepts a replica's connections, in HTTP/1.1 or HTTP/2.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use hyper::service::service_fn;
@@ -10,9 +11,10 @@ use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::SetOnce;
 use tokio_rustls::TlsAcceptor;
 
-use super::{Fault, Rule, Shared, relay};
+use super::{Fault, Rule, Shared, relay, silence};
 use crate::host::pki::{Authority, crypto_provider};
 use crate::model::error::{Context, Result};
 use crate::model::history::Event;
@@ -50,13 +52,19 @@ pub(super) async fn listen(shared: Arc<Shared>, acceptor: TlsAcceptor, replica: 
 async fn serve(shared: Arc<Shared>, acceptor: TlsAcceptor, tcp: TcpStream, replica: usize) {
     let earlier_faults = shared.state.borrow().faults.len();
     let _ = tcp.set_nodelay(true);
+    let (socket, silenced_by) = (tcp.as_fd().try_clone_to_owned().map(Into::into), Arc::new(SetOnce::new()));
     let Ok(tls) = acceptor.accept(tcp).await else { return };
-    let service = service_fn(|request| relay::relay(shared.clone(), replica, request));
+    let service = service_fn(|request| relay::relay(shared.clone(), replica, silenced_by.clone(), request));
     let server = auto::Builder::new(TokioExecutor::new());
+    let mut connection = std::pin::pin!(server.serve_connection(TokioIo::new(tls), service));
     let cuts_it = |rule: &Rule| rule.fault == Fault::Partition && rule.covers(replica);
     tokio::select! {
         biased;
         () = shared.until(|state| state.rules_since(earlier_faults).any(cuts_it)) => drop(shared.hit(None, cuts_it)),
-        _ = server.serve_connection(TokioIo::new(tls), service) => {}
+        _ = silenced_by.wait() => {}
+        _ = &mut connection => {}
+    }
+    if let Some(&fault) = silenced_by.get() {
+        silence::keep(&shared, replica, fault, socket).await;
     }
 }

@@ -6,9 +6,14 @@
 
 mod call;
 mod dry_run;
+mod events;
 mod listener;
+mod refusals;
 mod relay;
+mod silence;
 mod state;
+#[cfg(test)]
+mod tests;
 mod upstream;
 mod versions;
 mod watch;
@@ -99,6 +104,16 @@ impl Proxy {
         self.shared.change(|state| state.inject(rule));
     }
 
+    /// Waits until a fault is to kill a replica, or the node agents.
+    pub async fn next_to_kill(&self) -> usize {
+        self.until(|state| !state.doomed.is_empty()).await;
+        self.read(|state| state.doomed.first().copied().unwrap_or_default())
+    }
+
+    pub fn note_killed(&self, replica: usize) {
+        self.shared.change(|state| state.doomed.remove(&replica));
+    }
+
     /// Ends a fault, and returns once the writes that it held have been answered.
     pub async fn heal(&self, name: &str) {
         self.shared.recorder.record(Event::FaultHealed { name: name.into() });
@@ -135,7 +150,8 @@ impl Shared {
                 return None;
             }
             fault.hits += 1;
-            fault.holding += usize::from(fault.rule.fault.holds_writes());
+            fault.holding += usize::from(fault.rule.fault.holds());
+            state.taking_effect += usize::from(relay::takes_time(fault.rule.fault));
             self.recorder.record(Event::FaultHit { name: fault.rule.name.clone(), request });
             if !fault.is_armed() && fault.holding == 0 {
                 self.recorder.record(Event::FaultSpent { name: fault.rule.name.clone() });

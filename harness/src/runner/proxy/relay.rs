@@ -4,15 +4,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http::header::{ACCEPT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
-use http::{HeaderValue, Request, Response, StatusCode};
+use http::header::ACCEPT_ENCODING;
+use http::{Request, Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use serde_json::{Value, json};
+use tokio::sync::SetOnce;
 
 use super::call::{Call, set_query};
-use super::state::{Feed, Reading, Traffic};
+use super::refusals::refusal;
+use super::state::{Feed, Reading, State, Traffic};
 use super::versions::VersionScanner;
 use super::{Fault, Rule, Shared, dry_run, watch};
 use crate::model::duration::micros;
@@ -45,11 +46,52 @@ pub(super) struct Exchange {
     pub shared: Arc<Shared>,
     pub replica: usize,
     pub call: Call,
+    /// The fault that has silenced its connection.
+    pub silenced_by: Arc<SetOnce<usize>>,
     life: u64,
     id: u64,
 }
 
-pub(super) async fn relay(shared: Arc<Shared>, replica: usize, request: Request<Incoming>) -> Reply {
+/// Whether a hit of this fault is not in effect at once, so that the scenario must wait for that.
+pub(super) fn takes_time(fault: Fault) -> bool {
+    fault.kills() || fault == Fault::HoldReply
+}
+
+/// A fault's hold on a request. It also ends if a reader hangs up.
+struct Held<'a> {
+    exchange: &'a Exchange,
+    fault: usize,
+    is_taking_effect: bool,
+}
+
+impl Held<'_> {
+    /// A write that waits here is not under way.
+    async fn until(mut self, condition: impl Fn(&State) -> bool) {
+        let (shared, writes) = (&self.exchange.shared, usize::from(self.exchange.call.verb.writes()));
+        shared.change(|state| {
+            state.taking_effect -= usize::from(std::mem::take(&mut self.is_taking_effect));
+            state.writes_under_way -= writes;
+        });
+        shared.until(condition).await;
+        shared.change(|state| state.writes_under_way += writes);
+    }
+}
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        self.exchange.shared.change(|state| {
+            state.taking_effect -= usize::from(self.is_taking_effect);
+            state.faults[self.fault].holding -= 1;
+        });
+    }
+}
+
+pub(super) async fn relay(
+    shared: Arc<Shared>,
+    replica: usize,
+    silenced_by: Arc<SetOnce<usize>>,
+    request: Request<Incoming>,
+) -> Reply {
     let (head, body) = request.into_parts();
     let request = Request::from_parts(head, body.collect().await.map_err(|_| Reset)?.to_bytes());
     let mut call = Call::new(request.method(), request.uri(), request.body().clone());
@@ -68,7 +110,7 @@ pub(super) async fn relay(shared: Arc<Shared>, replica: usize, request: Request<
         name: call.name.clone(),
     });
 
-    let mut exchange = Exchange { shared: shared.clone(), replica, call, life, id };
+    let mut exchange = Exchange { shared: shared.clone(), replica, call, silenced_by, life, id };
     let answer = async move {
         if verb.writes() {
             exchange.inspect_write(&request).await;
@@ -76,8 +118,7 @@ pub(super) async fn relay(shared: Arc<Shared>, replica: usize, request: Request<
         let began = Instant::now();
         let reply = match exchange.hit(|fault| fault == Fault::Partition) {
             Some(_) => Err(Reset),
-            None if verb.writes() => exchange.write(request).await,
-            None => exchange.read(request).await,
+            None => exchange.meet_faults(request).await,
         };
         let status = reply.as_ref().ok().map(|response| response.status().as_u16());
         exchange.shared.recorder.record(Event::Response { id, status });
@@ -157,25 +198,75 @@ impl Exchange {
         if is_lost { Err(Reset) } else { reply }
     }
 
-    async fn write(&self, request: Request<Bytes>) -> Reply {
-        match self.hit(Fault::acts_on_writes) {
-            Some((_, Fault::Refuse(code))) => Ok(refusal(code)),
+    async fn meet_faults(&self, request: Request<Bytes>) -> Reply {
+        let is_aimed_at = |rule: &Rule| rule.matches(self.replica, &self.call);
+        if self.call.streams_list
+            && self.shared.state.borrow().armed(is_aimed_at).is_some()
+            && let Some(refusal) = watch::refusal_of_server(&self.shared, request.clone()).await?
+        {
+            // Its sender falls back on a plain list, and that is what a fault must count.
+            return Ok(refusal.map(whole));
+        }
+        let mut hit = self.hit(Fault::acts_on_requests);
+        while let Some((fault, Fault::Hold)) = hit {
+            self.held_by(fault, Fault::Hold).until(|state| state.faults[fault].healed).await;
+            hit = self.hit(Fault::acts_on_requests);
+        }
+        let refused = |code| refusal(code, &self.call).map(whole);
+        match hit {
+            None => self.pass_on(request).await,
+            Some((_, Fault::Refuse(code))) => Ok(refused(code)),
+            Some((fault, Fault::HoldReply)) => {
+                let (held, reply) = (self.held_by(fault, Fault::HoldReply), self.pass_on(request).await);
+                held.until(|state| state.faults[fault].healed).await;
+                reply
+            }
+            Some((fault, kill @ (Fault::Kill | Fault::KillAfterLanding))) => {
+                let held = self.held_by(fault, kill);
+                if kill == Fault::KillAfterLanding {
+                    drop(self.land(request).await);
+                }
+                self.shared.change(|state| state.doomed.insert(self.replica));
+                held.until(|state| !state.doomed.contains(&self.replica)).await;
+                Err(Reset)
+            }
+            Some((fault, Fault::Silence)) => {
+                self.silence(fault);
+                let writes = usize::from(self.call.verb.writes());
+                self.shared.change(|state| state.writes_under_way -= writes);
+                std::future::pending().await
+            }
             Some((fault, Fault::HoldWrite)) => {
                 self.shared.change(|state| state.writes_under_way -= 1);
                 self.land_later(fault, request).await
             }
-            Some((_, Fault::FailAfterLanding(code))) => self.land(request).await.map(|_| refusal(code)),
+            Some((_, Fault::FailAfterLanding(code))) => self.land(request).await.map(|_| refused(code)),
             Some((fault, Fault::FailBeforeLanding(code))) => {
                 let exchange = self.clone();
                 self.shared.spawn(async move {
                     drop(exchange.land_later(fault, request).await);
                     exchange.shared.change(|state| state.writes_under_way -= 1);
                 });
-                Ok(refusal(code))
+                Ok(refused(code))
             }
-            Some(_) => self.land(request).await.and(Err(Reset)),
-            None => self.land(request).await,
+            Some(_) if self.call.verb.writes() => self.land(request).await.and(Err(Reset)),
+            Some(_) => Err(Reset),
         }
+    }
+
+    fn held_by(&self, fault: usize, kind: Fault) -> Held<'_> {
+        Held { exchange: self, fault, is_taking_effect: takes_time(kind) }
+    }
+
+    /// From here on, nothing that is sent on this request's connection leaves the proxy.
+    pub fn silence(&self, fault: usize) {
+        if self.silenced_by.set(fault).is_err() {
+            drop(self.held_by(fault, Fault::Silence));
+        }
+    }
+
+    async fn pass_on(&self, request: Request<Bytes>) -> Reply {
+        if self.call.verb.writes() { self.land(request).await } else { self.read(request).await }
     }
 
     async fn land(&self, request: Request<Bytes>) -> Reply {
@@ -187,9 +278,6 @@ impl Exchange {
     }
 
     async fn read(&self, mut request: Request<Bytes>) -> Reply {
-        if let Some((_, Fault::Refuse(code))) = self.hit(|fault| matches!(fault, Fault::Refuse(_))) {
-            return Ok(refusal(code));
-        }
         if self.call.verb == Verb::Get {
             return self.fetch(request).await;
         }
@@ -252,43 +340,6 @@ impl Exchange {
     }
 }
 
-fn whole(bytes: Bytes) -> UnsyncBoxBody<Bytes, Reset> {
+pub(super) fn whole(bytes: Bytes) -> UnsyncBoxBody<Bytes, Reset> {
     Full::new(bytes).map_err(|never| match never {}).boxed_unsync()
-}
-
-pub(super) fn json_response(body: &Value) -> Response<UnsyncBoxBody<Bytes, Reset>> {
-    let mut response = Response::new(whole(format!("{body}\n").into()));
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    response
-}
-
-/// A `Status` as the API server would send it. Clients go by its reason as much as by its code.
-pub(super) fn failure(code: u16) -> Value {
-    let reason = match code {
-        400 => "BadRequest",
-        401 => "Unauthorized",
-        403 => "Forbidden",
-        404 => "NotFound",
-        409 => "Conflict",
-        410 => "Expired",
-        422 => "Invalid",
-        429 => "TooManyRequests",
-        500 => "InternalError",
-        503 => "ServiceUnavailable",
-        504 => "Timeout",
-        _ => "",
-    };
-    json!({
-        "apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure",
-        "message": "a fault injected by ipamcheck", "reason": reason, "code": code,
-    })
-}
-
-fn refusal(code: u16) -> Response<UnsyncBoxBody<Bytes, Reset>> {
-    let mut response = json_response(&failure(code));
-    *response.status_mut() = StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    if response.status() == StatusCode::TOO_MANY_REQUESTS {
-        response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
-    }
-    response
 }

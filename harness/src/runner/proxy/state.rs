@@ -48,7 +48,7 @@ impl Rule {
     }
 
     pub(super) fn effect(&self) -> String {
-        let verbs = Vec::from_iter(self.verbs.iter().map(|verb| format!("{verb:?}").to_lowercase())).join(", ");
+        let verbs = Vec::from_iter(self.verbs.iter().map(Verb::to_string)).join(", ");
         let effect = match self.fault {
             fault if verbs.is_empty() => fault.to_string(),
             Fault::Refuse(status) => format!("requests to {verbs} are refused with {status}"),
@@ -72,7 +72,7 @@ impl Rule {
         let is_for_node = self.node.as_ref().is_none_or(|node| call.gives_block_to(node));
         let is_for_object = self.object.is_none() || self.object == call.name;
         let has_verb = match &self.verbs[..] {
-            [] => call.verb.writes() || !self.fault.acts_on_writes(),
+            [] => call.verb.writes() || !self.fault.acts_on_requests(),
             verbs => verbs.contains(&call.verb) || (call.streams_list && verbs.contains(&Verb::List)),
         };
         let is_about_it =
@@ -87,7 +87,8 @@ pub(super) struct Injected {
     pub healed: bool,
     /// Whether a list has come since its first hit.
     saw_list: bool,
-    /// Writes that it held, and that have not been answered yet.
+    since: Instant,
+    /// Requests that it held, and that have not been answered yet.
     pub holding: usize,
 }
 
@@ -103,6 +104,12 @@ pub(crate) struct State {
     pub(super) replicas: Vec<Traffic>,
     /// Writes that are on their way to the API server. Held ones are not.
     pub(super) writes_under_way: usize,
+    /// Hits whose request has yet to get to where the fault keeps it.
+    pub(super) taking_effect: usize,
+    /// The replicas that a fault is about to kill.
+    pub(super) doomed: BTreeSet<usize>,
+    /// Watch events that wait for their turn.
+    pub(super) paced_events: usize,
     pub(super) last_request: u64,
     /// The Lease that the target last tried to renew.
     pub lease: Option<(Collection, String)>,
@@ -204,7 +211,39 @@ impl State {
     }
 
     pub fn has_writes_under_way(&self) -> bool {
-        self.writes_under_way > 0
+        self.writes_under_way + self.taking_effect + self.doomed.len() > 0
+    }
+
+    pub fn has_paced_events(&self) -> bool {
+        self.paced_events > 0
+    }
+
+    pub fn unhealed(&self) -> Vec<String> {
+        self.faults.iter().filter(|it| !it.healed).map(|it| it.rule.name.clone()).collect()
+    }
+
+    /// How long the oldest fault that is in force has been.
+    pub fn longest_fault(&self) -> Duration {
+        self.in_force().map(|it| it.since.elapsed()).max().unwrap_or_default()
+    }
+
+    fn in_force(&self) -> impl Iterator<Item = &Injected> {
+        self.faults.iter().filter(|it| it.is_armed() || it.holding > 0)
+    }
+
+    /// Whether a fault may keep this replica from getting on with its start.
+    pub fn hinders(&self, replica: usize) -> bool {
+        let stops =
+            |it: &Injected| it.hits > 0 && (it.rule.fault.acts_on_requests() || it.rule.fault == Fault::CutWatch);
+        self.keeps_from_lease(replica) || self.in_force().any(|it| it.rule.covers(replica) && stops(it))
+    }
+
+    pub fn keeps_from_lease(&self, replica: usize) -> bool {
+        self.in_force().filter(|it| it.rule.covers(replica)).any(|it| match it.rule.fault {
+            Fault::Partition => true,
+            Fault::Silence => it.holding > 0,
+            _ => it.rule.resource == "leases",
+        })
     }
 
     pub fn is_optional(&self, name: &str) -> bool {
@@ -213,7 +252,7 @@ impl State {
 
     /// Whether this fault waits for a read by a poller, which may do nothing else until its write succeeds.
     pub fn is_behind_write(&self, name: &str) -> bool {
-        let is_for_reads = |fault: &Injected| !fault.rule.fault.acts_on_writes();
+        let is_for_reads = |fault: &Injected| !fault.rule.fault.acts_on_requests();
         let is_stuck = |replica| self.polls(replica, "nodes") && self.is_stuck_on_write(replica);
         self.named(name).is_some_and(is_for_reads) && (0..self.replicas.len()).any(is_stuck)
     }
@@ -221,7 +260,7 @@ impl State {
     /// Whether it may be doing nothing but wait for a write, or retry one: it has not listed since a fault hit that.
     fn is_stuck_on_write(&self, replica: usize) -> bool {
         let stops = |it: &Injected| it.hits > 0 && !it.healed && (it.is_armed() || it.holding > 0) && !it.saw_list;
-        self.faults.iter().any(|it| it.rule.fault.acts_on_writes() && it.rule.covers(replica) && stops(it))
+        self.faults.iter().any(|it| it.rule.fault.acts_on_requests() && it.rule.covers(replica) && stops(it))
     }
 
     pub(super) fn note_list(&mut self, replica: usize) {
@@ -250,8 +289,13 @@ impl State {
     /// Whether a fault keeps this replica from opening a watch of a resource.
     pub fn is_cut_off(&self, replica: usize, resource: &str) -> bool {
         let refuses_reads = |rule: &Rule| rule.resource == resource && rule.verbs.iter().any(|verb| !verb.writes());
-        let cuts_off = |rule: &Rule| rule.covers(replica) && (rule.fault == Fault::Partition || refuses_reads(rule));
-        self.armed(cuts_off).is_some() || self.suffers(replica, resource, Fault::CutWatch)
+        let cuts_off = |it: &Injected| match it.rule.fault {
+            Fault::Partition => true,
+            Fault::Silence => it.holding > 0,
+            _ => refuses_reads(&it.rule),
+        };
+        self.in_force().any(|it| it.rule.covers(replica) && cuts_off(it))
+            || self.suffers(replica, resource, Fault::CutWatch)
     }
 
     fn suffers(&self, replica: usize, resource: &str, fault: Fault) -> bool {
@@ -260,7 +304,7 @@ impl State {
     }
 
     pub(super) fn inject(&mut self, rule: Rule) {
-        self.faults.push(Injected { rule, hits: 0, healed: false, saw_list: false, holding: 0 });
+        self.faults.push(Injected { rule, hits: 0, healed: false, saw_list: false, since: Instant::now(), holding: 0 });
     }
 
     pub(super) fn heal(&mut self, name: &str) {
@@ -268,7 +312,7 @@ impl State {
     }
 
     pub(super) fn has_released(&self, name: &str) -> bool {
-        self.named(name).is_none_or(|fault| fault.holding == 0)
+        self.named(name).is_none_or(|fault| fault.holding == 0) && self.doomed.is_empty()
     }
 
     /// The faults that came after the first `count`.

@@ -1,5 +1,6 @@
-//! Passes a watch on, chunk by chunk, without decoding it.
+//! Passes a watch on, event by event.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -7,13 +8,15 @@ use http::header::ACCEPT_ENCODING;
 use http::{Request, Response};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Frame, Incoming};
-use serde_json::json;
+use memchr::memmem;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::call::set_query;
-use super::relay::{Exchange, Reply, Reset, failure, json_response};
+use super::events::{Events, has_type};
+use super::refusals::expired_watch;
+use super::relay::{Exchange, Reply, Reset, whole};
 use super::versions::VersionScanner;
-use super::{Fault, Rule};
+use super::{Fault, Rule, Shared};
 
 /// The annotation that ends the list part of a streaming list. It is the same bytes in JSON and protobuf.
 const END_OF_LIST: &[u8] = b"k8s.io/initial-events-end";
@@ -27,7 +30,7 @@ pub(super) async fn open(exchange: Exchange, mut request: Request<Bytes>) -> Rep
         || (!exchange.call.streams_list && exchange.hit(|fault| fault == Fault::ExpireWatch).is_some());
     exchange.reading(|reading| reading.is_expired = is_expired);
     if is_expired {
-        return Ok(json_response(&json!({"type": "ERROR", "object": failure(410)})));
+        return Ok(expired_watch(&exchange.call).map(whole));
     }
     if exchange.hit(|fault| fault == Fault::ShortWatches).is_some() {
         set_query(&mut request, &[("timeoutSeconds", SHORT_WATCH_SECONDS)]);
@@ -53,7 +56,7 @@ pub(super) async fn open(exchange: Exchange, mut request: Request<Bytes>) -> Rep
     }
     let versions = is_feed.then(|| VersionScanner::for_response(&head.headers));
     let (sender, chunks) = unbounded_channel();
-    exchange.shared.spawn(read_ahead(exchange.clone(), body, sender));
+    exchange.shared.spawn(read_ahead(exchange.clone(), Events::of_response(&head.headers), body, sender));
     let watch = Watch { exchange, chunks, earlier_faults, versions };
     let frames =
         futures::stream::unfold(watch, |mut watch| async { Some((watch.next().await?.map(Frame::data), watch)) });
@@ -61,7 +64,7 @@ pub(super) async fn open(exchange: Exchange, mut request: Request<Bytes>) -> Rep
 }
 
 fn delays_events(fault: Fault) -> bool {
-    matches!(fault, Fault::DelayWatch(_) | Fault::StallWatch)
+    matches!(fault, Fault::DelayWatch(_) | Fault::PaceWatch(_) | Fault::StallWatch)
 }
 
 struct Chunk {
@@ -74,15 +77,30 @@ struct Chunk {
 pub(super) struct WatchDelay {
     fault: Option<(usize, Fault)>,
     since: Instant,
+    /// Where it is counted among the paced events.
+    counted_in: Option<Arc<Shared>>,
+}
+
+impl Drop for WatchDelay {
+    fn drop(&mut self) {
+        self.counted_in.iter().for_each(|shared| shared.change(|state| state.paced_events -= 1));
+    }
 }
 
 impl WatchDelay {
     pub fn of(exchange: &Exchange) -> Self {
-        Self { fault: exchange.hit(delays_events), since: Instant::now() }
+        Self::by(exchange, delays_events)
+    }
+
+    fn by(exchange: &Exchange, wanted: impl Fn(Fault) -> bool) -> Self {
+        let fault = exchange.hit(wanted);
+        let counted_in = matches!(fault, Some((_, Fault::PaceWatch(_)))).then(|| exchange.shared.clone());
+        counted_in.iter().for_each(|shared| shared.change(|state| state.paced_events += 1));
+        Self { fault, since: Instant::now(), counted_in }
     }
 
     fn none() -> Self {
-        Self { fault: None, since: Instant::now() }
+        Self { fault: None, since: Instant::now(), counted_in: None }
     }
 
     pub async fn pass(&self, exchange: &Exchange) {
@@ -90,6 +108,7 @@ impl WatchDelay {
             Some((fault, Fault::DelayWatch(by))) => {
                 exchange.delay(fault, by.0.saturating_sub(self.since.elapsed())).await
             }
+            Some((fault, Fault::PaceWatch(gap))) => exchange.delay(fault, gap.0).await,
             Some((fault, _)) => exchange.shared.until_healed(fault).await,
             None => {}
         }
@@ -97,32 +116,46 @@ impl WatchDelay {
 }
 
 /// Reads whether or not the client does. Else a stalled watch would stall all that share the upstream connection.
-async fn read_ahead(exchange: Exchange, mut body: Incoming, chunks: UnboundedSender<Chunk>) {
-    let mut unsearched = exchange.call.streams_list.then(Vec::new);
+async fn read_ahead(exchange: Exchange, mut events: Events, mut body: Incoming, chunks: UnboundedSender<Chunk>) {
+    let mut is_listing = exchange.call.streams_list;
+    let send = |bytes, delay, ends_list| drop(chunks.send(Chunk { bytes, delay, ends_list }));
     loop {
         let frame = tokio::select! {
             () = chunks.closed() => return,
             frame = body.frame() => frame,
         };
-        let bytes = match frame.map(|frame| frame.map(Frame::into_data)) {
-            None => return,
-            Some(Ok(Ok(bytes))) if !bytes.is_empty() => bytes,
-            Some(Ok(_)) => continue,
-            Some(Err(_)) => {
-                return drop(chunks.send(Chunk { bytes: Err(Reset), delay: WatchDelay::none(), ends_list: false }));
-            }
+        let piece = match frame.map(|frame| frame.map(Frame::into_data)) {
+            Some(Ok(piece)) => piece.unwrap_or_default(),
+            Some(Err(_)) => return send(Err(Reset), WatchDelay::none(), false),
+            None => return send(Ok(events.rest()), WatchDelay::none(), false),
         };
-        let delay = if unsearched.is_some() { WatchDelay::none() } else { WatchDelay::of(&exchange) };
-        let ends_list = unsearched.take_if(|tail| finds_end_of_list(tail, &bytes)).is_some();
-        let _ = chunks.send(Chunk { bytes: Ok(bytes), delay, ends_list });
+        for event in events.take(&piece) {
+            let is_bookmark = has_type(&event, "BOOKMARK");
+            let delay = match (is_bookmark, is_listing) {
+                (true, _) => WatchDelay::none(),
+                (_, true) => WatchDelay::by(&exchange, |fault| matches!(fault, Fault::PaceWatch(_))),
+                _ => WatchDelay::of(&exchange),
+            };
+            let ends_list = is_listing && memmem::find(&event, END_OF_LIST).is_some();
+            is_listing &= !ends_list;
+            send(Ok(event), delay, ends_list);
+        }
     }
 }
 
-/// `tail` keeps the end of the earlier chunks, as the mark may straddle two.
-fn finds_end_of_list(tail: &mut Vec<u8>, bytes: &[u8]) -> bool {
-    tail.drain(..tail.len().saturating_sub(END_OF_LIST.len()));
-    tail.extend_from_slice(bytes);
-    tail.windows(END_OF_LIST.len()).any(|window| window == END_OF_LIST)
+/// The API server's answer to a streaming list, if that is a refusal. It can be a status, or the first event.
+pub(super) async fn refusal_of_server(
+    shared: &Shared,
+    mut list: Request<Bytes>,
+) -> Result<Option<Response<Bytes>>, Reset> {
+    list.headers_mut().remove(ACCEPT_ENCODING);
+    let (head, mut body) = shared.upstream.send(list).await?.into_parts();
+    let first = body.frame().await.ok_or(Reset)?.map_err(|_| Reset)?.into_data().unwrap_or_default();
+    if head.status.is_success() && !has_type(&first, "ERROR") {
+        return Ok(None);
+    }
+    let rest = body.collect().await.map_err(|_| Reset)?.to_bytes();
+    Ok(Some(Response::from_parts(head, [first, rest].concat().into())))
 }
 
 struct Watch {
@@ -153,8 +186,18 @@ impl Watch {
             chunk.delay.pass(exchange).await;
             Some(chunk)
         };
+        let silences_it = |rule: &Rule| rule.fault == Fault::Silence && rule.matches(exchange.replica, &exchange.call);
+        let falls_silent = async {
+            loop {
+                exchange.shared.until(|state| state.armed(silences_it).is_some()).await;
+                exchange.hit_rule(silences_it).into_iter().for_each(|(fault, _)| exchange.silence(fault));
+                tokio::task::yield_now().await;
+            }
+        };
         let chunk = tokio::select! {
             biased;
+            _ = exchange.silenced_by.wait() => return std::future::pending().await,
+            never = falls_silent => never,
             () = exchange.shared.until(|state| state.rules_since(*earlier_faults).any(ends_it)) => {
                 exchange.hit(|fault| fault == Fault::CutWatch);
                 return None;

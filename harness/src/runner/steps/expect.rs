@@ -143,7 +143,12 @@ async fn fill(run: &mut ScenarioRun, fill: &Fill) -> Played {
 
 /// Adds one node at a time, since each block that the target picks can change how many more fit. It tells those that
 /// were served. With `by_room`, each must be while the world has room for it.
-async fn add_until_full(run: &mut ScenarioRun, one: &AddNodes, most: usize, by_room: bool) -> Played<Vec<String>> {
+pub(super) async fn add_until_full(
+    run: &mut ScenarioRun,
+    one: &AddNodes,
+    most: usize,
+    by_room: bool,
+) -> Played<Vec<String>> {
     let mut served = Vec::new();
     while served.len() < most {
         let next = add_nodes(run, one).await?;

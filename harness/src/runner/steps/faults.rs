@@ -30,7 +30,7 @@ async fn inject(run: &ScenarioRun, injection: &Injection) -> Played {
         Some(replica) => Some(resolve(run, replica).await?),
         None => None,
     };
-    let times = times.or((fault == Fault::ExpireWatch).then_some(1));
+    let times = times.or((fault.kills() || matches!(fault, Fault::ExpireWatch | Fault::Silence)).then_some(1));
     let mut version = String::new();
     if fault == Fault::StaleLists {
         let list = run.prepared.discovery.nodes().list_metadata(&ListParams::default().limit(1)).await;
@@ -40,10 +40,15 @@ async fn inject(run: &ScenarioRun, injection: &Injection) -> Played {
     Ok(())
 }
 
-async fn await_fault(run: &ScenarioRun, AwaitFault { name, hits }: &AwaitFault) -> Played {
-    tokio::select! {
-        hit = run.expect(Expectation::FaultHits { name: name.clone(), hits: *hits }) => hit?,
-        waited = out_of_reach(run, name) => waited?,
+async fn await_fault(run: &ScenarioRun, AwaitFault { name, hits, during }: &AwaitFault) -> Played {
+    let that = Expectation::FaultHits { name: name.clone(), hits: *hits };
+    if let Some(during) = during.filter(|_| run.proxy.read(|state| state.is_optional(name))) {
+        run.clock.within(run.recorder.now(), during.0, run.recorder.until(|checker| checker.is_met(&that))).await?;
+    } else {
+        tokio::select! {
+            hit = run.expect(that) => hit?,
+            waited = out_of_reach(run, name) => waited?,
+        }
     }
     // A write whose reply is to be lost counts as a hit before it lands.
     Ok(run.catch_up().await?)
@@ -61,7 +66,7 @@ async fn out_of_reach(run: &ScenarioRun, name: &str) -> Played {
     run.stay_quiet(Duration::ZERO).await
 }
 
-async fn heal(run: &mut ScenarioRun, names: &[String]) -> Played {
+pub(super) async fn heal(run: &mut ScenarioRun, names: &[String]) -> Played {
     for name in names {
         run.cluster_does("answer a write that was held", run.proxy.heal(name)).await?;
     }

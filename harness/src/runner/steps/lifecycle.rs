@@ -21,12 +21,7 @@ pub(super) async fn play(run: &mut ScenarioRun, step: &LifecycleStep) -> Played 
         LifecycleStep::PauseReplica(replica) => {
             Ok(run.replicas.set_paused(resolve(run, *replica).await?, true).await?)
         }
-        LifecycleStep::ResumeReplicas => {
-            for replica in run.world(|world| world.replicas.paused()) {
-                run.replicas.set_paused(replica, false).await?;
-            }
-            run.settle().await
-        }
+        LifecycleStep::ResumeReplicas => resume(run).await,
         LifecycleStep::RestartApiServer => {
             run.catch_up().await?;
             run.recorder.record(Event::ApiServerRestarting);
@@ -35,6 +30,13 @@ pub(super) async fn play(run: &mut ScenarioRun, step: &LifecycleStep) -> Played 
             Ok(run.cluster_does("take up the harness's watch again", run.observer.resumed()).await?)
         }
     }
+}
+
+pub(super) async fn resume(run: &mut ScenarioRun) -> Played {
+    for replica in run.world(|world| world.replicas.paused()) {
+        run.replicas.set_paused(replica, false).await?;
+    }
+    run.settle().await
 }
 
 pub(super) async fn resolve(run: &ScenarioRun, replica: ReplicaRef) -> Played<usize> {

@@ -4,6 +4,7 @@ mod background;
 pub(super) mod borrowed;
 mod expect;
 mod faults;
+mod finish;
 mod lifecycle;
 mod node_maker;
 mod nodes;
@@ -15,10 +16,12 @@ mod service_cidrs;
 mod services;
 mod usual_nodes;
 
+use std::time::Duration;
+
 pub(super) use background::Background;
 
 use super::{Played, ScenarioRun};
-use crate::spec::scenario::steps::{NodeStep, Step};
+use crate::spec::scenario::steps::{NodeStep, Step, SweepStep};
 
 pub(super) async fn play(run: &mut ScenarioRun, step: &Step) -> Played {
     match step {
@@ -31,6 +34,7 @@ pub(super) async fn play(run: &mut ScenarioRun, step: &Step) -> Played {
         Step::Nodes(NodeStep::FinalizeNodes(names)) => {
             nodes::finalize_nodes(run, &nodes::select(run, Some(names))?).await
         }
+        Step::Nodes(NodeStep::MoveBlocks(nodes)) => nodes::move_blocks(run, nodes).await,
         Step::Nodes(NodeStep::Churn(churn)) => expect::churn(run, churn).await,
         Step::Background(step) => background::play(run, step).await,
         Step::Expect(step) => expect::play(run, step).await,
@@ -38,6 +42,11 @@ pub(super) async fn play(run: &mut ScenarioRun, step: &Step) -> Played {
         Step::ServiceCidrs(step) => service_cidrs::play(run, step).await,
         Step::Lifecycle(step) => lifecycle::play(run, step).await,
         Step::Faults(step) => faults::play(run, step).await,
+        Step::Sweep(SweepStep::Sweep(_)) => run.let_target_act(Duration::ZERO).await,
+        Step::Sweep(SweepStep::AwaitQuiet(quiet)) => {
+            run.let_target_act(quiet.during.map_or(Duration::ZERO, |it| it.0)).await
+        }
+        Step::Sweep(SweepStep::Finish) => finish::finish(run).await,
         Step::Disasters(step) => lifecycle::play_disaster(run, step).await,
         Step::Services(step) => services::play(run, step).await,
         Step::RealNodes(step) => real_nodes::play(run, step).await,

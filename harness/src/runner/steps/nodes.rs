@@ -18,7 +18,7 @@ use crate::model::world::Node;
 use crate::runner::agents::NodeAgent;
 use crate::runner::observer::version_of;
 use crate::runner::{CONCURRENT_REQUESTS, POLL, Played, ScenarioRun};
-use crate::spec::scenario::steps::{AddNodes, UpdateNodes};
+use crate::spec::scenario::steps::{AddNodes, MoveBlocks, UpdateNodes};
 use crate::spec::target::NodeSetting;
 
 const TOUCH: &str = "ipamcheck/updates";
@@ -104,6 +104,13 @@ pub(super) async fn update_nodes(run: &mut ScenarioRun, update: &UpdateNodes) ->
         check_presets(run, std::slice::from_ref(&name), blocks).await?;
     }
     Ok(())
+}
+
+pub(super) async fn move_blocks(run: &mut ScenarioRun, MoveBlocks { from, to }: &MoveBlocks) -> Played {
+    let from = select(run, Some(std::slice::from_ref(from)))?;
+    let blocks = run.blocks(&from[0]);
+    delete_nodes(run, &from).await?;
+    update_nodes(run, &UpdateNodes { nodes: vec![to.clone()], blocks, times: 1, ..UpdateNodes::default() }).await
 }
 
 async fn change_node(run: &ScenarioRun, name: &str, changes: &Changes) -> Result<()> {

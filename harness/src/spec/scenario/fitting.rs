@@ -1,7 +1,7 @@
 //! Fits a scenario to the pools that a borrowed cluster has. Only steps that are known to touch nothing but the
 //! scenario's own nodes may run there.
 
-use super::steps::{ExpectStep, NodeCondition, NodeStep, Step};
+use super::steps::{ExpectStep, NodeCondition, NodeStep, Step, SweepStep};
 use crate::model::cidr::Cidr;
 use crate::model::pool::Pool;
 use crate::spec::scenario::{Scenario, WrittenStep};
@@ -83,7 +83,7 @@ pub(crate) fn nodes_added(scenario: &Scenario) -> usize {
 /// A preset block counts, as the allocator could give the same to a real node at that moment.
 fn is_for_full_pool(step: &Step) -> bool {
     match step {
-        Step::Expect(ExpectStep::Fill(_)) => true,
+        Step::Expect(ExpectStep::Fill(_)) | Step::Sweep(SweepStep::Finish) => true,
         Step::Expect(ExpectStep::Expect(it)) => it.is == NodeCondition::Unserved || it.event || it.at_least.is_some(),
         Step::Nodes(NodeStep::AddNodes(add)) => !add.blocks.is_empty(),
         _ => false,

@@ -23,7 +23,7 @@ pub(crate) use read::{ScenarioFile, read_document, read_source, read_step};
 pub(crate) use table::check_expansion;
 pub(crate) use validate::{CAME_WHILE_DOWN, Checked, Validator, check_replica_count, one_a_family};
 
-use self::steps::{PoolStep, Step, StepFamily};
+use self::steps::{PoolStep, Step, StepFamily, Sweep, SweepStep};
 use crate::model::catalogue::{CATALOGUE, Judged};
 use crate::model::cidr::{Cidr, Family};
 use crate::model::error::{Error, Result};
@@ -54,6 +54,8 @@ pub struct Scenario {
 pub(crate) struct WrittenStep {
     pub step: Step,
     pub text: String,
+    /// The same, for another file.
+    pub yaml: String,
 }
 
 impl Scenario {
@@ -149,6 +151,14 @@ impl Scenario {
             }
             _ => &[],
         }))
+    }
+
+    /// Its `sweep` step and the index of that, if it is a story for the sweep.
+    pub(crate) fn sweep(&self) -> Option<(usize, &Sweep)> {
+        self.steps.iter().enumerate().find_map(|(index, written)| match &written.step {
+            Step::Sweep(SweepStep::Sweep(sweep)) => Some((index, sweep)),
+            _ => None,
+        })
     }
 
     pub(crate) fn has_real_nodes(&self) -> bool {

@@ -133,11 +133,11 @@ fn read_row(
 }
 
 pub(crate) fn read_step(node: &Node) -> Result<WrittenStep, Problem> {
-    let text = match node.entries() {
-        [(name, value)] => format!("{name}: {value}"),
-        _ => node.to_string(),
+    let (text, yaml) = match node.entries() {
+        [(name, value)] => (format!("{name}: {value}"), format!("{name}: {value:#}")),
+        _ => (node.to_string(), node.to_string()),
     };
-    Ok(WrittenStep { step: node.read()?, text })
+    Ok(WrittenStep { step: node.read()?, text, yaml })
 }
 
 fn take_list(document: &mut Node, field: &str, problems: &mut Problems) -> Vec<Node> {

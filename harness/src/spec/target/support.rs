@@ -13,20 +13,27 @@ impl Target {
         self.file.profiles.iter().filter(runs_here).cloned().collect()
     }
 
-    /// Whether the scenario is for an address family that the target does not claim.
-    pub fn lacks_family_of(&self, scenario: &Scenario) -> bool {
+    /// Whether the scenario is for an address family that the target does not claim, or it is otherwise exempt.
+    pub fn is_exempt_from(&self, scenario: &Scenario) -> bool {
         let is_unclaimed = |need: &Need| matches!(need, Need::Family(family) if !self.file.families.contains(family));
         scenario.judges() == Judged::Target
-            && (scenario.needs.iter().any(is_unclaimed) || self.lacks_dual_stack_for(scenario).is_some())
+            && (scenario.needs.iter().any(is_unclaimed) || self.exemption_from(scenario).is_some())
     }
 
-    /// A target may serve either family and never both, and still earn the profiles that only repeat rows in dual stack.
-    pub fn lacks_dual_stack_for(&self, scenario: &Scenario) -> Option<String> {
-        let is_lacking = matches!(scenario.profile(), Some("faults" | "ha"))
-            && scenario.families().count() == 2
-            && !self.file.profiles.iter().any(|it| it == "dual-stack")
-            && Scenario::suite().iter().any(|it| it.digest == scenario.digest);
-        is_lacking.then(|| "the target does not claim `dual-stack`".into())
+    /// A target that never serves both families at once, or that takes its pools as flags, can still earn the profiles that
+    /// are not about that.
+    pub fn exemption_from(&self, scenario: &Scenario) -> Option<String> {
+        let is_about_faults = matches!(scenario.profile(), Some("faults" | "ha"));
+        let changes_pools = scenario.all_pools().count() > scenario.pools.len();
+        let exemption = if is_about_faults && scenario.families().count() == 2 {
+            (!self.file.profiles.iter().any(|it| it == "dual-stack"))
+                .then(|| "the target does not claim `dual-stack`".into())
+        } else if changes_pools && (is_about_faults || scenario.profile() == Some("core")) {
+            self.lacks(Need::LivePools)
+        } else {
+            None
+        };
+        exemption.filter(|_| Scenario::suite().iter().any(|it| it.digest == scenario.digest))
     }
 
     /// Why the target cannot meet this need, if so.

@@ -4,11 +4,13 @@
 //! remembers where it stood.
 
 mod de;
+mod flow;
 mod node;
 mod parse;
 mod problem;
 mod source;
 
+pub(crate) use flow::{flow, unbraced};
 pub(crate) use node::{Node, Value};
 pub(crate) use parse::{MOST_BYTES, MOST_VALUES, too_large};
 pub(crate) use problem::{Position, Problem, Problems, closest_name, did_you_mean};

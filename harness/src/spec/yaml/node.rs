@@ -144,19 +144,27 @@ impl Node {
     }
 }
 
-/// One line of flow-style YAML, for people.
+/// One line of flow-style YAML, for people. With `{:#}` it keeps its quotes, and so means the same when it is read again.
 impl fmt::Display for Node {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let spell = |node: &Node| if f.alternate() { format!("{node:#}") } else { node.to_string() };
         match &self.value {
+            _ if f.alternate() && self.is_null() => f.write_str("null"),
+            Value::Scalar { text, quoted }
+                if f.alternate() && (*quoted || text.contains([',', '[', ']', '{', '}', '\n'])) =>
+            {
+                write!(f, "{}", serde_json::json!(text))
+            }
             Value::Scalar { text, .. } if text.contains(|c: char| c.is_control() || ",[]{}".contains(c)) => {
                 write!(f, "{text:?}")
             }
             Value::Scalar { text, .. } => f.write_str(text),
             Value::List(items) => {
-                write!(f, "[{}]", items.iter().map(Node::to_string).collect::<Vec<_>>().join(", "))
+                write!(f, "[{}]", items.iter().map(spell).collect::<Vec<_>>().join(", "))
             }
             Value::Map(entries) => {
-                let entries: Vec<_> = entries.iter().map(|(key, value)| format!("{key}: {value}")).collect();
+                let entries: Vec<_> =
+                    entries.iter().map(|(key, value)| format!("{}: {}", spell(key), spell(value))).collect();
                 write!(f, "{{{}}}", entries.join(", "))
             }
         }

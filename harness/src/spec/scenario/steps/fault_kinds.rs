@@ -18,10 +18,22 @@ pub(crate) enum Fault {
     FailBeforeLanding(u16),
     /// Writes wait in the proxy, and land when healed.
     HoldWrite,
-    /// Writes land, and their replies are lost.
+    /// Requests wait in the proxy until healed, and then meet the other faults.
+    Hold,
+    /// Requests take effect, and their replies wait until healed.
+    HoldReply,
+    /// Requests take effect, and their replies are lost.
     LoseReply,
+    /// The request goes nowhere, and its connection falls silent for good.
+    Silence,
+    /// The request goes nowhere, and its sender is killed.
+    Kill,
+    /// The write lands, and its sender is killed before it hears of that.
+    KillAfterLanding,
     /// Watch events come late.
     DelayWatch(Period),
+    /// Watch events come one at a time, with this long before each.
+    PaceWatch(Period),
     /// Watch events wait until healed.
     StallWatch,
     /// Open watches end; new watches and lists wait until healed.
@@ -41,8 +53,17 @@ pub(crate) enum Fault {
 }
 
 impl Fault {
-    pub fn acts_on_writes(self) -> bool {
-        self.status().is_some() || matches!(self, Self::HoldWrite | Self::LoseReply)
+    pub fn acts_on_requests(self) -> bool {
+        self.acts_on_reads() || self.status().is_some() || matches!(self, Self::HoldWrite | Self::KillAfterLanding)
+    }
+
+    /// Whether `verbs` can aim it at reads.
+    pub fn acts_on_reads(self) -> bool {
+        matches!(self, Self::Refuse(_) | Self::Hold | Self::HoldReply | Self::LoseReply | Self::Silence | Self::Kill)
+    }
+
+    pub fn kills(self) -> bool {
+        matches!(self, Self::Kill | Self::KillAfterLanding)
     }
 
     pub fn status(self) -> Option<u16> {
@@ -52,8 +73,10 @@ impl Fault {
         }
     }
 
-    pub fn holds_writes(self) -> bool {
-        matches!(self, Self::HoldWrite | Self::FailBeforeLanding(_))
+    /// Whether a hit lasts, so that a heal must wait for its end.
+    pub fn holds(self) -> bool {
+        use Fault::*;
+        self.kills() || matches!(self, HoldWrite | FailBeforeLanding(_) | Hold | HoldReply | Silence)
     }
 }
 
@@ -67,7 +90,13 @@ impl fmt::Display for Fault {
             Self::ShortPages => write!(f, "pages of lists are short"),
             Self::StaleLists => write!(f, "lists of any version are stale"),
             Self::HoldWrite => write!(f, "writes are held"),
-            Self::LoseReply => write!(f, "replies to writes are lost"),
+            Self::Hold => write!(f, "requests are held"),
+            Self::HoldReply => write!(f, "replies are held"),
+            Self::LoseReply => write!(f, "replies are lost"),
+            Self::Silence => write!(f, "connections fall silent"),
+            Self::Kill => write!(f, "the sender of a request is killed"),
+            Self::KillAfterLanding => write!(f, "a write lands, and its sender is killed"),
+            Self::PaceWatch(gap) => write!(f, "watch events come {gap} apart"),
             Self::DelayWatch(delay) => write!(f, "watch events come {delay} late"),
             Self::StallWatch => write!(f, "watches stall"),
             Self::CutWatch => write!(f, "watches are cut"),

@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use super::lifecycle::ReplicaRef;
 use super::{Fault, StepFamily, one};
+use crate::model::duration::Period;
 use crate::model::history::Verb;
 use crate::spec::scenario::{Checked, Need, Validator};
 use crate::spec::yaml::{Node, Problem, Problems};
@@ -30,13 +31,13 @@ pub(crate) struct Injection {
     pub resource: Option<String>,
     /// Only writes that give this node a block.
     pub node: Option<String>,
-    /// Only writes to the object of this name, whatever they change.
+    /// Only requests for the object of this name, whatever they change.
     pub object: Option<String>,
     /// Default: all replicas.
     pub replica: Option<ReplicaRef>,
-    /// Default: until healed, but once for `expireWatch`.
+    /// Default: until healed, but once for `expireWatch`, `silence` and the kills.
     pub times: Option<usize>,
-    /// Only requests of these sorts. Default for `refuse`: all writes.
+    /// Only requests of these sorts. Default for faults of requests: all writes.
     #[serde(default)]
     pub verbs: Vec<Verb>,
     /// Lets this many pass first.
@@ -53,6 +54,9 @@ pub(crate) struct AwaitFault {
     pub name: String,
     #[serde(default = "one")]
     pub hits: usize,
+    /// How long to wait for an optional fault. Default: until the target is quiet.
+    #[serde(rename = "for")]
+    pub during: Option<Period>,
 }
 
 impl StepFamily for FaultStep {
@@ -75,15 +79,15 @@ fn check_injection(validator: &mut Validator, injection: &Injection, place: &Nod
     if fault.status().is_some_and(|status| !(400..600).contains(&status)) {
         return Err(Problem::new("that status is no refusal").help("use one from 400 to 599, such as 409 or 500"));
     }
-    if injection.node.is_some() && !fault.acts_on_writes() {
+    if injection.node.is_some() && !fault.acts_on_requests() {
         return Err(Problem::new("only faults of writes can be kept to one node").help("remove `node`"));
     }
-    if injection.object.is_some() && !fault.acts_on_writes() {
-        return Err(Problem::new("only faults of writes can be kept to one object").help("remove `object`"));
+    if injection.object.is_some() && !fault.acts_on_requests() {
+        return Err(Problem::new("only faults of requests can be kept to one object").help("remove `object`"));
     }
-    let refuses_reads = matches!(fault, Fault::Refuse(_)) && injection.node.is_none() && injection.object.is_none();
-    if injection.verbs.iter().any(|verb| !(refuses_reads || verb.writes() && fault.acts_on_writes())) {
-        let help = "faults of writes take verbs that write, and `refuse` without `node` or `object` takes any";
+    let takes_reads = fault.acts_on_reads() && injection.node.is_none();
+    if injection.verbs.iter().any(|verb| !(takes_reads || verb.writes() && fault.acts_on_requests())) {
+        let help = "a fault that has `node`, or is about a write's landing, takes verbs that write, and one of watches takes none";
         return Err(Problem::new("this fault cannot act on those verbs").help(help));
     }
     if *fault == Fault::StaleLists && injection.resource.as_deref().is_some_and(|it| it != "nodes") {

@@ -12,6 +12,7 @@ mod pools;
 mod real_nodes;
 mod reporting;
 mod services;
+mod sweep;
 mod syntax;
 
 use std::time::Duration;
@@ -28,11 +29,13 @@ pub(crate) use self::pools::*;
 pub(crate) use self::real_nodes::*;
 pub(crate) use self::reporting::*;
 pub(crate) use self::services::*;
+pub(crate) use self::sweep::*;
 use crate::spec::scenario::{Checked, Validator};
 use crate::spec::yaml::{Node, Problems};
 
 const USUAL_LEASE: Duration = Duration::from_secs(5);
 const USUAL_RESTART: Duration = Duration::from_secs(5);
+const USUAL_SWEEP: Duration = Duration::from_secs(60);
 const USUAL_PER_NODE: Duration = Duration::from_millis(10);
 
 /// An enum of related steps. Its `Deserialize` is their syntax, and nothing here has a default.
@@ -50,6 +53,7 @@ syntax::families! {
     ServiceCidrs(ServiceCidrStep),
     Lifecycle(LifecycleStep),
     Faults(FaultStep),
+    Sweep(SweepStep),
     Disasters(DisasterStep),
     Services(ServiceStep),
     RealNodes(RealNodeStep),
@@ -70,6 +74,8 @@ impl Step {
         match self {
             Self::Expect(ExpectStep::Expect(expect)) => expect.during.map_or(Duration::ZERO, |period| period.0),
             Self::Expect(ExpectStep::ExpectRequests(expect)) => expect.during.0,
+            Self::Sweep(SweepStep::AwaitQuiet(quiet)) => quiet.during.map_or(Duration::ZERO, |period| period.0),
+            Self::Sweep(SweepStep::Sweep(sweep)) => USUAL_SWEEP * if sweep.pairs { 2 } else { 1 },
             Self::Lifecycle(
                 LifecycleStep::KillTarget | LifecycleStep::KillReplica(_) | LifecycleStep::PauseReplica(_),
             ) => USUAL_LEASE,
@@ -83,7 +89,12 @@ impl Step {
 
     /// Whether it could change which nodes are served.
     pub fn changes_the_rules(&self) -> bool {
-        !matches!(self, Self::Nodes(NodeStep::AddNodes(_)) | Self::Expect(ExpectStep::Expect(_) | ExpectStep::Fill(_)))
+        !matches!(
+            self,
+            Self::Nodes(NodeStep::AddNodes(_))
+                | Self::Expect(ExpectStep::Expect(_) | ExpectStep::Fill(_))
+                | Self::Sweep(SweepStep::Sweep(_) | SweepStep::AwaitQuiet(_))
+        )
     }
 }
 

@@ -39,6 +39,8 @@ pub(crate) enum NodeStep {
     DeleteNodes(Vec<String>),
     /// Removes the scenario's finalizers from nodes.
     FinalizeNodes(Vec<String>),
+    /// Deletes a node, and gives its blocks to one that waits, as another party would.
+    MoveBlocks(MoveBlocks),
     /// Replaces nodes, a batch at a time.
     Churn(Churn),
 }
@@ -131,7 +133,7 @@ fn names_count_or_fields<'de, D: Deserializer<'de>>(deserializer: D) -> Result<A
     deserializer.deserialize_any(Forms)
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct UpdateNodes {
     pub nodes: Vec<String>,
@@ -167,6 +169,13 @@ impl UpdateNodes {
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+pub(crate) struct MoveBlocks {
+    pub from: String,
+    pub to: String,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Churn {
     /// Default: all.
     pub nodes: Option<Vec<String>>,
@@ -182,6 +191,11 @@ impl StepFamily for NodeStep {
             Self::UpdateNodes(update) => check_update(validator, update, place),
             Self::DeleteNodes(nodes) => each_node(validator, nodes, place, |name| Event::DeletingNode { name }),
             Self::FinalizeNodes(nodes) => each_node(validator, nodes, place, |name| Event::FinalizingNode { name }),
+            Self::MoveBlocks(MoveBlocks { from, to }) => {
+                validator.needs.add(Need::PresetBlocks);
+                each_node(validator, std::slice::from_ref(from), place, |name| Event::DeletingNode { name })?;
+                validator.select(Some(std::slice::from_ref(to)), place).map(drop)
+            }
             Self::Churn(churn) => check_churn(validator, churn, place),
         }
     }

@@ -1,26 +1,26 @@
-//! Runs scripts on real clusters, as the scenario files that they make.
+//! Runs generated scenarios, whose files are kept only if they tell something.
 
+use std::fs;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tempfile::TempDir;
-use tokio::sync::Semaphore;
 
-use crate::checker::{Outcome, Verdict, Violation};
+use crate::checker::{HISTORY_FILE, Outcome, Verdict, Violation};
 use crate::model::error::{Context, Result};
+use crate::model::history::History;
 use crate::runner::{RunConfig, run_scenario};
-use crate::spec::scenario::read_source;
-use crate::spec::yaml::Source;
+use crate::spec::scenario::Scenario;
 
 /// What went wrong, in the broadest terms. Failures with different symptoms are never the same finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Symptom {
+pub(crate) enum Symptom {
     Overlap,
     WrongBlock,
     ServiceOverlap,
     Exit,
     DamagedNode,
+    Restless,
     /// A node was not served as it should have been.
     Unserved,
     /// Any other step failed, such as a start.
@@ -36,7 +36,8 @@ impl Symptom {
             "INV-03" => Self::ServiceOverlap,
             "INV-04" => Self::Exit,
             "INV-05" => Self::DamagedNode,
-            _ if matches!(step, Some("expect" | "fill")) => Self::Unserved,
+            "INV-06" => Self::Restless,
+            _ if matches!(step, Some("expect" | "fill" | "finish")) => Self::Unserved,
             _ => Self::Stuck,
         }
     }
@@ -48,6 +49,7 @@ impl Symptom {
             Self::ServiceOverlap => "service-overlap",
             Self::Exit => "exit",
             Self::DamagedNode => "damaged-node",
+            Self::Restless => "restless",
             Self::Unserved => "unserved",
             Self::Stuck => "stuck",
         }
@@ -59,13 +61,22 @@ impl Symptom {
     }
 }
 
-/// One run of a script. Its history and logs go when it is dropped.
-pub(super) struct Trial {
+/// One run of a generated scenario. Its history and logs go when it is dropped.
+pub(crate) struct Trial {
     pub outcome: Outcome,
     files: TempDir,
 }
 
 impl Trial {
+    /// Waits for a place among the run's jobs.
+    pub async fn run(config: &RunConfig, scenario: &Scenario, on_step: impl Fn(&str)) -> Result<Self> {
+        let _place = config.jobs.place().await;
+        let files = fs::create_dir_all(&config.out).and_then(|()| TempDir::with_prefix_in(".run-", &config.out));
+        let (files, mut config) = (files.cannot("make a folder for a run")?, config.clone());
+        config.out = files.path().into();
+        Ok(Self { outcome: Box::pin(run_scenario(&Arc::new(config), scenario, on_step)).await?, files })
+    }
+
     pub fn symptom(&self) -> Option<Symptom> {
         self.outcome.violations.first().map(Symptom::of)
     }
@@ -74,42 +85,19 @@ impl Trial {
         self.outcome.verdict == Verdict::Passed
     }
 
+    pub fn history(&self) -> Result<History> {
+        History::read(&self.files.path().join(self.outcome.folder.as_deref().unwrap_or_default()).join(HISTORY_FILE))
+    }
+
     /// Moves its history and logs to `folder`, under `out`.
-    pub fn keep(self, out: &Path, folder: String) -> Result<Outcome> {
+    pub fn keep(&self, out: &Path, folder: String) -> Result<Outcome> {
         let Some(from) = self.outcome.folder.as_ref().map(|it| self.files.path().join(it)) else {
-            return Ok(self.outcome);
+            return Ok(self.outcome.clone());
         };
         let to = out.join(&folder);
-        let _ = std::fs::remove_dir_all(&to);
-        let moved = std::fs::create_dir_all(&to).and_then(|()| std::fs::rename(from, &to));
+        let _ = fs::remove_dir_all(&to);
+        let moved = fs::create_dir_all(&to).and_then(|()| fs::rename(from, &to));
         moved.cannot(format_args!("write {}", to.display()))?;
-        Ok(Outcome { out: out.into(), folder: Some(folder), ..self.outcome })
-    }
-}
-
-/// Shares a number of clusters between the search and the shrinking, first come first served.
-pub(super) struct Trials<'a> {
-    config: &'a RunConfig,
-    clusters: Semaphore,
-}
-
-impl<'a> Trials<'a> {
-    pub fn new(config: &'a RunConfig, jobs: usize) -> Self {
-        Self { config, clusters: Semaphore::new(jobs) }
-    }
-
-    /// Nothing comes of a run that is interrupted before it has failed.
-    pub async fn run(&self, yaml: &str, patience: Duration, on_step: impl Fn(&str)) -> Result<Option<Trial>> {
-        let scenario = read_source(&Source::new("<generated>", yaml))?.swap_remove(0);
-        let _cluster = self.clusters.acquire().await;
-        if self.config.interrupt.is_cancelled() {
-            return Ok(None);
-        }
-        let files = TempDir::with_prefix_in(".run-", &self.config.out).cannot("make a folder for a run")?;
-        let mut config = self.config.clone();
-        (config.patience, config.out) = (patience, files.path().into());
-        let outcome = run_scenario(&Arc::new(config), &scenario, on_step).await?;
-        let counts = outcome.verdict == Verdict::Failed || !self.config.interrupt.is_cancelled();
-        Ok(counts.then_some(Trial { outcome, files }))
+        Ok(Outcome { out: out.into(), folder: Some(folder), ..self.outcome.clone() })
     }
 }

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 
-use super::{RunConfig, run_scenario};
 use crate::checker::Outcome;
 use crate::model::error::Error;
+use crate::runner::RunConfig;
 use crate::spec::scenario::Scenario;
+use crate::sweep;
 
 pub(crate) enum RunEvent<'a> {
     /// A scenario is at this step.
@@ -23,16 +24,16 @@ pub(crate) type Listener<'a> = &'a (dyn Fn(RunEvent<'_>) + Sync);
 pub(crate) async fn run_suite(
     config: &Arc<RunConfig>,
     scenarios: &[Scenario],
-    jobs: usize,
-    may_stop_early: bool,
     listener: Listener<'_>,
     why_skip: &(dyn Fn() -> Option<&'static str> + Sync),
 ) -> (Vec<Outcome>, Option<Error>) {
-    let jobs = if config.spec.abilities().side_by_side { jobs } else { 1 };
+    let jobs = config.jobs.count();
     let fatal = OnceLock::new();
     let run_one = async |index: usize| {
         let scenario = &scenarios[index];
         let not_run = |why: &str| (index, config.not_run(scenario, why));
+        // A story's cases take places of their own.
+        let _place = if scenario.sweep().is_none() { config.jobs.place().await } else { None };
         if config.interrupt.is_cancelled() {
             return not_run("interrupted");
         }
@@ -40,7 +41,7 @@ pub(crate) async fn run_suite(
             return (index, Outcome::skipped(scenario, &config.target, reason));
         }
         if fatal.get().is_none() {
-            match run_scenario(config, scenario, |step| listener(RunEvent::Step(scenario, step))).await {
+            match sweep::run(config, scenario, |step| listener(RunEvent::Step(scenario, step))).await {
                 Ok(outcome) => {
                     listener(RunEvent::Finished(&outcome));
                     return (index, outcome);
@@ -50,7 +51,8 @@ pub(crate) async fn run_suite(
         }
         not_run("not run: the environment broke")
     };
-    let order = if may_stop_early { Vec::from_iter(0..scenarios.len()) } else { quickest_order(scenarios, jobs) };
+    let order =
+        if config.stops_at_failure { Vec::from_iter(0..scenarios.len()) } else { quickest_order(scenarios, jobs) };
     let mut outcomes: Vec<_> = stream::iter(order).map(run_one).buffer_unordered(jobs).collect().await;
     outcomes.sort_by_key(|(index, _)| *index);
     (outcomes.into_iter().map(|(_, outcome)| outcome).collect(), fatal.into_inner())

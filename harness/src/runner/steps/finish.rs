@@ -1,0 +1,61 @@
+//! The ending that shows what a fault has done: a block that is wrongly free goes to a rival, and one that is lost is
+//! missed by the last node of a fill.
+
+use std::time::Duration;
+
+use super::expect::add_until_full;
+use super::nodes::{add_nodes, delete_nodes, select};
+use super::{faults, lifecycle};
+use crate::model::history::Expectation;
+use crate::runner::{Played, ScenarioRun};
+use crate::spec::scenario::steps::AddNodes;
+
+/// A larger pool is left with room, and a block that is lost in it goes unseen.
+const LARGEST_FILL: usize = 64;
+
+pub(super) async fn finish(run: &mut ScenarioRun) -> Played {
+    let one = AddNodes::numbered("last", 1, Default::default());
+    if run.world(|world| world.has_active_fault() && world.replicas.awake().next().is_some()) {
+        fill_under_faults(run, &one).await?;
+    }
+
+    // A target that backs off may wait for as long again as its requests have failed.
+    let (faults, backoff) = run.proxy.read(|state| (state.unhealed(), state.longest_fault()));
+    faults::heal(run, &faults).await?;
+    lifecycle::resume(run).await?;
+    run.start_target(false, false).await?;
+    run.await_allocator().await?;
+    let nodes = select(run, None).unwrap_or_default();
+    let served = Expectation::ServedIfRoom { nodes };
+    run.clock.within(run.recorder.now(), backoff, run.recorder.until(|checker| checker.is_settled(&served))).await?;
+    await_deleted(run).await?;
+    run.expect(served).await?;
+    add_until_full(run, &one, LARGEST_FILL, true).await?;
+
+    for is_served in [false, true] {
+        let mut nodes = select(run, None).unwrap_or_default();
+        nodes.retain(|name| run.world(|world| world.nodes.is_served(name)) == is_served);
+        delete_nodes(run, &nodes).await?;
+    }
+    await_deleted(run).await?;
+    add_until_full(run, &one, LARGEST_FILL, true).await.map(drop)
+}
+
+/// The last node is left to wait, for a block that is wrongly free only later.
+async fn fill_under_faults(run: &mut ScenarioRun, one: &AddNodes) -> Played {
+    for _ in 0..LARGEST_FILL {
+        let rival = add_nodes(run, one).await?;
+        tokio::select! {
+            () = run.recorder.until_world(|world| world.nodes.is_served(&rival[0])) => {}
+            acted = run.let_target_act(Duration::ZERO) => return acted,
+        }
+    }
+    Ok(())
+}
+
+/// Until the target lets a deleted node go, its blocks are not missed.
+async fn await_deleted(run: &ScenarioRun) -> Played {
+    let nodes =
+        run.world(|world| world.nodes.all().filter(|it| it.is_let_go()).map(|it| it.state.name.clone()).collect());
+    run.expect(Expectation::Gone { nodes }).await
+}

@@ -1,0 +1,222 @@
+//! Which cases a story gets. The same points always give the same cases.
+
+use std::collections::BTreeSet;
+
+use rand::SeedableRng;
+use rand::seq::{IndexedRandom, SliceRandom};
+use rand_chacha::ChaCha8Rng;
+
+use super::dimensions::{Change, Fate, Value, Values, WatchTrouble, are_fair, are_whole, spell};
+use super::point::{Point, Sort};
+use crate::model::history::Verb;
+
+/// How many rows are drawn for each one of a covering array.
+const CANDIDATES: usize = 12;
+/// In seconds: past the usual timers of 30 and 60, and in a deep sweep that of 90.
+const LONG: [u16; 2] = [35, 65];
+const LONGEST: u16 = 95;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Case {
+    /// Its index among the points.
+    pub point: usize,
+    pub values: Values,
+}
+
+impl Case {
+    pub fn name(&self, points: &[Point]) -> String {
+        let values = spell(&self.values);
+        format!("{} {}", points[self.point], if values.is_empty() { "held" } else { &values })
+    }
+
+    /// Each with one thing less going wrong.
+    pub fn simpler(&self) -> Vec<Self> {
+        let without = |gone: &Value| self.values.iter().filter(|&it| it != gone).copied().collect();
+        let retry_first = self.values.iter().filter_map(|value| match *value {
+            Value::Request(_) => None,
+            Value::Retry(fate) => Some(Value::Request(fate)),
+            other => Some(other),
+        });
+        let all = self.values.iter().filter(|&&it| it != Value::Rivals).map(without).chain([retry_first.collect()]);
+        all.filter(|it| are_whole(it) && *it != self.values).map(|values| Self { values, ..*self }).collect()
+    }
+
+    /// Whether all that goes wrong in the other goes wrong in this one.
+    pub fn includes(&self, other: &Self, points: &[Point]) -> bool {
+        let has = |value: &Value| {
+            self.values.contains(value)
+                || matches!(value, Value::Request(fate) if self.values.contains(&Value::Retry(*fate)))
+        };
+        points[self.point].kind() == points[other.point].kind() && other.values.iter().all(has)
+    }
+}
+
+/// The waves run in turn, and leave out what an earlier failure explains. Slow cases run beside them.
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Plan {
+    pub waves: [Vec<Case>; 3],
+    pub slow: Vec<Case>,
+}
+
+impl Plan {
+    /// With `strength` 1, each value comes at each kind of point. With 2 and 3, so does each pair or triple at the
+    /// story's key point.
+    pub fn new(points: &[Point], strength: usize, is_deep: bool) -> Self {
+        let mut planner = Planner { points, is_deep, taken: BTreeSet::new(), random: ChaCha8Rng::seed_from_u64(0) };
+        let is_first_of_kind = |&at: &usize| points[..at].iter().all(|it| it.kind() != points[at].kind());
+        let kinds = Vec::from_iter((0..points.len()).filter(is_first_of_kind));
+        let key = key_point(points).filter(|_| strength > 1);
+
+        let singles = planner.singles(&kinds, key);
+        let pairs = key.map(|key| planner.pairs(key)).unwrap_or_default();
+        let mut dense = Vec::from_iter(kinds.iter().flat_map(|&kind| planner.covering(kind, 1)));
+        dense.extend(key.into_iter().flat_map(|key| planner.covering(key, strength)));
+        let mut plan = Self { slow: key.map(|key| planner.long_holds(key)).unwrap_or_default(), ..Self::default() };
+        for (wave, cases) in plan.waves.iter_mut().zip([singles, pairs, dense]) {
+            let (slow, quick): (Vec<_>, _) = cases.into_iter().partition(|it| it.values.iter().any(|it| it.is_slow()));
+            *wave = quick;
+            plan.slow.extend(slow);
+        }
+        plan
+    }
+
+    pub fn cases(&self) -> impl Iterator<Item = &Case> {
+        self.waves.iter().flatten().chain(&self.slow)
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&Case) -> bool) {
+        self.waves.iter_mut().chain([&mut self.slow]).for_each(|cases| cases.retain(&keep));
+    }
+}
+
+/// The write that gives a block, or else the read that tells which are held.
+fn key_point(points: &[Point]) -> Option<usize> {
+    let reads = |verb| points.iter().rposition(|it| it.verb == Some(verb) && it.resource == "nodes");
+    points.iter().position(|it| it.gives_block).or_else(|| reads(Verb::List)).or_else(|| reads(Verb::Watch))
+}
+
+/// The ways to pick this many of the values, from different dimensions.
+pub(super) fn tuples(values: &[Value], size: usize) -> Vec<Values> {
+    if size == 0 {
+        return vec![Values::new()];
+    }
+    let starting_with = |(at, &first): (usize, &Value)| {
+        let others = Vec::from_iter(values[at..].iter().copied().filter(|it| it.dimension() != first.dimension()));
+        tuples(&others, size - 1).into_iter().map(move |rest| rest.into_iter().chain([first]).collect())
+    };
+    values.iter().enumerate().flat_map(starting_with).collect()
+}
+
+struct Planner<'a> {
+    points: &'a [Point],
+    is_deep: bool,
+    taken: BTreeSet<Case>,
+    random: ChaCha8Rng,
+}
+
+impl Planner<'_> {
+    /// The case, unless it is unfair or planned already.
+    fn take(&mut self, point: usize, values: Values) -> Option<Case> {
+        let case = Case { point, values };
+        (are_fair(&self.points[point], &case.values) && are_whole(&case.values) && self.taken.insert(case.clone()))
+            .then_some(case)
+    }
+
+    fn with_rivals(&self, point: usize, values: Values) -> Values {
+        let more = values.iter().copied().chain([Value::Rivals]).collect();
+        if are_fair(&self.points[point], &more) { more } else { values }
+    }
+
+    /// The values that are combined with others.
+    fn typical(&self) -> Vec<Value> {
+        Value::all().into_iter().filter(|it| it.is_typical() && (self.is_deep || !it.is_slow())).collect()
+    }
+
+    /// A request meets its fate with no rival, which could take the block of a node that the target has given up on.
+    fn singles(&mut self, kinds: &[usize], key: Option<usize>) -> Vec<Case> {
+        let mut cases = Vec::new();
+        for point in 0..self.points.len() {
+            cases.extend(self.take(point, self.with_rivals(point, Values::new())));
+            for value in Value::all() {
+                let is_wanted = match value {
+                    _ if key == Some(point) => true,
+                    _ if value.is_slow() && !self.is_deep => false,
+                    Value::Request(Fate::Refused(500) | Fate::ReplyLost | Fate::KilledBefore) => true,
+                    Value::Request(_) => kinds.contains(&point) || self.is_deep,
+                    _ => false,
+                };
+                if is_wanted && matches!(value, Value::Request(_)) {
+                    cases.extend(self.take(point, [value].into()));
+                }
+                if key == Some(point) && value.is_typical() && !(matches!(value, Value::Request(_)) && value.is_slow())
+                {
+                    cases.extend(self.take(point, self.with_rivals(point, [value].into())));
+                }
+            }
+        }
+        cases
+    }
+
+    /// A third value can undo what two have done, as when it deletes the node. So each pair has a case of its own.
+    fn pairs(&mut self, point: usize) -> Vec<Case> {
+        let pairs = tuples(&self.typical(), 2);
+        pairs.into_iter().filter_map(|pair| self.take(point, self.with_rivals(point, pair))).collect()
+    }
+
+    /// A covering array, built greedily, of the tuples that no case at this point has yet.
+    fn covering(&mut self, point: usize, size: usize) -> Vec<Case> {
+        let (mut values, at) = (self.typical(), &self.points[point]);
+        let has = |taken: &BTreeSet<Case>, tuple: &Values| {
+            taken.iter().any(|it| it.point == point && tuple.is_subset(&it.values))
+        };
+        let mut missing = tuples(&values, size);
+        missing.retain(|tuple| are_fair(at, tuple) && !has(&self.taken, tuple));
+        let mut cases = Vec::new();
+        while let Some(seed) = missing.choose(&mut self.random).cloned() {
+            let gain = |row: &Values| missing.iter().filter(|tuple| tuple.is_subset(row)).count();
+            let draw = |_| {
+                values.shuffle(&mut self.random);
+                let mut row = seed.clone();
+                for &value in &values {
+                    let more: Values = row.iter().copied().chain([value]).collect();
+                    let completes = matches!(value, Value::Request(_)) && !are_whole(&row);
+                    if are_fair(at, &more) && (completes || (may_be_completed(&more) && gain(&more) > gain(&row))) {
+                        row = more;
+                    }
+                }
+                self.with_rivals(point, row)
+            };
+            let best = Vec::from_iter((0..CANDIDATES).map(draw)).into_iter().filter(are_whole).max_by_key(gain);
+            missing.retain(|tuple| *tuple != seed && !best.as_ref().is_some_and(|row| tuple.is_subset(row)));
+            cases.extend(best.and_then(|row| self.take(point, row)));
+        }
+        cases
+    }
+
+    /// Each outlasts a timer that could give up on a write, on a cached assumption or on a watch.
+    fn long_holds(&mut self, point: usize) -> Vec<Case> {
+        use {Fate::*, Value::*};
+        let ([long, longer], refused) = (LONG, Refused(500));
+        let mut rows = vec![
+            vec![Lasts(longer), Watch(WatchTrouble::Stalled)],
+            vec![Lasts(longer), Request(LandsLate), Retry(refused)],
+            vec![Lasts(long)],
+            vec![Lasts(long), Watch(WatchTrouble::Expired), World(Change::HolderDeleted)],
+        ];
+        if self.is_deep {
+            let troubles =
+                self.typical().into_iter().filter(|it| matches!(it, Request(_) | Watch(_) | StandbyWatch(_)));
+            rows.extend(
+                troubles.filter(|it| !it.is_slow()).map(|it| vec![Lasts(LONGEST), it]).chain([vec![Lasts(LONGEST)]]),
+            );
+        } else if self.points[point].sort() != Sort::Write || self.points[point].cast != super::point::Cast::Alone {
+            return Vec::new();
+        }
+        rows.into_iter().filter_map(|row| self.take(point, self.with_rivals(point, Values::from_iter(row)))).collect()
+    }
+}
+
+/// Whether a row is whole, but for its rivals.
+fn may_be_completed(row: &Values) -> bool {
+    are_whole(&row.iter().copied().chain([Value::Rivals]).collect())
+}

@@ -1,0 +1,15 @@
+apiVersion: ipamcheck/v1
+kind: Scenario
+name: sweep-reuse
+description: A block comes free, and goes to a node that waits.
+profile: faults
+verifies: [FAULT-16]
+pools:
+  - {name: main, ipv4: 10.60.0.0/23, hostBits: 8}
+steps:
+  - addNodes: [x, y]
+  - expect: {from: main}
+  - addNodes: [z]
+  - sweep
+  - deleteNodes: [x]
+  - expect: {from: main}
