@@ -10,6 +10,6 @@ steps:
   - addNodes: [x, y]
   - expect: {from: main}
   - addNodes: [z]
-  - sweep
+  - sweep: {resources: [nodes, blocks]}
   - deleteNodes: [x]
   - expect: {from: main}

@@ -123,13 +123,20 @@ impl ScenarioRun {
     /// fault has stopped.
     pub(super) async fn let_target_act(&self, least: Duration) -> Played {
         let since = self.recorder.now();
+        self.await_lead().await?;
+        self.await_deliveries(self.recorder.now(), CHANCE).await?;
+        self.await_idleness(CHANCE).await?;
+        Ok(self.clock.sleep(since, least).await?)
+    }
+
+    /// Waits out a start or an election, unless a fault is in its way.
+    pub(super) async fn await_lead(&self) -> Played {
+        let since = self.recorder.now();
         self.await_allocator().await?;
         while self.is_about_to_lead() && !self.clock.has_passed(since, self.config.patience).await? {
             sleep(POLL).await;
         }
-        self.await_deliveries(self.recorder.now(), CHANCE).await?;
-        self.await_idleness(CHANCE).await?;
-        Ok(self.clock.sleep(since, least).await?)
+        Ok(())
     }
 
     /// Whether no replica is at work, though nothing keeps one from starting or from taking the Lease.

@@ -104,13 +104,18 @@ impl Value {
             || self.watch() == Some(WatchTrouble::Silent)
     }
 
-    /// Whether it stands for its like, where values are combined.
+    /// Whether it is combined with others. Two statuses stand for the rest.
+    pub fn combines(self) -> bool {
+        !matches!(self, Self::Request(Fate::Refused(status)) if status != 409 && status != 500)
+    }
+
+    /// Whether it stands for its like, where each pair has a case of its own.
     pub fn is_typical(self) -> bool {
-        match self {
-            Self::Request(Fate::Refused(status)) => [409, 500].contains(&status),
-            Self::Request(fate) => fate != Fate::KilledBefore,
-            _ => true,
-        }
+        use ProcessTrouble::{Killed, Paused};
+        let has_a_like = matches!(self, Self::Process(Killed | Paused) | Self::World(Change::RivalDeleted))
+            || matches!(self.fate(), Some(Fate::KilledBefore | Fate::KilledAfter))
+            || self.watch() == Some(WatchTrouble::Lagging);
+        self.combines() && !has_a_like
     }
 
     fn fate(self) -> Option<Fate> {
@@ -211,7 +216,11 @@ fn excludes(point: &Point, one: Value, other: Value) -> bool {
             _ => point.cast != Cast::Alone && (kills(other) || matches!(other, Process(_))),
         },
         Request(ReplyLate | KilledBefore | KilledAfter | Silent) if matches!(other, Retry(_)) => true,
-        _ if kills(one) || one == Request(Silent) || one == Watch(WatchTrouble::Silent) => matches!(other, Process(_)),
+        // Once the leader is gone, no step can tell which replica is which.
+        _ if kills(one) || one == Request(Silent) || one == Watch(WatchTrouble::Silent) => {
+            let comes_later = matches!(other.watch(), Some(WatchTrouble::Refused | WatchTrouble::Silent));
+            matches!(other, Process(_)) || (comes_later && point.cast == Cast::WithStandby)
+        }
         // The target must not see the block free, with a node to give it to, before it sees who has it now.
         World(Change::NodeGivenBlock) => matches!(other, Rivals | World(_) | Request(ReplyLate)),
         _ => false,

@@ -7,7 +7,7 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand_chacha::ChaCha8Rng;
 
 use super::dimensions::{Change, Fate, Value, Values, WatchTrouble, are_fair, are_whole, spell};
-use super::point::{Point, Sort};
+use super::point::{Cast, Point, Sort};
 use crate::model::history::Verb;
 
 /// How many rows are drawn for each one of a covering array.
@@ -69,8 +69,8 @@ impl Plan {
 
         let singles = planner.singles(&kinds, key);
         let pairs = key.map(|key| planner.pairs(key)).unwrap_or_default();
-        let mut dense = Vec::from_iter(kinds.iter().flat_map(|&kind| planner.covering(kind, 1)));
-        dense.extend(key.into_iter().flat_map(|key| planner.covering(key, strength)));
+        let mut dense = key.map(|key| planner.covering(key, planner.size_at(key, strength))).unwrap_or_default();
+        dense.extend(kinds.iter().flat_map(|&kind| planner.covering(kind, 1)));
         let mut plan = Self { slow: key.map(|key| planner.long_holds(key)).unwrap_or_default(), ..Self::default() };
         for (wave, cases) in plan.waves.iter_mut().zip([singles, pairs, dense]) {
             let (slow, quick): (Vec<_>, _) = cases.into_iter().partition(|it| it.values.iter().any(|it| it.is_slow()));
@@ -128,30 +128,38 @@ impl Planner<'_> {
     }
 
     /// The values that are combined with others.
-    fn typical(&self) -> Vec<Value> {
-        Value::all().into_iter().filter(|it| it.is_typical() && (self.is_deep || !it.is_slow())).collect()
+    fn combined(&self) -> Vec<Value> {
+        Value::all().into_iter().filter(|it| it.combines() && (self.is_deep || !it.is_slow())).collect()
+    }
+
+    /// The largest tuples are for a lone replica's write, where most can go wrong.
+    fn size_at(&self, point: usize, strength: usize) -> usize {
+        let Point { cast, gives_block, .. } = self.points[point];
+        strength - usize::from(cast != Cast::Alone || !gives_block)
     }
 
     /// A request meets its fate with no rival, which could take the block of a node that the target has given up on.
     fn singles(&mut self, kinds: &[usize], key: Option<usize>) -> Vec<Case> {
         let mut cases = Vec::new();
-        for point in 0..self.points.len() {
-            cases.extend(self.take(point, self.with_rivals(point, Values::new())));
-            for value in Value::all() {
-                let is_wanted = match value {
-                    _ if key == Some(point) => true,
-                    _ if value.is_slow() && !self.is_deep => false,
-                    Value::Request(Fate::Refused(500) | Fate::ReplyLost | Fate::KilledBefore) => true,
-                    Value::Request(_) => kinds.contains(&point) || self.is_deep,
-                    _ => false,
-                };
-                if is_wanted && matches!(value, Value::Request(_)) {
-                    cases.extend(self.take(point, [value].into()));
-                }
-                if key == Some(point) && value.is_typical() && !(matches!(value, Value::Request(_)) && value.is_slow())
-                {
-                    cases.extend(self.take(point, self.with_rivals(point, [value].into())));
-                }
+        for (point, at) in self.points.iter().enumerate() {
+            let (is_key, is_deep) = (key == Some(point), self.is_deep);
+            let is_wanted = |value: &Value| match value {
+                Value::Request(_) if is_key || is_deep => true,
+                Value::Request(Fate::Refused(500)) => true,
+                // What the next process finds depends on the writes alone.
+                Value::Request(Fate::KilledBefore) if at.sort() == Sort::Write => true,
+                Value::Request(_) => kinds.contains(&point) && !value.is_slow(),
+                _ => false,
+            };
+            let is_wanted_with_rivals = |value: &Value| match value {
+                Value::StandbyWatch(_) | Value::Request(Fate::Silent) => false,
+                _ => is_key && value.is_typical(),
+            };
+            let alone = Value::all().into_iter().filter(is_wanted).map(|value| Values::from([value]));
+            let with_rivals = Value::all().into_iter().filter(is_wanted_with_rivals).map(|value| Values::from([value]));
+            let with_rivals = [Values::new()].into_iter().chain(with_rivals).map(|it| self.with_rivals(point, it));
+            for values in Vec::from_iter(alone.chain(with_rivals)) {
+                cases.extend(self.take(point, values));
             }
         }
         cases
@@ -159,13 +167,21 @@ impl Planner<'_> {
 
     /// A third value can undo what two have done, as when it deletes the node. So each pair has a case of its own.
     fn pairs(&mut self, point: usize) -> Vec<Case> {
-        let pairs = tuples(&self.typical(), 2);
+        let (mut pairs, has_standby) = (tuples(&Value::all(), 2), self.points[point].cast == Cast::WithStandby);
+        // A standby matters only where it takes over.
+        let hands_over = |value: &Value| matches!(value, Value::Process(_));
+        let is_usual = |value: &Value| value.is_typical() && !value.is_slow();
+        pairs.retain(|pair| match (self.is_deep, has_standby) {
+            (true, _) => pair.iter().all(|it| it.combines()),
+            (_, true) => pair.iter().any(hands_over) && pair.iter().all(is_usual),
+            _ => pair.iter().all(is_usual),
+        });
         pairs.into_iter().filter_map(|pair| self.take(point, self.with_rivals(point, pair))).collect()
     }
 
     /// A covering array, built greedily, of the tuples that no case at this point has yet.
     fn covering(&mut self, point: usize, size: usize) -> Vec<Case> {
-        let (mut values, at) = (self.typical(), &self.points[point]);
+        let (mut values, at) = (self.combined(), &self.points[point]);
         let has = |taken: &BTreeSet<Case>, tuple: &Values| {
             taken.iter().any(|it| it.point == point && tuple.is_subset(&it.values))
         };
@@ -205,11 +221,11 @@ impl Planner<'_> {
         ];
         if self.is_deep {
             let troubles =
-                self.typical().into_iter().filter(|it| matches!(it, Request(_) | Watch(_) | StandbyWatch(_)));
+                Value::all().into_iter().filter(|it| matches!(it, Request(_) | Watch(_) | StandbyWatch(_)));
             rows.extend(
-                troubles.filter(|it| !it.is_slow()).map(|it| vec![Lasts(LONGEST), it]).chain([vec![Lasts(LONGEST)]]),
+                troubles.filter(|it| it.is_typical() && !it.is_slow()).map(|it| vec![Lasts(LONGEST), it]).chain([vec![Lasts(LONGEST)]]),
             );
-        } else if self.points[point].sort() != Sort::Write || self.points[point].cast != super::point::Cast::Alone {
+        } else if self.points[point].sort() != Sort::Write || self.points[point].cast != Cast::Alone {
             return Vec::new();
         }
         rows.into_iter().filter_map(|row| self.take(point, self.with_rivals(point, Values::from_iter(row)))).collect()

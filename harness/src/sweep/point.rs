@@ -62,9 +62,10 @@ impl Point {
         self.verb.map_or(Sort::Event, |verb| if verb.writes() { Sort::Write } else { Sort::Read })
     }
 
-    /// Points of one kind are met by the same code in the target.
-    pub fn kind(&self) -> (Option<Verb>, &str, bool) {
-        (self.verb, &self.resource, self.gives_block)
+    /// Points of one kind are likely to be met by the same code in the target.
+    pub fn kind(&self) -> (Option<Verb>, Option<&str>, bool) {
+        let resource = Some(&*self.resource).filter(|it| self.sort() == Sort::Write || ["nodes", "leases"].contains(it));
+        (self.verb, resource, self.gives_block)
     }
 
     /// Those that both runs had, which leaves out what came by chance.

@@ -216,17 +216,22 @@ impl Steps<'_> {
             WatchTrouble::Silent => return,
         };
         self.inject(word, fault, &self.watched(whose));
+        if trouble == WatchTrouble::Expired {
+            self.inject("watch", json!("expireWatch"), &self.watched(whose));
+        }
     }
 
-    /// These can make a target exit, so they wait until no write is held at the gate.
+    /// A relist comes after the request's outcome, as does what can make a target exit while a write is held.
     fn reconnect_watch(&mut self, trouble: WatchTrouble, whose: &str) {
-        let (fault, verbs) = match trouble {
-            WatchTrouble::Expired => (json!("expireWatch"), json!(null)),
-            WatchTrouble::Refused => (json!({"refuse": 500}), json!(["list", "watch"])),
-            WatchTrouble::Silent => (json!("silence"), json!(["watch"])),
+        let [resource, replica] = self.watched(whose);
+        match trouble {
+            WatchTrouble::Expired => {}
+            WatchTrouble::Refused => {
+                self.inject("watch", json!({"refuse": 500}), &[json!({"verbs": ["list", "watch"]}), resource, replica])
+            }
+            WatchTrouble::Silent => self.inject("watch", json!("silence"), &[json!({"verbs": ["watch"]}), resource, replica]),
             _ => return,
-        };
-        self.inject("watch", fault, &[&self.watched(whose)[..], &[json!({"verbs": verbs})]].concat());
+        }
         if trouble != WatchTrouble::Silent {
             self.heal(&["cut"]);
         }

@@ -39,7 +39,10 @@ impl Story {
     /// `marker` is the index of the `sweep` step.
     pub fn new(scenario: &Scenario, marker: usize, has_pool_objects: bool) -> Self {
         let yaml = |written: &WrittenStep| written.yaml.clone();
-        let mut steps = Vec::from_iter(scenario.steps[..marker].iter().map(yaml).chain([QUIET.into()]));
+        // Else a case's own `startTarget`, after a kill, would be taken for the first.
+        let start = scenario.starts_target().then(|| "startTarget".into());
+        let mut steps = Vec::from_iter(start.into_iter().chain(scenario.steps[..marker].iter().map(yaml)));
+        steps.push(QUIET.into());
         let mut beats = Vec::new();
         for written in scenario.steps[marker + 1..].chunk_by(|one, next| !waits(&one.step) || waits(&next.step)) {
             let (first_step, acting) = (steps.len() + 1, || written.iter().filter(|it| !waits(&it.step)));

@@ -13,6 +13,7 @@ pub(crate) struct Replicas {
     pub agent_requests: u64,
     /// Who last wrote each Lease. One that was only created has no name in its request, and goes by its creator.
     lease_holders: HashMap<Result<String, usize>, usize>,
+    has_elected: bool,
     lease_writes: HashMap<u64, (usize, Option<String>)>,
     /// Who last sent a write to an object of each name, and to any.
     writers: HashMap<String, usize>,
@@ -65,6 +66,7 @@ impl Replicas {
             Event::Request { id, replica, verb, resource, name } => self.request(*id, *replica, *verb, resource, name),
             Event::Response { id, status } => {
                 if let (Some((sender, lease)), Some(200..300)) = (self.lease_writes.remove(id), status) {
+                    self.has_elected = true;
                     self.lease_holders.remove(&Err(sender));
                     self.lease_holders.insert(lease.ok_or(sender), sender);
                 }
@@ -124,6 +126,10 @@ impl Replicas {
     pub fn has_been_given(&self, Delivery { replica, resource, version }: &Delivery, since: Micros) -> bool {
         self.get(*replica)
             .is_some_and(|it| !it.is_running || it.started > since || it.given.get(resource) >= Some(version))
+    }
+
+    pub fn are_between_leaders(&self) -> bool {
+        self.has_elected && self.leader().is_none()
     }
 
     /// The replica that is seen to be in charge. A Lease that each replica has for itself elects nobody, so the leader

@@ -196,7 +196,10 @@ impl Watch {
         };
         let chunk = tokio::select! {
             biased;
-            _ = exchange.silenced_by.wait() => return std::future::pending().await,
+            _ = exchange.silenced_by.wait() => {
+                versions.take().inspect(|_| exchange.feed(|feed| feed.open_watches -= 1));
+                return std::future::pending().await;
+            }
             never = falls_silent => never,
             () = exchange.shared.until(|state| state.rules_since(*earlier_faults).any(ends_it)) => {
                 exchange.hit(|fault| fault == Fault::CutWatch);

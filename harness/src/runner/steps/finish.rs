@@ -24,7 +24,7 @@ pub(super) async fn finish(run: &mut ScenarioRun) -> Played {
     faults::heal(run, &faults).await?;
     lifecycle::resume(run).await?;
     run.start_target(false, false).await?;
-    run.await_allocator().await?;
+    run.await_lead().await?;
     let nodes = select(run, None).unwrap_or_default();
     let served = Expectation::ServedIfRoom { nodes };
     run.clock.within(run.recorder.now(), backoff, run.recorder.until(|checker| checker.is_settled(&served))).await?;
