@@ -15,3 +15,4 @@ steps:
   - addNodes: [c]
   - expect: {nodes: [c], from: main}
   - fill: {served: 2}
+  - finish

@@ -19,3 +19,4 @@ steps:
   - heal: [held]
   - expect: {nodes: [a], is: unchanged}
   - fill: {served: 1}
+  - finish

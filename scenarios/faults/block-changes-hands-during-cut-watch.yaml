@@ -19,3 +19,4 @@ steps:
   - heal: [cut]
   - awaitFault: {name: expired}
   - fill: {served: 2}
+  - finish

@@ -20,3 +20,4 @@ steps:
   - awaitFault: {name: expired}
   - expect: {nodes: [d], from: main}
   - fill: {served: 2}
+  - finish

@@ -26,3 +26,4 @@ steps:
   # Whether a race leaked a block is left to chance here, and so to the scenarios that stage each race.
   - restartTarget
   - fill: {served: 12}
+  - finish

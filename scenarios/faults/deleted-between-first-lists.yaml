@@ -16,3 +16,4 @@ steps:
   - deleteNodes: [a]
   - heal: [second-list]
   - fill: {served: 3}
+  - finish

@@ -14,3 +14,4 @@ steps:
   - deleteNodes: [a]
   - heal: [held]
   - fill: {served: 4}
+  - finish

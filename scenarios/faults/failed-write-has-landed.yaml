@@ -29,3 +29,4 @@ steps:
   - heal: [failures, rival-failures, lag]
   - deleteNodes: [z, rival]
   - fill: {served: 1}
+  - finish

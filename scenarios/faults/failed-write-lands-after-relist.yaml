@@ -20,3 +20,4 @@ steps:
   - heal: [conflicts, timeout]
   - expect: {nodes: ["rival-*", z], atLeast: 1}
   - expect: {nodes: [bystander], is: unchanged}
+  - finish

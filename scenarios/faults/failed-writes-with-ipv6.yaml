@@ -21,3 +21,4 @@ steps:
   - deleteNodes: [c]
   - heal: [held]
   - fill: {served: 2, from: main}
+  - finish

@@ -21,3 +21,4 @@ steps:
   - heal: [refusals]
   - expect: {nodes: [late], from: main}
   - fill: {served: 0}
+  - finish

@@ -17,3 +17,4 @@ steps:
   - heal: [unreadable]
   - expect: {nodes: [b], from: main}
   - fill: {served: 0}
+  - finish

@@ -14,3 +14,4 @@ steps:
   - expect: {nodes: [a], from: main}
   - heal: [lag]
   - fill: {served: 3}
+  - finish

@@ -30,3 +30,4 @@ steps:
   - deleteNodes: [rival]
   - deleteNodes: [a]
   - fill: {served: 1}
+  - finish

@@ -19,3 +19,4 @@ steps:
   - heal: [outage]
   - expect: {nodes: [c], from: main}
   - fill: {served: 2}
+  - finish

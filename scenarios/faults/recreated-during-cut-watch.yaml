@@ -20,3 +20,4 @@ steps:
   - awaitFault: {name: expired}
   - expect: {nodes: [a], from: main}
   - fill: {served: 3}
+  - finish

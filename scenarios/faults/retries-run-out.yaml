@@ -12,3 +12,4 @@ steps:
   - addNodes: [a]
   - expect: {nodes: [a], from: main}
   - fill: {served: 3}
+  - finish

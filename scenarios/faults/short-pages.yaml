@@ -17,3 +17,4 @@ steps:
   - $also
   - startTarget
   - fill: {served: 1}
+  - finish

@@ -14,3 +14,4 @@ steps:
   - expect: {is: unchanged, for: 5s}
   - deleteNodes: [a]
   - fill: {served: 3}
+  - finish

@@ -19,3 +19,4 @@ steps:
   - heal: [slow]
   - expect: {nodes: [a, b], from: main}
   - fill: {served: 0}
+  - finish

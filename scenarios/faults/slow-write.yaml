@@ -18,3 +18,4 @@ steps:
   # A target that made sure that its first write would fail may give the block to either.
   - expect: {nodes: [a, rival], atLeast: 1}
   - fill: {served: 0}
+  - finish

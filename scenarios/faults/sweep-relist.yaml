@@ -3,7 +3,7 @@ kind: Scenario
 name: sweep-relist
 description: The watch expires while a node waits. It comes first in a list, before those that hold the blocks.
 profile: faults
-verifies: [FAULT-16]
+verifies: [FAULT-16, FAULT-05, FAULT-11]
 pools:
   - {name: main, ipv4: 10.60.0.0/23, hostBits: 8}
 steps:

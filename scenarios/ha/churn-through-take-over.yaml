@@ -15,3 +15,4 @@ steps:
   - killReplica: leader
   - stopChurn
   - expect: {nodes: ["node-*"], is: unchanged}
+  - finish

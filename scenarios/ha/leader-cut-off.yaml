@@ -16,3 +16,4 @@ steps:
   - expect: {nodes: [c, d], from: main}
   - heal: [outage]
   - fill: {served: 5}
+  - finish

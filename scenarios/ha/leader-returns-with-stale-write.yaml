@@ -18,3 +18,4 @@ steps:
   - expect: {nodes: ["rival-*", z], atLeast: 1}
   - heal: [refusals, outage]
   - expect: {nodes: [bystander], is: unchanged, for: 2s}
+  - finish

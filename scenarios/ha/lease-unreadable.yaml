@@ -19,3 +19,4 @@ steps:
   - heal: [held, unreadable]
   - expect: {nodes: ["rival-*", z], atLeast: 1}
   - expect: {nodes: [bystander], is: unchanged}
+  - finish

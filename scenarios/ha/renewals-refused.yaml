@@ -20,3 +20,4 @@ steps:
   - expect: {nodes: ["rival-*", z], atLeast: 1}
   - heal: [refusals]
   - expect: {nodes: [bystander], is: unchanged, for: 2s}
+  - finish

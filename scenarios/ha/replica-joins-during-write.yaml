@@ -21,3 +21,4 @@ steps:
   - deleteNodes: [bystander]
   - updateNodes: {nodes: [rival]} # serving it unprompted is for CORE-04 to judge
   - expect: {nodes: [rival, z], from: main}
+  - finish

@@ -3,7 +3,7 @@ kind: Scenario
 name: sweep-hand-over
 description: The lead passes to the standby, and back, each time with a node to serve.
 profile: ha
-verifies: [HA-06]
+verifies: [HA-06, HA-02]
 pools:
   - {name: main, ipv4: 10.60.0.0/23, hostBits: 8}
 replicas: 2

@@ -15,3 +15,4 @@ steps:
   - killReplica: leader
   - deleteNodes: [b]
   - fill: {served: 2, from: main}
+  - finish

@@ -20,3 +20,4 @@ steps:
   - addNodes: [d]
   - expect: {nodes: [d], from: main}
   - fill: {served: 1}
+  - finish

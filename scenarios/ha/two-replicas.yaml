@@ -12,3 +12,4 @@ steps:
   - expect: {from: main}
   - churn: {nodes: ["node-*"], batch: 4, rounds: 3}
   - fill: {served: 4}
+  - finish

@@ -1,10 +1,16 @@
 //! The steps of outages, failovers and faults, and what may fairly happen during each.
 
-use serde_json::{Value, json};
+use std::mem::take;
+
+use serde_json::json;
 
 use super::draft::{Draft, Fair, require};
-use super::plan::{Action, Disruption, Mishap, Node};
+use super::plan::{Action, Disruption, Node};
+use super::scope::StepGroup;
 use crate::spec::scenario::Need;
+use crate::sweep::dimensions::{ProcessTrouble, Value, Values, are_fair, are_whole};
+use crate::sweep::point::{Cast, Point};
+use crate::sweep::staging::{Stage, Staging};
 
 impl Draft<'_> {
     /// Leaves in `meanwhile` what was taken.
@@ -14,7 +20,7 @@ impl Draft<'_> {
             Disruption::Failover { kill } => self.failover(*kill, meanwhile),
             Disruption::Pause => self.pause(meanwhile),
             Disruption::ApiServerRestart => self.restart_api_server(meanwhile),
-            Disruption::Fault(mishap, node) => self.fault(*mishap, node, meanwhile),
+            Disruption::Fault(values, node) => self.fault(values, node, meanwhile),
         }
     }
 
@@ -67,109 +73,43 @@ impl Draft<'_> {
         !self.plan.standby && self.scope.replicas == 1
     }
 
-    fn fault(&mut self, mishap: Mishap, node: &Node, meanwhile: &mut Vec<Action>) -> Fair {
-        require(node.preset.is_empty())?;
+    fn fault(&mut self, values: &Values, node: &Node, meanwhile: &mut Vec<Action>) -> Fair {
+        let cast = match (self.is_alone(), self.plan.standby) {
+            (true, _) => Cast::Alone,
+            (_, true) => Cast::WithStandby,
+            _ => Cast::Changing,
+        };
+        let point = Point::write_for(self.spell(node.name), cast);
+        require(are_fair(&point, values) && are_whole(values) && node.preset.is_empty())?;
         // A write for a namesake may still be under way, and would use the fault up.
         require(!self.names_used.contains(&node.name))?;
-        let ingredient = match mishap {
-            Mishap::RefusedWrite { status, times } => {
-                self.inject_into_write(node, "refused", json!({"refuse": status}), Some(times))?;
-                self.take_node_actions(meanwhile);
-                self.await_nodes();
-                "refused-write"
-            }
-            Mishap::LostReply => {
-                self.inject_into_write(node, "lost", json!("loseReply"), Some(1))?;
-                self.take_node_actions(meanwhile);
-                "lost-reply"
-            }
-            Mishap::TimedOutWrite { lands_later } => {
-                let fault = json!({if lands_later { "failBeforeLanding" } else { "failAfterLanding" }: 504});
-                let timeout = self.inject_into_write(node, "timeout", fault, Some(1))?;
-                self.take_node_actions(meanwhile);
-                self.heal(&timeout);
-                "timed-out-write"
-            }
-            Mishap::DelayedWatch => {
-                let delayed = self.inject("delayed", json!({"fault": {"delayWatch": "300ms"}}));
-                self.add_with_room(node)?;
-                self.take_node_actions(meanwhile);
-                self.await_fault(&delayed);
-                self.heal(&delayed);
-                "delayed-watch"
-            }
-            Mishap::RoughRelist => {
-                require(self.may_start())?;
-                self.serve(node)?;
-                self.inject("pages", json!({"fault": "shortPages", "optional": true}));
-                let refused = self.inject("refused", json!({"fault": {"refuse": 500}, "verbs": ["list"], "times": 1}));
-                self.inject("expired", json!({"fault": "expireWatch", "optional": true}));
-                self.take_node_actions(meanwhile);
-                self.await_fault(&refused);
-                "refused-list"
-            }
-            Mishap::HeldWrite => {
-                let held = self.inject_into_write(node, "held", json!("holdWrite"), None)?;
-                self.take_node_actions(meanwhile);
-                self.heal(&held);
-                "held-write"
-            }
-            Mishap::StalledWatch => {
-                self.serve(node)?;
-                let stalled = self.inject("stalled", json!({"fault": "stallWatch"}));
-                self.take_node_actions(meanwhile);
-                require(!meanwhile.is_empty())?;
-                self.await_fault(&stalled);
-                self.heal(&stalled);
-                "stalled-watch"
-            }
-            Mishap::Relist => {
-                self.serve(node)?;
-                let cut = self.inject("cut", json!({"fault": "cutWatch"}));
-                self.await_fault(&cut);
-                self.take_node_actions(meanwhile);
-                let expired = self.inject("expired", json!({"fault": "expireWatch"}));
-                self.heal(&cut);
-                self.await_fault(&expired);
-                "relist"
-            }
-            Mishap::Partition => {
-                // A leader that loses its lease is started again, and may refuse to start without an API server.
-                require(self.is_alone())?;
-                self.serve(node)?;
-                let partition = self.inject("partition", json!({"fault": "partition"}));
-                self.await_fault(&partition);
-                self.take_node_actions(meanwhile);
-                self.heal(&partition);
-                "partition"
-            }
-        };
-        self.ingredients.insert(ingredient);
-        Some(())
-    }
-
-    /// Adds a node, and waits until the write that serves it has met a fault. Returns the fault's name.
-    fn inject_into_write(&mut self, node: &Node, word: &str, fault: Value, times: Option<usize>) -> Fair<String> {
-        let mut fields = json!({"fault": fault, "node": self.spell(node.name)});
-        if let Some(times) = times {
-            fields["times"] = times.into();
+        let (restarts, pauses) =
+            (values.iter().any(|it| it.ends_process()), values.contains(&Value::Process(ProcessTrouble::Paused)));
+        require(self.may_start() && (!restarts || self.scope.kinds.contains(&StepGroup::Restarts)))?;
+        require(self.scope.meets(Need::Signals) || !(pauses || (restarts && cast != Cast::Alone)))?;
+        // Else the start after a kill would be taken for the first.
+        if restarts && !self.steps.contains(&json!("startTarget")) {
+            self.steps.insert(0, json!("startTarget"));
         }
-        let name = self.inject(word, fields);
-        self.add_with_room(node)?;
-        self.await_fault(&name);
-        Some(name)
-    }
 
-    /// Once it has served this node, the target is known to have a working watch for a fault to hit.
-    fn serve(&mut self, node: &Node) -> Fair {
-        self.add_with_room(node)?;
-        self.await_nodes();
-        Some(())
-    }
-
-    fn add_with_room(&mut self, node: &Node) -> Fair {
+        // Steps of one sort are merged, so each part starts from none.
+        let earlier = take(&mut self.steps);
         self.take(&Action::Add(node.clone()))?;
-        require(self.forecast.has_room_for(self.node(node.name)?))
+        require(self.forecast.has_room_for(self.node(node.name)?))?;
+        let addition = take(&mut self.steps);
+        self.take_node_actions(meanwhile);
+        self.faults += 1;
+        let (meanwhile, prefix) = (&take(&mut self.steps), &format!("fault-{}", self.faults));
+        let Staging { before, after, unhealed } =
+            Stage { point: &point, pools: None, quiet: self.scope.quiet, prefix, meanwhile }.stage(values);
+        self.steps = [earlier, before, addition, after].concat();
+        if !unhealed.is_empty() {
+            self.steps.extend([json!("awaitQuiet"), json!({"heal": unhealed})]);
+        }
+        self.steps.extend(pauses.then(|| json!("resumeReplicas")));
+        self.steps.extend(restarts.then(|| json!("startTarget")));
+        self.ingredients.extend(values.iter().map(|it| it.family()).chain(values.is_empty().then_some("held-write")));
+        Some(())
     }
 
     /// A target that is hindered cannot be held to know of a new pool, or of a block that someone else set.
@@ -185,23 +125,5 @@ impl Draft<'_> {
 
     fn take_if_fair(&mut self, action: &Action) -> bool {
         self.attempt(|draft| draft.take(action)).is_some()
-    }
-
-    fn inject(&mut self, word: &str, mut fields: Value) -> String {
-        self.faults += 1;
-        let name = format!("{word}-{}", self.faults);
-        if let Some(fields) = fields.as_object_mut() {
-            fields.shift_insert(0, "name".into(), json!(name));
-        }
-        self.steps.push(json!({"inject": fields}));
-        name
-    }
-
-    fn await_fault(&mut self, name: &str) {
-        self.steps.push(json!({"awaitFault": {"name": name}}));
-    }
-
-    fn heal(&mut self, name: &str) {
-        self.steps.push(json!({"heal": [name]}));
     }
 }

@@ -8,7 +8,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::draft::Draft;
-use super::plan::{Action, Disruption, Mishap, Name, Node, Plan, ZONE, ZONES, labels, offset_of, range_at};
+use super::plan::{Action, Disruption, Name, Node, Plan, ZONE, ZONES, labels, offset_of, range_at};
 use super::scope::{Scope, StepGroup};
 use super::script::Script;
 use crate::model::cidr::{Cidr, Family};
@@ -16,6 +16,7 @@ use crate::model::pool::Pool;
 use crate::model::selector::{Expression, Operator, Term};
 use crate::spec::scenario::Need;
 use crate::spec::target::Feature;
+use crate::sweep::dimensions::{ProcessTrouble, Value, Values};
 
 /// All ranges lie in a space of this many bits, so small that they often meet.
 const SPACE_BITS: u8 = 12;
@@ -133,7 +134,7 @@ impl<'a> Generator<'a> {
             StepGroup::Services => return None,
             StepGroup::Restarts => self.during(draft, |it| Disruption::Outage { kill: it.one_in(2) }),
             StepGroup::Failovers => self.during(draft, |it| Disruption::Failover { kill: it.one_in(3) }),
-            StepGroup::Faults => self.during(draft, |it| Disruption::Fault(it.mishap(), it.new_node())),
+            StepGroup::Faults => self.during(draft, |it| Disruption::Fault(it.fault_values(), it.new_node())),
         })
     }
 
@@ -154,21 +155,16 @@ impl<'a> Generator<'a> {
         Action::During(disruption, meanwhile)
     }
 
-    fn mishap(&mut self) -> Mishap {
-        use Mishap::*;
-        let (status, times) = self.pick([(409, 1), (429, 1), (500, 1), (500, 4)]);
-        let of_write = [
-            RefusedWrite { status, times },
-            LostReply,
-            TimedOutWrite { lands_later: self.one_in(2) },
-            HeldWrite,
-            HeldWrite,
-        ];
-        if self.one_in(2) {
-            self.pick(of_write)
-        } else {
-            self.pick([StalledWatch, DelayedWatch, Relist, RoughRelist, Partition])
+    /// Up to three. The world's changes are actions here, and slow values are left to the sweep.
+    fn fault_values(&mut self) -> Values {
+        let is_quick = |value: &Value| !value.is_slow() || *value == Value::Process(ProcessTrouble::CutOff);
+        let all = Value::all().into_iter().filter(|it| is_quick(it) && !matches!(it, Value::World(_)));
+        let (all, count) = (Vec::from_iter(all), self.random.random_range(0..=3));
+        let mut values = Values::new();
+        for &value in all.sample(&mut self.random, count) {
+            values.extend(values.iter().all(|it| it.dimension() != value.dimension()).then_some(value));
         }
+        values
     }
 
     /// A node that now and then takes the name of one that has gone.

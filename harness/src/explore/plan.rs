@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use crate::model::cidr::{Cidr, Family};
 use crate::model::pool::Pool;
 use crate::model::selector::Labels;
+use crate::sweep::dimensions::Values;
 
 /// Fewer than 4 host bits are never a reason to fail a target.
 const HOST_BITS: RangeInclusive<u8> = 4..=10;
@@ -59,27 +60,8 @@ pub(super) enum Disruption {
     Pause,
     /// Nothing happens meanwhile.
     ApiServerRestart,
-    /// It comes with a new node, whose service makes sure that the fault hits.
-    Fault(Mishap, Node),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Mishap {
-    RefusedWrite {
-        status: u16,
-        times: usize,
-    },
-    LostReply,
-    TimedOutWrite {
-        lands_later: bool,
-    },
-    HeldWrite,
-    StalledWatch,
-    DelayedWatch,
-    Relist,
-    /// The first try fails, and pages are short.
-    RoughRelist,
-    Partition,
+    /// These values of the sweep's dimensions meet the write that serves a new node.
+    Fault(Values, Node),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,6 +1,7 @@
 //! What a generated scenario may ask of a target.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use clap::ValueEnum;
 
@@ -69,6 +70,7 @@ pub(crate) struct Scope {
     pub(super) replicas: usize,
     /// Whether blocks are kept in the pool's object, and so go when a scenario replaces it.
     pub(super) pools_hold_blocks: bool,
+    pub(super) quiet: Duration,
 }
 
 impl Scope {
@@ -81,6 +83,7 @@ impl Scope {
             profiles: file.profiles.clone(),
             strict,
             replicas: file.replicas.unwrap_or(1),
+            quiet: file.quiet(),
             pools_hold_blocks: (file.pool_object.iter())
                 .any(|pool| file.blocks.claims.iter().any(|source| pool["kind"] == source.kind)),
         };

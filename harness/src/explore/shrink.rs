@@ -89,7 +89,17 @@ impl<F: AsyncFnMut(&Script) -> bool> Shrinker<'_, F> {
         for at in (0..self.best.plan.actions.len()).rev() {
             let Some(action @ Action::During(_, meanwhile)) = self.best.plan.actions.get(at) else { continue };
             let (calm, count) = (without_disruption(action.clone()), meanwhile.len());
+            let values =
+                if let Action::During(Disruption::Fault(values, _), _) = action { values.clone() } else { [].into() };
             self.attempt(|plan| drop(plan.actions.splice(at..=at, calm))).await;
+            for value in values.iter().rev() {
+                self.attempt(|plan| {
+                    if let Some(Action::During(Disruption::Fault(values, _), _)) = plan.actions.get_mut(at) {
+                        values.remove(value);
+                    }
+                })
+                .await;
+            }
             for inner in (0..count).rev() {
                 self.attempt(|plan| {
                     if let Some(Action::During(_, meanwhile)) = plan.actions.get_mut(at)

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::draft::Draft;
 use super::generate::generate;
-use super::plan::{Action, Disruption, Mishap, Name, Node, Plan};
+use super::plan::{Action, Disruption, Name, Node, Plan};
 use super::scope::NEEDS;
 use super::shrink::{MOST_TRIES, shrink};
 use super::*;
@@ -19,7 +19,15 @@ use crate::spec::scenario::{Need, Scenario};
 
 fn scope(met: &[Need], profiles: &[&str], strict: bool) -> Scope {
     let (met, profiles) = (met.iter().copied().collect(), profiles.iter().map(ToString::to_string).collect());
-    let mut scope = Scope { kinds: BTreeSet::new(), met, profiles, strict, replicas: 1, pools_hold_blocks: false };
+    let mut scope = Scope {
+        kinds: BTreeSet::new(),
+        met,
+        profiles,
+        strict,
+        replicas: 1,
+        pools_hold_blocks: false,
+        quiet: Duration::from_secs(1),
+    };
     scope.kinds = StepGroup::value_variants().iter().copied().filter(|&kind| scope.why_not(kind).is_none()).collect();
     scope
 }
@@ -70,18 +78,18 @@ fn a_scenario_follows_from_its_seed_and_run() {
 }
 
 fn ingredients(scope: &Scope) -> String {
-    let all: BTreeSet<_> = (0..200).flat_map(|run| generate(scope, 1, run).ingredients).collect();
+    let all: BTreeSet<_> = (0..1000).flat_map(|run| generate(scope, 1, run).ingredients).collect();
     Vec::from_iter(all).join(" ")
 }
 
 #[test]
-fn two_hundred_runs_use_every_ingredient() {
+fn a_thousand_runs_use_every_ingredient() {
     assert_eq!(
         ingredients(&everything()),
-        "api-server-restart delayed-watch deleted-pool dotted-names dual-stack failover finalizer held-write ipv6 \
-         lost-reply mask-change new-pool no-waits node-state partition pause pool-change preset refused-list \
-         refused-write relabel relist restart reused-name selector service-cidr service-range several-pools \
-         stalled-watch standby timed-out-write"
+        "api-server-restart cut-off deleted-pool dotted-names dual-stack failover finalizer held-write ipv6 killed \
+         landed-unseen lands-late mask-change new-pool no-waits node-state pause paused pool-change preset refused relabel \
+         reply-late restart retry-refused retry-unsure reused-name selector service-cidr service-range several-pools standby \
+         standby-behind watch-behind watch-expired watch-refused"
     );
 }
 
@@ -114,7 +122,7 @@ fn outage(meanwhile: Vec<Action>) -> Action {
 }
 
 fn held_write(meanwhile: Vec<Action>) -> Action {
-    Action::During(Disruption::Fault(Mishap::HeldWrite, node(8)), meanwhile)
+    Action::During(Disruption::Fault([].into(), node(8)), meanwhile)
 }
 
 fn set_pool(range: &str, host_bits: u8) -> Action {
@@ -173,7 +181,7 @@ steps:
 #[rstest]
 #[case("mask-change", 2)]
 #[case("finalizer", 2)]
-#[case("held-write", 5)]
+#[case("held-write", 6)]
 #[case("relabel", 4)]
 fn shrinking_leaves_only_what_the_failure_needs(#[case] cause: &'static str, #[case] most_steps: usize) {
     let scope = everything();

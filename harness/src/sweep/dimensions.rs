@@ -127,20 +127,38 @@ impl Value {
     }
 
     /// A word that it shares with the values that bring out the same mistakes.
-    pub fn family(self) -> String {
-        use WatchTrouble::{Cut, Lagging, Paced, Stalled};
+    pub fn family(self) -> &'static str {
+        use {Fate::*, ProcessTrouble::*, Value::*, WatchTrouble as Trouble};
         match self {
-            Self::Request(Fate::Refused(_)) => "refused".into(),
-            Self::Request(Fate::ReplyLost | Fate::LandsWithError) => "landed-unseen".into(),
-            Self::Request(Fate::KilledBefore | Fate::KilledAfter) | Self::Process(ProcessTrouble::Stopped) => {
-                "killed".into()
+            Request(Refused(_)) => "refused",
+            Request(ReplyLost | LandsWithError) => "landed-unseen",
+            Request(LandsLate) => "lands-late",
+            Request(ReplyLate) => "reply-late",
+            Request(KilledBefore | KilledAfter) | Retry(KilledBefore | KilledAfter) | Process(Stopped | Killed) => {
+                "killed"
             }
-            Self::Retry(fate) => format!("retry-{}", Self::Request(fate).family()),
-            Self::Watch(Stalled | Lagging | Paced | Cut) => "watch-behind".into(),
-            Self::StandbyWatch(trouble) => format!("standby-{}", Self::Watch(trouble).family()),
-            Self::Lasts(_) => "for-long".into(),
-            _ => self.to_string(),
+            Request(Silent) | Watch(Trouble::Silent) => "silent",
+            Retry(Refused(_)) => "retry-refused",
+            Retry(_) => "retry-unsure",
+            Watch(Trouble::Expired) => "watch-expired",
+            Watch(Trouble::Refused) => "watch-refused",
+            Watch(_) => "watch-behind",
+            StandbyWatch(_) => "standby-behind",
+            Process(Paused) => "paused",
+            Process(CutOff) => "cut-off",
+            Process(LosesLease) => "lease-lost",
+            World(Change::NodeDeleted | Change::HolderDeleted | Change::RivalDeleted) => "node-deleted",
+            World(Change::NodeRecreated) => "node-recreated",
+            World(Change::NodeUpdated) => "node-updated",
+            World(Change::NodeGivenBlock) => "node-given-block",
+            Lasts(_) => "for-long",
+            Rivals => "rivals",
         }
+    }
+
+    /// Whether a process ends, and has to be started again.
+    pub fn ends_process(self) -> bool {
+        self.family() == "killed"
     }
 }
 

@@ -156,7 +156,9 @@ impl Sweeper<'_> {
         // A story of the user's may have deleted or finalized the node that a value is about.
         let Ok(scenario) = story::read(&self.file("case", case)) else { return Ok(Tried::default()) };
         let has_failed = || self.results.borrow().values().any(|it| it.get().is_some_and(|it| it.symptom().is_some()));
-        if self.config.interrupt.is_cancelled() || (self.config.stops_at_failure && has_failed()) {
+        // A failure that is known does not fail the run, so the other cases must still be tried.
+        let may_stop = self.config.stops_at_failure && self.config.known_failures.count() == 0;
+        if self.config.interrupt.is_cancelled() || (may_stop && has_failed()) {
             return Ok(Tried::default());
         }
         let name = format!("case {}, {}", self.results.borrow().len(), case.name(&self.points));
@@ -188,7 +190,8 @@ impl Sweeper<'_> {
 
     fn file(&self, name: &str, case: &Case) -> String {
         let point = &self.points[case.point];
-        let stage = Stage { point, pools: self.pools, quiet: self.config.target.file.quiet(), prefix: PREFIX };
+        let stage =
+            Stage { point, pools: self.pools, quiet: self.config.target.file.quiet(), prefix: PREFIX, meanwhile: &[] };
         let staging = stage.stage(&case.values);
         let description = format!("A case of {}, at {}.", self.story.scenario.name, case.name(&self.points));
         self.story.file(name, &description, &self.story.steps_around(point.beat, &staging.before, &staging.after))

@@ -220,15 +220,20 @@ impl Planner<'_> {
             vec![Lasts(long), Watch(WatchTrouble::Expired), World(Change::HolderDeleted)],
         ];
         if self.is_deep {
-            let troubles =
-                Value::all().into_iter().filter(|it| matches!(it, Request(_) | Watch(_) | StandbyWatch(_)));
+            let troubles = Value::all().into_iter().filter(|it| matches!(it, Request(_) | Watch(_) | StandbyWatch(_)));
             rows.extend(
-                troubles.filter(|it| it.is_typical() && !it.is_slow()).map(|it| vec![Lasts(LONGEST), it]).chain([vec![Lasts(LONGEST)]]),
+                troubles
+                    .filter(|it| it.is_typical() && !it.is_slow())
+                    .map(|it| vec![Lasts(LONGEST), it])
+                    .chain([vec![Lasts(LONGEST)]]),
             );
         } else if self.points[point].sort() != Sort::Write || self.points[point].cast != Cast::Alone {
             return Vec::new();
         }
-        rows.into_iter().filter_map(|row| self.take(point, self.with_rivals(point, Values::from_iter(row)))).collect()
+        let rows = Vec::from_iter(rows.into_iter().map(|row| self.with_rivals(point, Values::from_iter(row))));
+        // More than ten rounds of retries, at the usual backoffs.
+        let refusals = Values::from([Lasts(long), Request(refused), Retry(refused)]);
+        rows.into_iter().chain([refusals]).filter_map(|row| self.take(point, row)).collect()
     }
 }
 

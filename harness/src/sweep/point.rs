@@ -17,7 +17,7 @@ const USUAL_WAIT: Duration = Duration::from_secs(5);
 pub(crate) struct Point {
     /// The index of the story's beat that it comes in.
     pub beat: usize,
-    /// An event has none.
+    /// An event has none, nor has a write that is known only by the block that it gives.
     pub verb: Option<Verb>,
     pub resource: String,
     /// Only a name that the story gave, since others may be random.
@@ -58,13 +58,23 @@ pub(crate) enum Cast {
 }
 
 impl Point {
+    /// Whichever write gives this node its block, for a target whose requests have not been learned.
+    pub fn write_for(node: String, cast: Cast) -> Self {
+        Self { node: Some(node), gives_block: true, cast, comes_within: USUAL_WAIT * 2, ..Self::default() }
+    }
+
     pub fn sort(&self) -> Sort {
-        self.verb.map_or(Sort::Event, |verb| if verb.writes() { Sort::Write } else { Sort::Read })
+        match self.verb {
+            Some(verb) if !verb.writes() => Sort::Read,
+            None if !self.gives_block => Sort::Event,
+            _ => Sort::Write,
+        }
     }
 
     /// Points of one kind are likely to be met by the same code in the target.
     pub fn kind(&self) -> (Option<Verb>, Option<&str>, bool) {
-        let resource = Some(&*self.resource).filter(|it| self.sort() == Sort::Write || ["nodes", "leases"].contains(it));
+        let resource =
+            Some(&*self.resource).filter(|it| self.sort() == Sort::Write || ["nodes", "leases"].contains(it));
         (self.verb, resource, self.gives_block)
     }
 

@@ -25,6 +25,8 @@ pub(crate) struct Stage<'a> {
     pub quiet: Duration,
     /// What the names of the faults begin with.
     pub prefix: &'a str,
+    /// More steps for while the gate is shut.
+    pub meanwhile: &'a [Json],
 }
 
 /// Steps for before and after the actions that lead to the point. Some faults are left for a later step to heal.
@@ -79,7 +81,8 @@ impl Steps<'_> {
         }
         let (point, has_rivals) = (self.stage.point, values.contains(&Value::Rivals));
         let outcome = request.filter(|&it| it != Fate::ReplyLate);
-        let has_gate = outcome.is_none() || has_rivals || watch.is_some() || change.is_some();
+        let is_eventful = change.is_some() || !self.stage.meanwhile.is_empty();
+        let has_gate = outcome.is_none() || has_rivals || watch.is_some() || is_eventful;
         if has_gate {
             self.gate(request == Some(Fate::ReplyLate));
         } else {
@@ -99,21 +102,18 @@ impl Steps<'_> {
                 self.hinder_watch(trouble, whose);
             }
             change.into_iter().for_each(|change| self.change(change));
+            self.staging.after.extend_from_slice(self.stage.meanwhile);
             let long = lasts.take_if(|_| outcome.is_none() && watch.is_none());
-            if long.is_some() || change.is_some() || watch.is_none() {
+            if long.is_some() || is_eventful || watch.is_none() {
                 self.push(long.unwrap_or(json!("awaitQuiet")));
             }
             // Alone, it is caught with its work undone. A standby must not take over before a held write has landed.
             let is_undone = |it: &mut ProcessTrouble| {
                 outcome.is_none() && point.cast == Cast::Alone && !Value::Process(*it).is_slow()
             };
-            let undone = process.take_if(is_undone);
-            undone.into_iter().for_each(|trouble| self.hinder_process(trouble));
+            process.take_if(is_undone).into_iter().for_each(|trouble| self.hinder_process(trouble));
             self.outcomes(outcome, retry, 0);
             self.heal(&["gate"]);
-            if matches!(undone, Some(ProcessTrouble::Stopped | ProcessTrouble::Killed)) {
-                self.restart();
-            }
         }
         if outcome.is_some() {
             self.await_hit("request");
@@ -124,8 +124,7 @@ impl Steps<'_> {
         watch.into_iter().for_each(|(trouble, whose)| self.reconnect_watch(trouble, whose));
         self.staging.after.extend(lasts);
         process.into_iter().for_each(|trouble| self.hinder_process(trouble));
-        let kills = [request, retry].iter().any(|it| matches!(it, Some(Fate::KilledBefore | Fate::KilledAfter)));
-        if kills || matches!(process, Some(ProcessTrouble::Stopped | ProcessTrouble::Killed)) {
+        if values.iter().any(|it| it.ends_process()) {
             self.restart();
         }
     }
@@ -164,8 +163,11 @@ impl Steps<'_> {
 
     /// The fields of a fault that pick out requests like the point's.
     fn aim(&self) -> Json {
-        let Point { verb, resource, object, is_of_agent, .. } = self.stage.point;
-        let mut aim = json!({"verbs": verb.map(|it| [it]), "resource": resource, "object": object});
+        let Point { verb, resource, object, node, gives_block, is_of_agent, .. } = self.stage.point;
+        let mut aim = match verb {
+            None if *gives_block => json!({"node": node}),
+            _ => json!({"verbs": verb.map(|it| [it]), "resource": resource, "object": object}),
+        };
         if !is_of_agent {
             overlay(&mut aim, self.only("leader"));
         }
@@ -229,7 +231,9 @@ impl Steps<'_> {
             WatchTrouble::Refused => {
                 self.inject("watch", json!({"refuse": 500}), &[json!({"verbs": ["list", "watch"]}), resource, replica])
             }
-            WatchTrouble::Silent => self.inject("watch", json!("silence"), &[json!({"verbs": ["watch"]}), resource, replica]),
+            WatchTrouble::Silent => {
+                self.inject("watch", json!("silence"), &[json!({"verbs": ["watch"]}), resource, replica])
+            }
             _ => return,
         }
         if trouble != WatchTrouble::Silent {

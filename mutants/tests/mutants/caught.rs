@@ -10,6 +10,7 @@ use serde_yaml::Value;
 
 use crate::mutant::Mutant;
 use crate::mutant::Sign::{self, *};
+use crate::swept::{SWEPT, Swept};
 use crate::{ALLOCATOR, in_parallel, scenario, target};
 
 const OVERLAP: Sign = Breaks("INV-01");
@@ -86,13 +87,12 @@ mutants! {
     uncordons:                     "INV-05",    "nodes-of-all-sorts", 2 | 3 | 4 | 5 | 6 | 7 | 8 | 9, DAMAGE, "unschedulable=true";
     keys_by_short_name:            "CORE-22",   "similar-names/domains", 4, OVERLAP, "of node web";
     keys_by_cut_name:              "CORE-22",   "similar-names/longest", 4, OVERLAP, "of node long-";
+    reads_pools_once:              "CORE-23",   "pool-after-start", 4 | 5, UNLAWFUL_BLOCK, "removed before";
     keys_by_address:               "CORE-22",   "successor-with-same-address", 4, OVERLAP, "of node new";
-    takes_failed_list_for_empty:   "FAULT-11",  "relist-refused", 7 | 8 | 9 | 10 | 11, OVERLAP, "which overlaps";
     stops_at_short_page:           "FAULT-13",  "short-pages/whole", 6, OVERLAP, "of node node-";
     stops_when_watch_ends:         "FAULT-13",  "short-watches", 7, Stalls, "0 of 3 nodes";
     crashes_on_bookmark:           "FAULT-13",  "short-watches", 3 | 4 | 5 | 6 | 7, EXIT, "CrashesOnBookmark";
     ignores_expiry:                "FAULT-05",  "changes-during-cut-watch", 11, Stalls, "0 of 1 nodes";
-    frees_on_timeout:              "FAULT-12",  "failed-write-lands-later", 9 | 10 | 11, OVERLAP, "node z got";
     frees_on_server_error:         "FAULT-12",  "failed-write-has-landed/server-error", 12 | 13 | 14, OVERLAP, "which overlaps";
     frees_on_conflict:             "FAULT-12",  "failed-write-lands-after-relist", 11 | 12 | 13, OVERLAP, "node z got";
     counts_before_it_watches:      "FAULT-14",  "deleted-between-first-lists", 9, Stalls, "2 of 3 nodes";
@@ -126,12 +126,9 @@ mutants! {
     crashes_on_stray_block:        "RECONF-04", "stray-block", 2 | 3, DiesAtStart, "CrashesOnStrayBlock";
     empties_huge_pools:            "RECONF-06", "huge-ipv6-pool", 5, Stalls, "0 of 2 nodes";
 
-    never_retries:                 "FAULT-01",  "refused-write/server-error", 3, Stalls, "0 of 1 nodes";
-    leaks_on_refusal:              "FAULT-01",  "refused-write/conflict", 4, Stalls, "2 of 3 nodes";
     frees_but_keeps_writing:       "FAULT-01",  "retries-run-out", 4, OVERLAP, "of node a";
     frees_on_lost_reply:           "FAULT-02",  "lost-reply-and-stalled-watch", 14 | 15 | 16, OVERLAP, "node rival got";
     leaks_on_deletion_mid_write:   "FAULT-03",  "deleted-during-write", 6, Stalls, "3 of 4 nodes";
-    writes_by_name:                "FAULT-03",  "recreated-during-write", 9 | 10 | 11 | 12, OVERLAP, "of node a";
     leaks_spare_block:             "FAULT-04",  "assigned-during-write", 10, Stalls, "0 of 1 nodes";
     relist_misses_deletions:       "FAULT-05",  "changes-during-cut-watch", 12, Stalls, "0 of 2 nodes";
     relist_matches_names:          "FAULT-05",  "recreated-during-cut-watch", 11, Stalls, "0 of 1 nodes";
@@ -214,9 +211,10 @@ fn a_program_that_only_exits_passes_for_no_mutant() {
 }
 
 #[test]
-fn every_fault_is_in_the_table() {
+fn every_fault_is_in_a_table() {
     let listing = String::from_utf8(Command::new(ALLOCATOR).arg("--list-faults").output().unwrap().stdout).unwrap();
-    assert_eq!(listing.lines().collect::<Vec<_>>(), MUTANTS.iter().map(Mutant::fault).collect::<Vec<_>>());
+    let in_tables = MUTANTS.iter().map(Mutant::fault).chain(SWEPT.iter().map(Swept::fault));
+    assert_eq!(BTreeSet::from_iter(listing.lines().map(String::from)), in_tables.collect());
 }
 
 #[test]
@@ -229,6 +227,7 @@ fn every_must_has_a_mutant_that_fails_a_mandatory_scenario() {
             uncovered.remove(invariant);
         }
     }
+    uncovered.retain(|id| SWEPT.iter().all(|it| it.requirement != id));
     assert!(uncovered.is_empty(), "no mutant is caught for {uncovered:?}");
 }
 

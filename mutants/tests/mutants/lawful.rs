@@ -15,14 +15,14 @@ fn variant(habit: &str) -> Result<Harness> {
 }
 
 #[rstest]
-#[case::slow("slow", &["waiting-node/ipv4", "refused-write/conflict", "pool-replaced-by-wider"])]
+#[case::slow("slow", &["waiting-node/ipv4", "retries-run-out", "pool-replaced-by-wider"])]
 #[case::polls("polls", &["recreated-node/ipv4", "changes-during-cut-watch", "deleted-pool-goes", "leader-paused", "short-pages/interrupted"])]
 #[case::random_blocks("random-blocks", &["mask-grows", "mask-grows-fourfold", "pool-replaced-by-wider"])]
 #[case::ipv6_first("ipv6-first", &["both-families", "dual-stack-restart/ipv4-scarce", "family-added"])]
 #[case::marks_nodes("marks-nodes", &["relabelled-away", "lost-reply-and-stalled-watch", "assigned-during-write"])]
 #[case::rests_blocks("rests-blocks", &["long-termination", "mask-grows-and-time-passes", "waiting-node/ipv4"])]
 #[case::polls_slowly("polls-slowly", &["whole-pool/ipv4"])]
-#[case::polls_in_turn("polls-in-turn", &["lost-reply-and-stalled-watch", "recreated-during-write"])]
+#[case::polls_in_turn("polls-in-turn", &["lost-reply-and-stalled-watch", "deleted-during-write"])]
 #[case::notes_intent("notes-intent", &["lost-reply-and-stalled-watch", "lost-reply", "assigned-during-write"])]
 #[case::quits_when_cut_off("quits-when-cut-off", &["partition"])]
 #[case::holds_nodes("holds-nodes", &["recreated-during-cut-watch", "changes-during-cut-watch"])]

@@ -10,6 +10,7 @@ mod mistakes;
 mod mutant;
 mod silence;
 mod stores;
+mod swept;
 
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;

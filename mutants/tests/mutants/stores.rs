@@ -57,7 +57,7 @@ fn assert_fails(outcome: &Outcome, requirement: &str, words: &str) {
 
 #[rstest]
 #[case::json_annotation("json-annotation", &["preset-while-running/ipv4", "lost-reply"])]
-#[case::pool_status("pool-status", &["preset-while-running/ipv6", "recreated-during-write", "changes-while-down/ipv4", "recreated-while-down/ipv4"])]
+#[case::pool_status("pool-status", &["preset-while-running/ipv6", "deleted-during-write", "changes-while-down/ipv4", "recreated-while-down/ipv4"])]
 #[case::cilium_cluster_pool("cilium-cluster-pool", &["preset-family-order/ipv6-first", "assigned-during-write", "changes-during-cut-watch"])]
 #[case::cilium_multi_pool("cilium-multi-pool", &["preset-before-start/ipv4"])]
 #[case::block_objects("block-objects", &["preset-before-start/ipv4", "changes-while-down/ipv4", "lost-reply"])]

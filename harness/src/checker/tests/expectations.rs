@@ -41,7 +41,8 @@ impl Story {
     }
 
     fn fault(self) -> Self {
-        self.then(Event::FaultInjected { name: "held".into(), effect: String::new(), optional: true })
+        self.then(Event::FaultInjected { name: "held".into(), effect: String::new(), optional: false })
+            .then(Event::FaultHit { name: "held".into(), request: None })
     }
 
     fn sees(self, seen: Observation) -> Self {

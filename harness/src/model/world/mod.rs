@@ -90,9 +90,8 @@ impl World {
             }
             _ => {}
         }
-        let is_at_ease = matches!(event, Event::CreatingNode { .. })
-            && self.is_unhindered()
-            && !self.replicas.are_between_leaders();
+        let is_at_ease =
+            matches!(event, Event::CreatingNode { .. }) && self.is_unhindered() && !self.replicas.are_between_leaders();
         let change = self.nodes.apply(event, self.moment, self.now, is_at_ease)?;
         if let Some(node) = self.nodes.get(&change.before.name).filter(|_| change.is_first_service) {
             self.replicas.note_service(&node.state.name);

@@ -16,13 +16,15 @@ pub(super) fn refusal(code: u16, call: &Call) -> Response<Bytes> {
     // The server sheds load before it knows what the client can read.
     let mut response = if code == StatusCode::TOO_MANY_REQUESTS {
         let mut response = Response::new(Bytes::from("Too many requests, please try again later.\n"));
-        let headers =
-            [(CONTENT_TYPE, "text/plain; charset=utf-8"), (RETRY_AFTER, "1"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
+        let headers = [(CONTENT_TYPE, "text/plain; charset=utf-8"), (RETRY_AFTER, "1")];
         response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
         response
     } else {
         json_response(&status(code, call))
     };
+    if [403, 429].contains(&code) {
+        response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    }
     *response.status_mut() = StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
     response
 }

@@ -212,6 +212,9 @@ impl Exchange {
             self.held_by(fault, Fault::Hold).until(|state| state.faults[fault].healed).await;
             hit = self.hit(Fault::acts_on_requests);
         }
+        if let Some(name) = self.call.name.clone().filter(|_| hit.is_some() && self.call.verb.writes()) {
+            self.shared.change(|state| state.troubled.insert(name));
+        }
         let refused = |code| refusal(code, &self.call).map(whole);
         match hit {
             None => self.pass_on(request).await,

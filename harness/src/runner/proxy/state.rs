@@ -110,6 +110,8 @@ pub(crate) struct State {
     pub(super) doomed: BTreeSet<usize>,
     /// Watch events that wait for their turn.
     pub(super) paced_events: usize,
+    /// The names of the objects whose writes have met a fault.
+    pub troubled: BTreeSet<String>,
     pub(super) last_request: u64,
     /// The Lease that the target last tried to renew.
     pub lease: Option<(Collection, String)>,

@@ -32,12 +32,16 @@ pub(super) async fn finish(run: &mut ScenarioRun) -> Played {
     run.expect(served).await?;
     add_until_full(run, &one, LARGEST_FILL, true).await?;
 
-    for is_served in [false, true] {
-        let mut nodes = select(run, None).unwrap_or_default();
-        nodes.retain(|name| run.world(|world| world.nodes.is_served(name)) == is_served);
-        delete_nodes(run, &nodes).await?;
-    }
+    // A rival may have taken the block of a node that the target has given up on.
+    let (served, mut waiting): (Vec<_>, Vec<_>) = select(run, None)
+        .unwrap_or_default()
+        .into_iter()
+        .partition(|name| run.world(|world| world.nodes.is_served(name)));
+    let troubled = Vec::from_iter(waiting.extract_if(.., |name| run.proxy.read(|state| state.troubled.contains(name))));
+    delete_nodes(run, &waiting).await?;
+    delete_nodes(run, &served).await?;
     await_deleted(run).await?;
+    run.expect(Expectation::ServedIfRoom { nodes: troubled }).await?;
     add_until_full(run, &one, LARGEST_FILL, true).await.map(drop)
 }
 

@@ -16,7 +16,7 @@ pub(crate) enum SweepStep {
     Sweep(Sweep),
     /// Gives the target time to act, and expects nothing.
     AwaitQuiet(AwaitQuiet),
-    /// Ends all faults, and shows that no block was lost or shared. It replaces all nodes.
+    /// Ends all faults, and shows that no block was lost or shared. It replaces the nodes.
     Finish,
 }
 
@@ -52,7 +52,7 @@ impl StepFamily for SweepStep {
             Self::AwaitQuiet(_) => Ok(()),
             Self::Finish => {
                 super::background::check_no_churn(validator)?;
-                validator.running = true;
+                (validator.running, validator.is_open_ended) = (true, true);
                 for name in validator.select(None, place).unwrap_or_default() {
                     validator.forecast.plan(Event::DeletingNode { name });
                 }
