@@ -31,9 +31,25 @@ jobs:
           path: explored
           overwrite: true
 
-  mutants:
+  deep-sweep:
     runs-on: ubuntu-24.04
     timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - run: .github/scripts/use-rust.sh
+      - run: cargo run --release --locked -- run --deep --scenario 'sweep-*' --out swept
+      - if: failure()
+        uses: actions/upload-artifact@v7
+        with:
+          name: deep-sweep
+          path: swept
+          overwrite: true
+
+  mutants:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 300
     steps:
       - uses: actions/checkout@v6
         with:

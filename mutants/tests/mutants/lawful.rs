@@ -83,10 +83,15 @@ fn a_target_that_replaces_its_watch_has_met_the_fault_on_it(#[case] fault: &str)
 #[case::notes_intent("notes-intent")]
 #[case::quits_when_cut_off("quits-when-cut-off")]
 #[case::holds_nodes("holds-nodes")]
+#[case::debounces("debounces")]
+#[case::relists_periodically("relists-periodically")]
+#[case::streams_lists("streams-lists")]
+#[case::has_long_lease("has-long-lease")]
+#[case::limits_its_rate("limits-its-rate")]
 #[ignore = "runs the whole suite for each habit"]
 fn passes_all_that_it_claims(#[case] habit: &str) -> Result<()> {
     let harness = variant(habit)?;
-    let scenarios = harness.claimed().filter(|it| habit != "polls" || it.name() != FAILS_POLLING);
+    let scenarios = harness.claimed().filter(|it| !["polls", "relists-periodically"].contains(&habit) || it.name() != FAILS_POLLING);
     assert_all_pass(&harness, scenarios.collect(), 4);
     Ok(())
 }

@@ -29,13 +29,13 @@ const SHORT_RUN: usize = 20;
 const LOG_LAG_MICROS: u64 = 50_000;
 
 pub(super) fn page(report: &Report, out: &Path) -> Result<String> {
-    let has_problem = |outcome: &&Outcome| outcome.folder.is_some() && outcome.verdict != Verdict::Passed;
+    let has_problem = |outcome: &&Outcome| outcome.was_played() && outcome.verdict != Verdict::Passed;
     let is_short = report.scenarios.iter().filter(|outcome| outcome.folder.is_some()).count() <= SHORT_RUN;
     let groups = report.scenarios.chunk_by(|a, b| a.profile == b.profile).map(|outcomes| {
         let name = outcomes[0].profile.as_deref();
         let known = name.and_then(|name| CATALOGUE.profile(name));
         let requirements = known.into_iter().flat_map(|profile| &profile.requirements);
-        let passed = outcomes.iter().filter(|it| it.folder.is_some() && it.verdict == Verdict::Passed);
+        let passed = outcomes.iter().filter(|it| it.was_played() && it.verdict == Verdict::Passed);
         json!({
             "name": name.unwrap_or("custom"),
             "title": known.map_or("Scenarios outside the profiles", |profile| &profile.title),
@@ -51,6 +51,7 @@ pub(super) fn page(report: &Report, out: &Path) -> Result<String> {
         "report": report,
         "started": report.started.strftime("%Y-%m-%d %H:%M UTC").to_string(),
         "tally": report.tally(report.scenarios.iter()),
+        "swept": report.swept(),
         "times": report.times_taken(),
         "invariants": CATALOGUE.invariants.iter().chain([&CATALOGUE.start]).map(|it| RequirementResult::of_invariant(report, it)).collect::<Vec<_>>(),
         "rules": CATALOGUE.requirements().map(|it| (it.id.clone(), json!(it.text))).collect::<serde_json::Map<_, _>>(),
@@ -62,7 +63,9 @@ pub(super) fn page(report: &Report, out: &Path) -> Result<String> {
 
 /// A scenario that ran, and what its history shows.
 fn exhibit(outcome: &Outcome, out: &Path, is_listed: bool) -> Value {
-    let folder = out.join(outcome.folder.as_deref().unwrap_or_default());
+    let Some(folder) = outcome.folder.as_ref().map(|it| out.join(it)) else {
+        return json!({"outcome": outcome, "covered": outcome.sweep.as_ref().map(ToString::to_string)});
+    };
     let history = match History::read(&folder.join(HISTORY_FILE)) {
         Ok(history) => history,
         Err(error) => return json!({"outcome": outcome, "unreadable": error.to_string().lines().next()}),
