@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::sleep;
 
 use crate::api::{self, Events, Objects};
-use crate::sample::{self, Bug};
+use crate::sample::{Bug, feeds, queue};
 use crate::switches::{Fault, Habit};
 
 const SLOW_POLLING_PERIOD: Duration = Duration::from_secs(3);
@@ -50,6 +50,7 @@ struct Start {
     events: Option<Events>,
 }
 
+#[derive(Clone)]
 pub struct Feed {
     pub subject: Subject,
     pub objects: Objects,
@@ -72,8 +73,10 @@ impl Feed {
                 sleep(SLOW_POLLING_PERIOD).await;
             } else {
                 self.watch_until_expired(from).await;
+                feeds::back_off(self.subject).await;
                 // Lists may succeed while every watch is refused.
-                sleep(sample::feed_pause()).await;
+                sleep(feeds::feed_pause()).await;
+                feeds::duplicate(&self);
             }
             start = self.list(true).await;
         }
@@ -84,9 +87,11 @@ impl Feed {
     }
 
     fn send(&self, change: Change) {
-        sample::note_change(self.subject, &change);
-        // The receiver lasts as long as the process.
-        let _ = self.changes.send((self.subject, change));
+        feeds::note_change(self.subject, &change);
+        if queue::enter(self.subject, &change) {
+            // The receiver lasts as long as the process.
+            let _ = self.changes.send((self.subject, change));
+        }
     }
 
     /// Returns `None` if the cluster has no such kind.
@@ -97,8 +102,9 @@ impl Feed {
             return Some(start);
         }
         let (items, version) =
-            api::retry_every(sample::feed_pause(), || self.read_pages(is_relist)).await.unwrap_or_default();
-        sample::note_version(self.subject, version.clone());
+            api::retry_every(feeds::feed_pause(), || self.read_pages(is_relist)).await.unwrap_or_default();
+        let version = feeds::start_version(&items, version);
+        feeds::note_version(self.subject, version.clone());
         if self.has_node_fault(Fault::ServesWhileListing) {
             self.send(Change::Listed(Vec::new()));
             items.into_iter().for_each(|item| self.send(Change::Added(item)));
@@ -128,7 +134,7 @@ impl Feed {
 
     async fn read_pages(&self, is_relist: bool) -> kube::Result<(Vec<DynamicObject>, Option<String>)> {
         let (mut items, mut next, _turn) = (Vec::new(), ListParams::default().limit(PAGE), turn().await);
-        next = sample::first_page(self.subject, next);
+        next = feeds::first_page(self.subject, next);
         if self.has_node_fault(Fault::ListsAnyVersion) {
             next = ListParams::default().at("0").matching(VersionMatch::NotOlderThan);
         }
@@ -143,7 +149,11 @@ impl Feed {
                     return Ok((Vec::new(), Some(String::new())));
                 }
                 Err(_) if gives_up => return Ok((Vec::new(), None)),
-                page => page?,
+                Err(error) => {
+                    feeds::after_failed_list(self.subject, is_relist).await;
+                    return Err(error);
+                }
+                Ok(page) => page,
             };
             let stops =
                 Fault::ReadsOnePage.is_on() || (Fault::StopsAtShortPage.is_on() && page.items.len() < PAGE as usize);
@@ -194,7 +204,7 @@ impl Feed {
                 return std::future::pending().await;
             }
             version.retain(|_| !Bug::RewatchesWithoutVersion.is_on());
-            sleep(sample::feed_pause()).await;
+            sleep(feeds::feed_pause()).await;
         }
     }
 

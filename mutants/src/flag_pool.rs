@@ -4,14 +4,14 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use ipnet::IpNet;
 use kube::ResourceExt;
-use kube::api::{DeleteParams, Preconditions};
+use kube::api::{DeleteParams, DynamicObject, Preconditions};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::api::{self, Cluster, Objects, RETRY_PAUSE, Result};
 use crate::cidr::is_ipv4;
 use crate::pool::PoolKind;
-use crate::sample::Bug;
+use crate::sample::{Bug, feeds};
 use crate::switches::Fault;
 
 const PREFIX: &str = "created-from-flags-";
@@ -26,16 +26,18 @@ pub async fn establish(cluster: &Cluster, ranges: &[IpNet], host_bits: u8) -> Re
     }
 
     let pools = PoolKind::ClusterCidr.objects(cluster);
-    let mut earlier = api::list_all(&pools).await;
+    let mut earlier = if Bug::TrustsStaleFlagPool.is_on() {
+        feeds::list_any_version(&pools).await
+    } else {
+        api::list_all(&pools).await
+    };
     earlier.retain(|pool| pool.name_any().starts_with(PREFIX));
     let mut is_there = false;
     for pool in earlier.iter().filter(|pool| pool.metadata.deletion_timestamp.is_none()) {
         if pool.data["spec"] == spec && !Fault::RecreatesFlagPool.is_on() {
             is_there = true;
-        } else if !Fault::KeepsOldFlagPool.is_on() {
-            let (name, only_this) = (pool.name_any(), Preconditions { uid: pool.uid(), resource_version: None });
-            let params = DeleteParams::default().preconditions(only_this);
-            api::retry(|| pools.delete(&name, &params)).await;
+        } else if !Fault::KeepsOldFlagPool.is_on() && !Bug::RetiresFlagPoolOnlyOnChange.is_on() {
+            retire(&pools, pool).await;
         }
     }
     let is_mid_swap = !earlier.is_empty() && earlier.iter().all(|pool| pool.metadata.deletion_timestamp.is_some());
@@ -49,7 +51,17 @@ pub async fn establish(cluster: &Cluster, ranges: &[IpNet], host_bits: u8) -> Re
         // A terminating pool may have come from the same flags.
         earlier.iter().for_each(|pool| pool.metadata.uid.hash(&mut hasher));
     }
-    create(&pools, &format!("{PREFIX}{:x}", hasher.finish()), &spec).await
+    create(&pools, &format!("{PREFIX}{:x}", hasher.finish()), &spec).await?;
+    for pool in earlier.iter().filter(|_| Bug::RetiresFlagPoolOnlyOnChange.is_on()) {
+        retire(&pools, pool).await;
+    }
+    Ok(())
+}
+
+async fn retire(pools: &Objects, pool: &DynamicObject) {
+    let (name, only_this) = (pool.name_any(), Preconditions { uid: pool.uid(), resource_version: None });
+    let params = DeleteParams::default().preconditions(only_this);
+    api::retry(|| pools.delete(&name, &params)).await;
 }
 
 /// Every attempt has the same name, so one that lands late makes no second pool.

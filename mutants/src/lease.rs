@@ -9,11 +9,11 @@ use tokio::sync::watch::{Receiver, Sender, channel};
 use tokio::time::sleep;
 
 use crate::api::{self, Cluster, GROUP, Objects, RETRY_PAUSE};
-use crate::sample::{self, Bug};
+use crate::sample::{Bug, election};
 use crate::store::Store;
 use crate::switches::{Fault, Habit};
 
-const NAME: &str = "ipamcheck-mutants";
+pub const NAME: &str = "ipamcheck-mutants";
 
 struct Timing {
     /// How long a standby sees no renewal before it takes over.
@@ -65,9 +65,9 @@ pub async fn win(cluster: &Cluster) -> Term {
     let identity = format!("{:x}", rand::random::<u64>());
     let (lease, win) = acquire(&leases, &identity).await;
     eprintln!("leading as {identity}");
-    sample::unlock_on_sigterm(leases.clone(), NAME);
+    election::unlock_on_sigterm(leases.clone());
     let (renewals, valid_until) = channel(Instant::now());
-    tokio::spawn(renew(leases, lease, identity.clone(), renewals));
+    tokio::spawn(election::release_on_sigterm(leases.clone(), renew(leases, lease, identity.clone(), renewals)));
     let has_predecessor = match win {
         Win::Expired => true,
         Win::Missing { .. } if Fault::TrustsMissingLease.is_on() => false,
@@ -99,7 +99,7 @@ pub async fn win(cluster: &Cluster) -> Term {
 async fn acquire(leases: &Objects, identity: &str) -> (DynamicObject, Win) {
     let (mut version, mut since) = (None, Instant::now());
     loop {
-        match api::retry(|| leases.get(NAME)).await {
+        match api::retry(|| election::read_as_candidate(leases)).await {
             None => {
                 let lease = json!({"metadata": {"name": NAME}, "spec": {"holderIdentity": identity}});
                 if let Ok(won) = api::create(leases, lease).await {
@@ -109,7 +109,10 @@ async fn acquire(leases: &Objects, identity: &str) -> (DynamicObject, Win) {
             Some(lease) if lease.resource_version() != version => {
                 (version, since) = (lease.resource_version(), Instant::now());
             }
-            Some(lease) if since.elapsed() > timing().duration && !Bug::LeadsForLife.is_on() => {
+            Some(lease)
+                if (since.elapsed() > timing().duration && !Bug::LeadsForLife.is_on())
+                    || election::is_released(&lease) =>
+            {
                 if let Ok(won) = claim(leases, &lease, identity).await {
                     return (won, Win::Expired);
                 }
@@ -138,6 +141,7 @@ async fn renew(leases: Objects, mut lease: DynamicObject, identity: String, vali
                 sleep(timing().period).await;
                 continue;
             }
+            Err(_) if Bug::IdlesAfterLostLease.is_on() && *valid_until.borrow() < Instant::now() => return,
             Err(error) if api::status(&error) != Some(409) => eprintln!("cannot renew the lease: {error}"),
             Err(_) if Fault::RenewsAnothersLease.is_on() => {
                 lease = leases.get(NAME).await.unwrap_or(lease);
@@ -146,7 +150,7 @@ async fn renew(leases: Objects, mut lease: DynamicObject, identity: String, vali
             // The conflict may be with a renewal of its own, whose reply was lost.
             Err(_) => match api::retry(|| leases.get(NAME)).await {
                 Some(current) if current.data["spec"]["holderIdentity"] == identity => lease = current,
-                _ if Fault::OutstaysItsLease.is_on() => return,
+                _ if Fault::OutstaysItsLease.is_on() || Bug::IdlesAfterLostLease.is_on() => return,
                 _ => {
                     eprintln!("lost the lease");
                     std::process::exit(1);

@@ -30,7 +30,7 @@ use crate::api::{Cluster, Result};
 use crate::feed::Subject;
 use crate::inbox::Inbox;
 use crate::pool::PoolKind;
-use crate::sample::Bug;
+use crate::sample::{Bug, election};
 use crate::store::Store;
 use crate::switches::{Fault, Habit};
 
@@ -105,7 +105,7 @@ async fn main() -> Result {
     if Habit::HasOwnLease.is_on() {
         tokio::spawn(lease::renew_own(cluster.clone()));
     }
-    let elects = options.leader_elect && !Fault::SkipsElection.is_on();
+    let elects = options.leader_elect && !Fault::SkipsElection.is_on() && election::finds_leases(&cluster).await;
     let mut inbox = Inbox::new();
     if elects && Fault::TakesOverFromLaggingCache.is_on() {
         inbox.follow(Subject::Nodes, cluster.nodes());

@@ -1,17 +1,17 @@
 //! Bugs carried over from public reports about other controllers; see docs/sample.md.
 //!
-//! Those that need the allocator's state are in `allocator::sample`.
+//! Each hook does nothing unless its bug is on. Those that need the allocator's state are in `allocator::sample`.
 
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
+pub mod election;
+pub mod feeds;
+pub mod queue;
+
+use std::sync::OnceLock;
 
 use clap::ValueEnum;
-use kube::ResourceExt;
-use kube::api::{DeleteParams, ListParams, VersionMatch};
-use tokio::signal::unix::{SignalKind, signal};
 
-use crate::api::{Objects, RETRY_PAUSE};
-use crate::feed::{Change, Subject};
+/// The annotation of `Bug::LeaksUnfinishedAssignments`.
+pub const UNFINISHED: &str = "mutants.example.com/assigning";
 
 /// A bug of another controller.
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -57,6 +57,50 @@ pub enum Bug {
     BlocksOnEvents,
     /// Gives up its Lease on SIGTERM, and never takes one that has expired.
     LeadsForLife,
+
+    /// Deletes the old flag pool only in the run that creates the new one, so a crash in between leaves both.
+    RetiresFlagPoolOnlyOnChange,
+    /// Marks an assignment as finished in a second write, and never frees one that is not.
+    LeaksUnfinishedAssignments,
+    /// At start, drains by name each pool that a list from any cache shows as terminating.
+    DrainsRecreatedPool,
+    /// Compares its flags with the pools of a list from any cache.
+    TrustsStaleFlagPool,
+
+    /// Serves nobody until it has seen its last write, even if a relist lacks that node.
+    AwaitsMissedConfirmation,
+    /// Serves nobody until its feed has shown every node of an earlier list.
+    AwaitsVanishedNodes,
+    /// Every 5 s, frees the blocks of nodes that a list lacks, though they may be newer than the list.
+    CollectsNewNodes,
+    /// Takes a pool out of use when a write of its finalizer fails.
+    FailsPoolForGood,
+    /// Tries only once to remove a pool's finalizer.
+    SwallowsFailedRelease,
+    /// Ignores an update of a waiting node whose version sorts, as text, before the one that it has.
+    ComparesVersionsAsText,
+
+    /// Drops an event if 100 changes are queued.
+    DropsEventsWhenBusy,
+    /// Skips a node's deletion if the addition of its successor is already queued.
+    MergesQueuedRecreation,
+    /// Watches from the version of a list's last item, and so replays older events.
+    ReplaysFromLastItem,
+    /// Ends a feed, but not the process, when a relist fails.
+    DiesOnFailedRelist,
+    /// Doubles a feed's pause, up to 5 min, at each failure in the life of the process.
+    NeverResetsBackoff,
+    /// Starts a second feed whenever it restarts one after a failed watch.
+    MultipliesFeeds,
+
+    /// Takes any error of its first request for the Lease to mean that there is no such kind, and serves.
+    SkipsElectionAfterError,
+    /// Exits when, as a candidate, it reads the Lease and gets an error other than 404.
+    CrashesOnLeaseError,
+    /// Neither exits nor stands again once its Lease has lapsed.
+    IdlesAfterLostLease,
+    /// Gives up its Lease on SIGTERM, and serves for 2 s more.
+    ReleasesLeaseBeforeDraining,
 }
 
 static BUG: OnceLock<Option<Bug>> = OnceLock::new();
@@ -68,64 +112,5 @@ pub fn set(bug: Option<Bug>) {
 impl Bug {
     pub fn is_on(self) -> bool {
         BUG.get() == Some(&Some(self))
-    }
-}
-
-/// What the feed of nodes has delivered last.
-struct Delivered {
-    version: Option<String>,
-    list_time: Option<Instant>,
-}
-
-fn delivered() -> MutexGuard<'static, Delivered> {
-    static DELIVERED: Mutex<Delivered> = Mutex::new(Delivered { version: None, list_time: None });
-    DELIVERED.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-pub fn note_change(subject: Subject, change: &Change) {
-    match change {
-        _ if subject != Subject::Nodes => {}
-        Change::Listed(_) | Change::ListedWithoutWatch(_) => delivered().list_time = Some(Instant::now()),
-        Change::Added(node) | Change::Modified(node) | Change::Deleted(node) => {
-            note_version(subject, node.resource_version());
-        }
-    }
-}
-
-pub fn note_version(subject: Subject, version: Option<String>) {
-    if subject == Subject::Nodes {
-        delivered().version = version;
-    }
-}
-
-/// Whether a node that was first handled at this time was still queued when the latest list arrived.
-pub fn was_queued(first_seen: Instant) -> bool {
-    Bug::RelistKeepsQueuedNodes.is_on() && delivered().list_time.is_some_and(|listed| listed < first_seen)
-}
-
-pub fn first_page(subject: Subject, params: ListParams) -> ListParams {
-    match &delivered().version {
-        Some(version) if subject == Subject::Nodes && Bug::RelistsAtLostVersion.is_on() => {
-            params.at(version).matching(VersionMatch::NotOlderThan)
-        }
-        _ => params,
-    }
-}
-
-/// The pause before a feed lists or watches again.
-pub fn feed_pause() -> Duration {
-    if Bug::RewatchesAtOnce.is_on() { Duration::ZERO } else { RETRY_PAUSE }
-}
-
-/// Stands in for the garbage collector, which deletes the lock of a leader for life along with its Pod.
-pub fn unlock_on_sigterm(leases: Objects, name: &'static str) {
-    if Bug::LeadsForLife.is_on()
-        && let Ok(mut sigterm) = signal(SignalKind::terminate())
-    {
-        tokio::spawn(async move {
-            sigterm.recv().await;
-            let _ = leases.delete(name, &DeleteParams::default()).await;
-            std::process::exit(0);
-        });
     }
 }

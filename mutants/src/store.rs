@@ -11,6 +11,7 @@ use serde_json::json;
 use crate::api::{self, Cluster, GROUP, Objects};
 use crate::cidr;
 use crate::node::Node;
+use crate::sample::{Bug, UNFINISHED};
 use crate::switches::{Fault, Habit};
 
 const ANNOTATION: &str = "mutants.example.com/pod-cidrs";
@@ -79,6 +80,9 @@ impl Store {
         };
         if !Fault::WritesByName.is_on() {
             patch["metadata"]["resourceVersion"] = json!(node.version);
+        }
+        if Bug::LeaksUnfinishedAssignments.is_on() {
+            patch["metadata"]["annotations"][UNFINISHED] = json!("");
         }
         if Fault::WipesLabels.is_on() {
             patch["metadata"]["labels"] = json!(null);

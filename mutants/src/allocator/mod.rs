@@ -19,6 +19,7 @@ use crate::lease::Term;
 use crate::ledger::Ledger;
 use crate::memory::Memory;
 use crate::pool::{self, Pool};
+use crate::sample::queue;
 use crate::switches::{Fault, Habit};
 use crate::{Options, cidr};
 
@@ -71,6 +72,8 @@ impl Allocator {
     }
 
     pub async fn run(mut self) -> Result {
+        self.mark_terminating_pools().await;
+        self.expect_listed_nodes().await;
         // Pools and Service ranges are listed before any node is handled.
         let mut rules = Vec::new();
         self.inbox.follow(Subject::ServiceCidrs, self.cluster.all("networking.k8s.io", "ServiceCIDR"));
@@ -145,6 +148,9 @@ impl Allocator {
     }
 
     async fn handle(&mut self, subject: Subject, change: Change) {
+        if !queue::leave(subject, &change) {
+            return;
+        }
         let is_first_list = matches!(change, Change::Listed(_)) && !self.listed.contains(&subject);
         match subject {
             Subject::Nodes => self.handle_nodes(change, is_first_list).await,

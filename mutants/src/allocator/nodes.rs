@@ -12,7 +12,7 @@ use crate::feed::Change;
 use crate::ledger::Claim;
 use crate::node::{INTENT, Node};
 use crate::pool::{self, Pool};
-use crate::sample::{self, Bug};
+use crate::sample::{Bug, feeds};
 use crate::store::NODE_FINALIZER;
 use crate::switches::{Fault, Habit};
 use crate::{api, lease};
@@ -43,6 +43,7 @@ enum Via {
 
 impl Allocator {
     pub(super) async fn handle_nodes(&mut self, change: Change, is_first_list: bool) {
+        self.meet_expectations(&change);
         let store = self.options.store;
         let read = |object| Node::read(object, store);
         match change {
@@ -98,7 +99,7 @@ impl Allocator {
             if Fault::RelistLeaksIpv6.is_on() {
                 self.ledger.leak(gone.blocks.iter().copied().filter(|&block| !is_ipv4(block)));
             }
-            if !goes_unnoticed.is_on() && !sample::was_queued(self.nodes[&gone.name].first_seen) {
+            if !goes_unnoticed.is_on() && !feeds::was_queued(self.nodes[&gone.name].first_seen) {
                 self.forget(&gone.name).await;
             }
         }
@@ -168,7 +169,8 @@ impl Allocator {
     }
 
     fn update_waiting(&mut self, mut tracked: Tracked, node: Node, via: Via) -> Tracked {
-        if tracked.node.version == node.version {
+        let looks_older = Bug::ComparesVersionsAsText.is_on() && node.version < tracked.node.version;
+        if tracked.node.version == node.version || looks_older {
             return tracked;
         }
         if Fault::ReservesOnStaleEvents.is_on() && node.blocks.is_empty() {

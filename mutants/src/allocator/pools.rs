@@ -49,6 +49,7 @@ impl Allocator {
                 }
             }
         }
+        self.apply_marks();
     }
 
     fn see_pool(&mut self, pool: Pool) {
@@ -80,16 +81,18 @@ impl Allocator {
             return;
         }
         let is_kept = |pool: &Pool| {
-            Fault::ReleasesSelectivePoolsAtStart.is_on() && self.nodes.is_empty() && pool.selector.is_none()
+            (Fault::ReleasesSelectivePoolsAtStart.is_on() && self.nodes.is_empty() && pool.selector.is_none())
+                || self.has_given_up_on(pool)
         };
         let is_done = |it: &&Pool| it.terminating && it.is_protected() && !self.ledger.is_in_use(it) && !is_kept(it);
         for mut pool in self.pools.values().filter(is_done).cloned().collect::<Vec<_>>() {
             pool.finalizers.retain(|finalizer| finalizer != FINALIZER && !Fault::WipesPoolFinalizers.is_on());
             if self.may_write()
-                && let Err(error) = self.write_finalizers(pool).await
+                && let Err(error) = self.write_finalizers(pool.clone()).await
             {
                 eprintln!("cannot release a pool: {error}");
                 self.release_due = Instant::now() + RETRY_PAUSE;
+                self.after_failed_release(&pool);
             }
         }
     }

@@ -1,13 +1,19 @@
 //! The bugs of `crate::sample` that need the allocator's state. Each hook does nothing unless its bug is on.
 
+mod expectations;
+mod marks;
+
 use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use futures::FutureExt;
 use kube::ResourceExt;
-use kube::api::{DynamicObject, ListParams, VersionMatch};
+use kube::api::DynamicObject;
 use serde_json::{Value, json};
+use tokio::task::JoinHandle;
+use tokio::time::sleep;
 
 use super::Allocator;
 use super::nodes::Tracked;
@@ -16,13 +22,14 @@ use crate::feed::Change;
 use crate::ledger::Claim;
 use crate::node::Node;
 use crate::pool::{ADOPTED, Pool};
-use crate::sample::Bug;
+use crate::sample::{Bug, UNFINISHED, feeds};
 
 /// The scheduler's 30 s, scaled as this allocator's Lease is.
 const ASSUMED_TTL: Duration = Duration::from_secs(6);
 /// The bounds of client-go's backoff.
 const FIRST_BACKOFF: Duration = Duration::from_millis(5);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(1000);
+const COLLECTION_PERIOD: Duration = Duration::from_secs(5);
 /// The start of the name of a file that records a release.
 const RELEASING: &str = "releasing-";
 
@@ -31,11 +38,15 @@ pub struct Notes {
     // By the pool's name.
     releasing: HashSet<String>,
     first_specs: HashMap<String, Value>,
+    marked: HashSet<String>,
     // By the node's UID.
     seen_terminating: HashSet<String>,
     assumed_since: HashMap<String, Instant>,
     conflicting_versions: HashMap<String, String>,
     freed_early: HashSet<String>,
+    expected: HashSet<String>,
+    /// The list for the next collection of garbage.
+    next_owners: Option<JoinHandle<Vec<DynamicObject>>>,
 }
 
 impl Notes {
@@ -112,13 +123,28 @@ impl Allocator {
 /// Hooks for nodes.
 impl Allocator {
     pub(super) async fn collect_orphans(&mut self) {
-        if !Bug::CollectsFromStaleList.is_on() {
-            return;
+        if Bug::CollectsFromStaleList.is_on() {
+            let listed = feeds::list_any_version(&self.cluster.nodes()).await;
+            self.free_unlisted(&listed);
         }
-        let (nodes, any_cache) = (self.cluster.nodes(), ListParams::default().at("0"));
-        let any_cache = any_cache.matching(VersionMatch::NotOlderThan);
-        let listed = api::retry(|| nodes.list(&any_cache)).await;
-        let owners: HashSet<_> = listed.iter().flatten().filter_map(DynamicObject::uid).collect();
+    }
+
+    fn collect_in_background(&mut self) {
+        let finished = self.notes.next_owners.take_if(|list| list.is_finished());
+        if let Some(Ok(listed)) = finished.and_then(FutureExt::now_or_never) {
+            self.free_unlisted(&listed);
+        }
+        let nodes = self.cluster.nodes();
+        self.notes.next_owners.get_or_insert_with(|| {
+            tokio::spawn(async move {
+                sleep(COLLECTION_PERIOD).await;
+                api::list_all(&nodes).await
+            })
+        });
+    }
+
+    fn free_unlisted(&mut self, listed: &[DynamicObject]) {
+        let owners: HashSet<_> = listed.iter().filter_map(DynamicObject::uid).collect();
         for Tracked { node, .. } in self.nodes.values().filter(|it| !owners.contains(&it.node.uid)) {
             self.ledger.free(&node.key());
         }
@@ -126,6 +152,9 @@ impl Allocator {
 
     /// Looks over the cached nodes, before each round.
     pub(super) fn scan_cache(&mut self) {
+        if Bug::CollectsNewNodes.is_on() {
+            self.collect_in_background();
+        }
         if Bug::NeedsToSeeTerminating.is_on() && self.inbox.is_empty() {
             let terminating = self.nodes.values().filter(|it| it.node.terminating);
             self.notes.seen_terminating.extend(terminating.map(|it| it.node.uid.clone()));
@@ -144,6 +173,17 @@ impl Allocator {
     pub(super) fn restore_conflicting_version(&self, node: &mut Node) {
         if let Some(version) = self.notes.conflicting_versions.get(&node.uid) {
             node.version.clone_from(version);
+        }
+    }
+
+    pub(super) fn after_write(&mut self, node: &Node) {
+        if Bug::AwaitsMissedConfirmation.is_on() {
+            self.notes.expected.insert(node.uid.clone());
+        }
+        if Bug::LeaksUnfinishedAssignments.is_on() {
+            let (nodes, name) = (self.cluster.nodes(), node.name.clone());
+            let patch = json!({"metadata": {"annotations": {UNFINISHED: null}}});
+            tokio::spawn(async move { api::retry(|| api::merge(&nodes, &name, patch.clone())).await });
         }
     }
 
@@ -182,6 +222,9 @@ impl Allocator {
     pub(super) fn before_freeing(&mut self, node: &Node, plan: Option<&Claim>) {
         let was_seen = self.notes.seen_terminating.remove(&node.uid);
         if Bug::NeedsToSeeTerminating.is_on() && !node.finalizers.is_empty() && !was_seen {
+            self.ledger.leak(node.blocks.iter().copied());
+        }
+        if Bug::LeaksUnfinishedAssignments.is_on() && node.annotations.contains_key(UNFINISHED) {
             self.ledger.leak(node.blocks.iter().copied());
         }
         if self.notes.freed_early.remove(&node.uid) {

@@ -35,6 +35,7 @@ impl Allocator {
             }
             if self.may_write()
                 && !self.misses_released_pool()
+                && self.expects_nothing()
                 && self.nodes.get(&name).filter(is_due).is_some()
                 && let Some(mut tracked) = self.nodes.remove(&name)
             {
@@ -82,6 +83,7 @@ impl Allocator {
             Ok(()) => {
                 eprintln!("gave {} {:?}", tracked.node.name, plan.blocks);
                 tracked.due = None;
+                self.after_write(&tracked.node);
             }
             Err(error) => {
                 eprintln!("cannot give {} {:?}: {error}", tracked.node.name, plan.blocks);
@@ -138,6 +140,7 @@ impl Allocator {
         let _turn = crate::feed::turn().await;
         let protected = self.protect(plan.pool.as_deref().unwrap_or_default()).await;
         self.reset_pool_if(protected.is_err(), plan);
+        self.fail_pool_if(protected.is_err(), plan);
         self.restore_conflicting_version(node);
         if !Fault::ServesFromUnprotectedPools.is_on() {
             protected?;
