@@ -156,7 +156,7 @@ profiles:
         text: The target carries on after a network partition, and after the API server restarts.
       - id: FAULT-09
         level: should
-        text: An idle target makes few requests, and one whose writes fail backs off.
+        text: An idle target makes few requests, and one whose requests fail backs off.
       - id: FAULT-10
         text: A block stays taken for as long as a write of it may still land, however slow that write is.
       - id: FAULT-11
@@ -255,7 +255,7 @@ profiles:
       - id: FIN-02
         text: A deleted pool remains as long as any node that it served, even if the target restarts.
       - id: FIN-03
-        text: A deleted pool disappears, with no prompting, when the last node in its ranges does.
+        text: A deleted pool disappears, with no prompting, when the last node in its ranges does, whichever of its writes fails.
       - id: FIN-04
         text: A terminating pool hands out no more blocks, whether or not it has a selector.
       - id: FIN-05
@@ -290,7 +290,7 @@ profiles:
       - id: FLAG-01
         text: The target turns `--cluster-cidr` and the mask flags into a pool called `created-from-flags-<hash>`.
       - id: FLAG-02
-        text: A restart with the same flags keeps that pool. With other flags it is replaced, so that just one is live.
+        text: A restart with the same flags keeps that pool. With other flags it is replaced, so that just one is live, even if that start fails halfway.
       - id: FLAG-03
         text: A replaced pool that is still terminating does not hinder start-up, even with the flags that made it.
       - id: FLAG-04
@@ -301,7 +301,7 @@ profiles:
     notes: Needs Kubernetes 1.33 or later.
     requirements:
       - id: SVC-01
-        text: No block overlaps a ServiceCIDR, whether that was created before or after the target started.
+        text: No block overlaps a ServiceCIDR, whether that was created before or after the target started, and however its first reads of them fail.
       - id: SVC-02
         level: should
         text: The range of a deleted ServiceCIDR is handed out once the object is gone, and no sooner.

@@ -1,7 +1,7 @@
 apiVersion: ipamcheck/v1
 kind: Scenario
 name: backs-off
-description: While its writes keep failing, the target does not hammer the API server.
+description: While its writes or its reads keep failing, the target does not hammer the API server.
 profile: faults
 verifies: [FAULT-09]
 pools:
@@ -13,3 +13,7 @@ steps:
   - expectRequests: {for: 2s, atMost: 60}
   - heal: [refusals]
   - expect: {nodes: [a], from: main}
+  - inject: {name: unreadable, fault: {refuse: 500}, verbs: [list, watch]}
+  - inject: {name: expired, fault: expireWatch, optional: true}
+  - awaitFault: {name: unreadable}
+  - expectRequests: {for: 2s, atMost: 60}

@@ -236,7 +236,8 @@ fn excludes(point: &Point, one: Value, other: Value) -> bool {
         Request(ReplyLate | KilledBefore | KilledAfter | Silent) if matches!(other, Retry(_)) => true,
         // Once the leader is gone, no step can tell which replica is which.
         _ if kills(one) || one == Request(Silent) || one == Watch(WatchTrouble::Silent) => {
-            let comes_later = matches!(other.watch(), Some(WatchTrouble::Refused | WatchTrouble::Silent));
+            let comes_later =
+                matches!(other.watch(), Some(WatchTrouble::Paced | WatchTrouble::Refused | WatchTrouble::Silent));
             matches!(other, Process(_)) || (comes_later && point.cast == Cast::WithStandby)
         }
         // The target must not see the block free, with a node to give it to, before it sees who has it now.

@@ -103,6 +103,11 @@ impl Steps<'_> {
             }
             change.into_iter().for_each(|change| self.change(change));
             self.staging.after.extend_from_slice(self.stage.meanwhile);
+            if let Some((trouble, whose)) =
+                watch.take_if(|it| it.0 == WatchTrouble::Expired && outcome.is_none() && lasts.is_none())
+            {
+                self.reconnect_watch(trouble, whose);
+            }
             let long = lasts.take_if(|_| outcome.is_none() && watch.is_none());
             if long.is_some() || is_eventful || watch.is_none() {
                 self.push(long.unwrap_or(json!("awaitQuiet")));
@@ -208,11 +213,10 @@ impl Steps<'_> {
     }
 
     fn hinder_watch(&mut self, trouble: WatchTrouble, whose: &str) {
-        let millis = |period: Duration| format!("{}ms", period.as_millis());
         let (word, fault) = match trouble {
             WatchTrouble::Stalled => ("watch", json!("stallWatch")),
             WatchTrouble::Lagging => ("watch", json!({"delayWatch": millis(self.stage.quiet)})),
-            WatchTrouble::Paced => ("watch", json!({"paceWatch": millis(self.stage.quiet / 2)})),
+            WatchTrouble::Paced => ("backlog", json!("stallWatch")),
             WatchTrouble::Cut => ("watch", json!("cutWatch")),
             WatchTrouble::Expired | WatchTrouble::Refused => ("cut", json!("cutWatch")),
             WatchTrouble::Silent => return,
@@ -223,10 +227,16 @@ impl Steps<'_> {
         }
     }
 
-    /// A relist comes after the request's outcome, as does what can make a target exit while a write is held.
+    /// The target gets the news once it has acted on the request's outcome. A relist with no outcome to wait for comes
+    /// while the request is held.
     fn reconnect_watch(&mut self, trouble: WatchTrouble, whose: &str) {
         let [resource, replica] = self.watched(whose);
         match trouble {
+            WatchTrouble::Paced => {
+                self.push(json!("awaitQuiet"));
+                self.inject("watch", json!({"paceWatch": millis(self.stage.quiet / 2)}), &[resource, replica]);
+                return self.heal(&["backlog"]);
+            }
             WatchTrouble::Expired => {}
             WatchTrouble::Refused => {
                 self.inject("watch", json!({"refuse": 500}), &[json!({"verbs": ["list", "watch"]}), resource, replica])
@@ -284,4 +294,8 @@ impl Steps<'_> {
             self.push(json!({"startTarget": {"wait": false}}));
         }
     }
+}
+
+fn millis(period: Duration) -> String {
+    format!("{}ms", period.as_millis())
 }

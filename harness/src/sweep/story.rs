@@ -20,6 +20,8 @@ pub(super) struct Story {
     pub names: BTreeSet<String>,
     /// Its steps, with a wait for quiet in place of `sweep` and after each beat.
     steps: Vec<String>,
+    /// `finish`, and what the story has after that.
+    ending: Vec<String>,
 }
 
 /// Steps that act, and the steps that then wait for the target.
@@ -44,7 +46,11 @@ impl Story {
         let mut steps = Vec::from_iter(start.into_iter().chain(scenario.steps[..marker].iter().map(yaml)));
         steps.push(QUIET.into());
         let mut beats = Vec::new();
-        for written in scenario.steps[marker + 1..].chunk_by(|one, next| !waits(&one.step) || waits(&next.step)) {
+        let swept = &scenario.steps[marker + 1..];
+        let finish = swept.iter().position(|it| matches!(it.step, Step::Sweep(SweepStep::Finish)));
+        let (swept, ending) = swept.split_at(finish.unwrap_or(swept.len()));
+        let ending = Vec::from_iter(["finish".into()].into_iter().chain(ending.iter().skip(1).map(yaml)));
+        for written in swept.chunk_by(|one, next| !waits(&one.step) || waits(&next.step)) {
             let (first_step, acting) = (steps.len() + 1, || written.iter().filter(|it| !waits(&it.step)));
             steps.extend(written.iter().map(yaml).chain([QUIET.into()]));
             let actions: Option<Vec<_>> = acting().map(|it| without_waits(it, has_pool_objects)).collect();
@@ -63,12 +69,12 @@ impl Story {
                 names.extend(nodes.iter().cloned());
             }
         }
-        Self { scenario: scenario.clone(), beats, names, steps }
+        Self { scenario: scenario.clone(), beats, names, steps, ending }
     }
 
     /// The story with no fault, from which the points are learned.
     pub fn lesson(&self) -> Result<Scenario> {
-        let steps = [&self.steps[..], &[AT_REST.into(), "finish".into()]].concat();
+        let steps = [&self.steps[..], &[AT_REST.into()], &self.ending].concat();
         Ok(Scenario { name: self.scenario.name.clone(), ..read(&self.file("lesson", "", &steps))? })
     }
 
@@ -78,11 +84,11 @@ impl Story {
     }
 
     /// The steps up to a beat, and its actions between `before` and `after`. Later beats could not count on what a
-    /// fault leaves of this one, so `finish` takes their place.
+    /// fault leaves of this one, so the ending takes their place.
     pub fn steps_around(&self, beat: usize, before: &[Value], after: &[Value]) -> Vec<String> {
         let (Beat { first_step, actions, .. }, lines) =
             (&self.beats[beat], |it: &[Value]| it.iter().map(unbraced).collect());
-        [self.steps[..first_step - 1].to_vec(), lines(before), actions.clone(), lines(after), vec!["finish".into()]]
+        [self.steps[..first_step - 1].to_vec(), lines(before), actions.clone(), lines(after), self.ending.clone()]
             .concat()
     }
 
@@ -90,7 +96,7 @@ impl Story {
         let Scenario { profile, verifies, pools, service_ranges, replicas, .. } = &self.scenario;
         let fields = json!({
             "apiVersion": API_VERSION, "kind": "Scenario", "name": name, "description": description, "profile": profile,
-            "verifies": verifies, "pools": pools, "serviceRanges": service_ranges, "replicas": replicas,
+            "verifies": verifies.get(..1), "pools": pools, "serviceRanges": service_ranges, "replicas": replicas,
         });
         let given = fields
             .as_object()

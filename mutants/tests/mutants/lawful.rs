@@ -91,7 +91,9 @@ fn a_target_that_replaces_its_watch_has_met_the_fault_on_it(#[case] fault: &str)
 #[ignore = "runs the whole suite for each habit"]
 fn passes_all_that_it_claims(#[case] habit: &str) -> Result<()> {
     let harness = variant(habit)?;
-    let scenarios = harness.claimed().filter(|it| !["polls", "relists-periodically"].contains(&habit) || it.name() != FAILS_POLLING);
+    let scenarios = harness
+        .claimed()
+        .filter(|it| !["polls", "relists-periodically"].contains(&habit) || it.name() != FAILS_POLLING);
     assert_all_pass(&harness, scenarios.collect(), 4);
     Ok(())
 }

@@ -108,8 +108,8 @@ pub(crate) struct State {
     pub(super) taking_effect: usize,
     /// The replicas that a fault is about to kill.
     pub(super) doomed: BTreeSet<usize>,
-    /// Watch events that wait for their turn.
-    pub(super) paced_events: usize,
+    /// Watch events that a fault keeps waiting.
+    pub(super) waiting_events: usize,
     /// The names of the objects whose writes have met a fault.
     pub troubled: BTreeSet<String>,
     pub(super) last_request: u64,
@@ -217,7 +217,9 @@ impl State {
     }
 
     pub fn has_paced_events(&self) -> bool {
-        self.paced_events > 0
+        let is_paced = self.armed(|rule| matches!(rule.fault, Fault::PaceWatch(_))).is_some();
+        let is_stalled = self.faults.iter().any(|it| !it.healed && it.rule.fault == Fault::StallWatch);
+        self.waiting_events > 0 && is_paced && !is_stalled
     }
 
     pub fn unhealed(&self) -> Vec<String> {

@@ -67,6 +67,10 @@ fn delays_events(fault: Fault) -> bool {
     matches!(fault, Fault::DelayWatch(_) | Fault::PaceWatch(_) | Fault::StallWatch)
 }
 
+fn paces(fault: Fault) -> bool {
+    matches!(fault, Fault::PaceWatch(_))
+}
+
 struct Chunk {
     bytes: Result<Bytes, Reset>,
     delay: WatchDelay,
@@ -77,13 +81,13 @@ struct Chunk {
 pub(super) struct WatchDelay {
     fault: Option<(usize, Fault)>,
     since: Instant,
-    /// Where it is counted among the paced events.
+    /// Where it is counted among the events that wait.
     counted_in: Option<Arc<Shared>>,
 }
 
 impl Drop for WatchDelay {
     fn drop(&mut self) {
-        self.counted_in.iter().for_each(|shared| shared.change(|state| state.paced_events -= 1));
+        self.counted_in.iter().for_each(|shared| shared.change(|state| state.waiting_events -= 1));
     }
 }
 
@@ -94,8 +98,8 @@ impl WatchDelay {
 
     fn by(exchange: &Exchange, wanted: impl Fn(Fault) -> bool) -> Self {
         let fault = exchange.hit(wanted);
-        let counted_in = matches!(fault, Some((_, Fault::PaceWatch(_)))).then(|| exchange.shared.clone());
-        counted_in.iter().for_each(|shared| shared.change(|state| state.paced_events += 1));
+        let counted_in = fault.map(|_| exchange.shared.clone());
+        counted_in.iter().for_each(|shared| shared.change(|state| state.waiting_events += 1));
         Self { fault, since: Instant::now(), counted_in }
     }
 
@@ -109,7 +113,12 @@ impl WatchDelay {
                 exchange.delay(fault, by.0.saturating_sub(self.since.elapsed())).await
             }
             Some((fault, Fault::PaceWatch(gap))) => exchange.delay(fault, gap.0).await,
-            Some((fault, _)) => exchange.shared.until_healed(fault).await,
+            Some((fault, _)) => {
+                exchange.shared.until_healed(fault).await;
+                if let Some((fault, Fault::PaceWatch(gap))) = exchange.hit(paces) {
+                    exchange.delay(fault, gap.0).await;
+                }
+            }
             None => {}
         }
     }
@@ -133,7 +142,7 @@ async fn read_ahead(exchange: Exchange, mut events: Events, mut body: Incoming, 
             let is_bookmark = has_type(&event, "BOOKMARK");
             let delay = match (is_bookmark, is_listing) {
                 (true, _) => WatchDelay::none(),
-                (_, true) => WatchDelay::by(&exchange, |fault| matches!(fault, Fault::PaceWatch(_))),
+                (_, true) => WatchDelay::by(&exchange, paces),
                 _ => WatchDelay::of(&exchange),
             };
             let ends_list = is_listing && memmem::find(&event, END_OF_LIST).is_some();
