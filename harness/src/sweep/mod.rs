@@ -34,7 +34,7 @@ use tokio::sync::OnceCell;
 use trial::{Symptom, Trial};
 
 use crate::checker::{Outcome, Times, Verdict};
-use crate::model::error::Result;
+use crate::model::error::{Context, Result};
 use crate::model::history::Event;
 use crate::runner::{RunConfig, run_scenario};
 use crate::spec::scenario::steps::Sweep;
@@ -62,8 +62,11 @@ pub(crate) async fn run(config: &Arc<RunConfig>, scenario: &Scenario, on_step: i
     points.retain(|point| is_chosen(sweep, point, pools));
 
     let sweeper = Sweeper { config, story, points, pools, on_step: &on_step, results: RefCell::default() };
-    let mut plan =
-        Plan::new(&sweeper.points, 1 + usize::from(sweep.pairs) + usize::from(config.is_deep), config.is_deep);
+    let (points, is_deep) = (sweeper.points.clone(), config.is_deep);
+    let strength = 1 + usize::from(sweep.pairs) + usize::from(is_deep);
+    // Triples take seconds to cover, and the scenarios that share this task would stall meanwhile.
+    let planning = tokio::task::spawn_blocking(move || Plan::new(&points, strength, is_deep));
+    let mut plan = planning.await.cannot("plan the sweep")?;
     if let Some(Ok(chosen)) = sweep.cases.as_deref().map(glob) {
         plan.retain(|case| chosen.is_match(case.name(&sweeper.points)));
     }
@@ -174,17 +177,6 @@ impl Sweeper<'_> {
         };
         let came_about = case.values.iter().copied().filter(|&value| witness(value).is_none_or(was_hit));
         let hit = (was_hit("gate") || was_hit("request")).then(|| came_about.collect());
-        if std::env::var_os("SWEEP_TRACE").is_some() {
-            eprintln!(
-                "TRACE {:5.1} {} {:?} {} {} {}",
-                trial.outcome.seconds,
-                trial.outcome.verdict,
-                hit.as_ref().map(|it: &Values| case.values.len() - it.len()),
-                self.story.scenario.name,
-                name,
-                trial.outcome.reruns.len()
-            );
-        }
         Ok(Tried { hit, times: trial.outcome.times, trial: Some(trial).filter(|it| !it.passed()) })
     }
 

@@ -20,4 +20,5 @@ mod promises;
 mod reports;
 mod run;
 mod suite;
+mod sweep;
 mod vendor_commands;

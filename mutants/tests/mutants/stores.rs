@@ -67,6 +67,15 @@ fn a_lawful_allocator_passes(#[case] store: &str, #[case] scenarios: &[&str]) ->
 }
 
 #[rstest]
+fn a_lawful_allocator_passes_a_sample_of_the_sweep(
+    #[values("json-annotation", "pool-status", "cilium-cluster-pool", "cilium-multi-pool", "block-objects")]
+    store: &str,
+) -> Result<()> {
+    let story = crate::swept::story("faults/sweep-serve", "*#1 {refused-429,killed-after,reply-lost+watch-cut+rivals}");
+    variant(store, &[], "").build()?.run(&story).map(|outcome| outcome.assert_passed())
+}
+
+#[rstest]
 #[ignore = "takes minutes for each store"]
 fn a_lawful_allocator_conforms(
     #[values("json-annotation", "pool-status", "cilium-cluster-pool", "cilium-multi-pool", "block-objects")]

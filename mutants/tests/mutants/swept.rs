@@ -7,7 +7,7 @@ use std::time::Duration;
 use ipamcheck::{Scenario, Verdict};
 use rstest::rstest;
 
-use crate::{assert_all_pass, logs, target};
+use crate::{assert_all_pass, logs, target, target_with};
 
 /// A mutant that stalls must also say that it is at rest, so no result hangs on this.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -81,6 +81,37 @@ impl Swept {
         let log = std::fs::read_to_string(folder.join("target.log")).unwrap_or_default();
         assert!(!name.contains("unserved") || name.contains("silent") || log.ends_with("at rest\n"), "{outcome}");
     }
+}
+
+#[rstest]
+#[case("needs-to-see-terminating", "faults/sweep-reuse", "*event*#1 watch-expired*", "unserved-on-event")]
+#[case("loses-flag-pool-mid-swap", "flags/sweep-flags", "* killed-before", "unserved-on-write-killed")]
+#[case("takes-error-for-missing-kind", "service-cidr/sweep-service-cidr", "* refused-500", "service-overlap-on-read")]
+#[case(
+    "jams-on-finished-release",
+    "cluster-cidr/sweep-pool-release",
+    "* reply-lost",
+    "unserved-on-write-landed-unseen"
+)]
+fn each_further_story_finds_a_bug(#[case] bug: &str, #[case] name: &str, #[case] cases: &str, #[case] cause: &str) {
+    let harness = target("mutant", bug).set("bug", bug).patience(PATIENCE).build().unwrap();
+    let outcome = harness.run(&story(name, cases)).unwrap();
+    assert!(
+        outcome.violations.first().is_some_and(|it| it.message.starts_with(&format!("found-{cause}"))),
+        "{outcome}"
+    );
+}
+
+#[test]
+fn a_streaming_list_that_the_server_refuses_uses_up_no_count() -> ipamcheck::Result<()> {
+    let harness = target_with("no-streams", "apiServerArgs: [--feature-gates=WatchList=false]");
+    let file = "{apiVersion: ipamcheck/v1, kind: Scenario, name: a, pools: [{name: p, ipv4: 10.60.0.0/23, hostBits: 8}], steps: [\
+                inject: {name: second, fault: {refuse: 500}, verbs: [list], after: 1, optional: true}, \
+                startTarget, addNodes: [a], expect: {}]}";
+    harness.set("habit", "streams-lists").build()?.assert_passes(&Scenario::parse(file)?);
+    let history = std::fs::read_to_string(logs("mutant", "no-streams").join("scenarios/a/history.jsonl")).unwrap();
+    assert!(history.contains(r#""status":422"#) && !history.contains("faultHit"), "{history}");
+    Ok(())
 }
 
 /// The whole sweep for each habit is in `lawful::passes_all_that_it_claims`.

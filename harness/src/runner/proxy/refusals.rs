@@ -1,6 +1,8 @@
 //! Errors as the API server sends them. Clients go by the reason, the details and the type of the body as much as by the
 //! code. A test compares them with those of a real server.
 
+use std::fmt::Display;
+
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Response, StatusCode};
@@ -11,17 +13,23 @@ use crate::model::history::Verb;
 
 /// Stands where the real message names a user, a webhook or a policy.
 const CAUSE: &str = "a fault injected by ipamcheck";
+const JSON: &str = "application/json";
+const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
 
 pub(super) fn refusal(code: u16, call: &Call) -> Response<Bytes> {
-    // The server sheds load before it knows what the client can read.
-    let mut response = if code == StatusCode::TOO_MANY_REQUESTS {
-        let mut response = Response::new(Bytes::from("Too many requests, please try again later.\n"));
-        let headers = [(CONTENT_TYPE, "text/plain; charset=utf-8"), (RETRY_AFTER, "1")];
-        response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
-        response
-    } else {
-        json_response(&status(code, call))
+    // The server sheds load, and gives up on a slow request, without asking what the client can read.
+    let mut response = match code {
+        429 => response_of("Too many requests, please try again later.", PLAIN_TEXT),
+        504 => {
+            let mut status = status(code, call);
+            status.as_object_mut().into_iter().for_each(|it| it.retain(|key, _| key != "kind" && key != "apiVersion"));
+            response_of(status, PLAIN_TEXT)
+        }
+        _ => response_of(status(code, call), JSON),
     };
+    if code == 429 {
+        response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+    }
     if [403, 429].contains(&code) {
         response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     }
@@ -31,12 +39,12 @@ pub(super) fn refusal(code: u16, call: &Call) -> Response<Bytes> {
 
 /// A watch from a version that is too old opens, and its only event says so.
 pub(super) fn expired_watch(call: &Call) -> Response<Bytes> {
-    json_response(&json!({"type": "ERROR", "object": status(410, call)}))
+    response_of(json!({"type": "ERROR", "object": status(410, call)}), JSON)
 }
 
-fn json_response(body: &Value) -> Response<Bytes> {
+fn response_of(body: impl Display, content_type: &'static str) -> Response<Bytes> {
     let mut response = Response::new(format!("{body}\n").into());
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
 

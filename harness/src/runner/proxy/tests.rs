@@ -1,17 +1,20 @@
 //! The proxy's errors, held against those of a real API server.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
+use futures::future::join_all;
 use http::{Request, Response};
 use http_body_util::BodyExt;
 use serde_json::{Value, json};
 
 use super::call::Call;
 use super::refusals::{expired_watch, refusal};
+use super::upstream::Upstream;
 use crate::cluster::{Cluster, ClusterSpec};
 use crate::host::binaries::Notify;
-use crate::runner::{POLL, SETUP_PATIENCE};
+use crate::runner::SETUP_PATIENCE;
 
 const NODE: &str = "/api/v1/nodes/a";
 const FLOW_CONTROL: &str = "/apis/flowcontrol.apiserver.k8s.io/v1";
@@ -24,8 +27,15 @@ fn request(line: &str, user: Option<&str>, body: &Value) -> Request<Bytes> {
     request.body(if body.is_null() { Bytes::new() } else { body.to_string().into() }).unwrap()
 }
 
-async fn send(client: &kube::Client, request: Request<Bytes>) -> Response<Bytes> {
-    let (head, body) = client.send(request.map(Into::into)).await.unwrap().into_parts();
+/// The harness's own client would try again after some errors.
+struct Client {
+    server: Upstream,
+    token: String,
+}
+
+async fn send(client: &Client, mut request: Request<Bytes>) -> Response<Bytes> {
+    request.headers_mut().entry("authorization").or_insert(format!("Bearer {}", client.token).parse().unwrap());
+    let (head, body) = client.server.send(request).await.unwrap().into_parts();
     Response::from_parts(head, body.collect().await.unwrap().to_bytes())
 }
 
@@ -47,7 +57,10 @@ async fn errors_are_those_of_a_real_server() {
     let notify: Notify = Arc::new(|line| eprintln!("{line}"));
     let cluster =
         Cluster::start(&ClusterSpec { kubernetes: "1.34".into(), ..Default::default() }, &notify).await.unwrap();
-    let (client, named) = (cluster.client(), |name: &str| json!({"name": name}));
+    let (access, named) = (&cluster.access, |name: &str| json!({"name": name}));
+    let kubeconfig: Value = serde_yaml::from_slice(&std::fs::read(&access.kubeconfig).unwrap()).unwrap();
+    let token = kubeconfig["users"][0]["user"]["token"].as_str().unwrap().into();
+    let client = Client { server: Upstream::new(access.address, &access.ca_pem).unwrap(), token };
     // It calls a path of the API server itself, where no webhook is.
     let webhook = json!({
         "name": "fails.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
@@ -71,41 +84,37 @@ async fn errors_are_those_of_a_real_server() {
         assert_eq!(made.status(), 201, "{made:?}");
     }
 
+    let admin = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"});
+    let binding = json!({"metadata": named("a"), "roleRef": admin, "subjects": [{"kind": "User", "name": "crowd"}]});
+    send(&client, request("POST /apis/rbac.authorization.k8s.io/v1/clusterrolebindings", None, &binding)).await;
+    // Its watch cache then begins after the first version.
+    cluster.restart_api_server().await.unwrap();
+
     let (patch, nothing) = (format!("PATCH {NODE}"), Value::Null);
     let template = json!({"metadata": named("a"), "template": {"spec": {"containers": [{"name": "a", "image": "a"}]}}});
     let mut with_bad_token = request(&format!("GET {NODE}"), None, &nothing);
     with_bad_token.headers_mut().insert("authorization", "Bearer nobody".parse().unwrap());
-    let stranger = super::upstream::Upstream::new(cluster.access.address, &cluster.access.ca_pem).unwrap();
-    let (head, body) = stranger.send(with_bad_token.clone()).await.unwrap().into_parts();
-    let unauthorized = Response::from_parts(head, body.collect().await.unwrap().to_bytes());
     let call_of = |request: &Request<Bytes>| Call::new(request.method(), request.uri(), Bytes::new());
-    assert_eq!(shape(&refusal(401, &call_of(&with_bad_token))), shape(&unauthorized));
-
     for (code, request) in [
         (400, request(&patch, None, &json!({"metadata": named("b")}))),
+        (401, with_bad_token),
         (403, request(&patch, Some("stranger"), &json!({}))),
         (403, request("GET /apis/networking.k8s.io/v1/servicecidrs", Some("stranger"), &nothing)),
         (404, request("GET /api/v1/nodes/b", None, &nothing)),
         (409, request(&patch, None, &json!({"metadata": {"resourceVersion": "1"}}))),
-        (200, request("GET /api/v1/nodes?watch=true&resourceVersion=1", None, &nothing)),
+        (200, request("GET /api/v1/nodes?watch=true&resourceVersion=1&timeoutSeconds=5", None, &nothing)),
         (422, request(&patch, None, &json!({"spec": {"podCIDRs": ["x"], "podCIDR": "x"}}))),
         (429, request(&patch, Some("crowd"), &json!({}))),
         (500, request("POST /api/v1/namespaces/default/podtemplates?dryRun=All", None, &template)),
         (503, request("GET /api/v1/namespaces/default/services/a/proxy", None, &nothing)),
         (504, request(&format!("{patch}?timeout=1ns"), None, &json!({}))),
     ] {
-        // A webhook and a flow schema take effect a moment after they are made, and a level with no seat lets one in.
-        let refused = async {
-            loop {
-                let all = futures::future::join_all((0..8).map(|_| send(&client, request.clone()))).await;
-                match all.into_iter().find(|it| it.status() == code) {
-                    Some(response) => break response,
-                    None => tokio::time::sleep(POLL).await,
-                }
-            }
-        };
-        let real = tokio::time::timeout(SETUP_PATIENCE, refused).await.unwrap_or_else(|_| panic!("no {code} came"));
         let ours = if code == 200 { expired_watch(&call_of(&request)) } else { refusal(code, &call_of(&request)) };
-        assert_eq!(shape(&ours), shape(&real), "{request:?}");
+        // A webhook and a flow schema take effect after a moment, a level with no seat lets one in, and a timeout is a race.
+        let (began, mut real) = (Instant::now(), Vec::new());
+        while !real.contains(&shape(&ours)) {
+            assert!(began.elapsed() < SETUP_PATIENCE, "{request:?}\nours: {}\nreal: {:?}", shape(&ours), real.last());
+            real = join_all((0..8).map(|_| send(&client, request.clone()))).await.iter().map(shape).collect();
+        }
     }
 }

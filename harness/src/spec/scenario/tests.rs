@@ -183,7 +183,8 @@ fn utf16(mark: &[u8], encode: fn(u16) -> [u8; 2]) -> Vec<u8> {
 #[case::json_with_tabs(format!("{:#}", serde_yaml::from_str::<serde_json::Value>(PLAIN).unwrap()).replace("  ", "\t").into())]
 fn a_file_means_the_same_however_it_was_saved(#[case] bytes: Vec<u8>) {
     let meaning = |scenarios: Vec<Scenario>| {
-        format!("{:?}", scenarios.iter().map(|it| (&it.pools, &it.steps)).collect::<Vec<_>>())
+        let steps = Vec::from_iter(scenarios.iter().flat_map(|it| &it.steps).map(|it| (&it.step, &it.text)));
+        format!("{:?} {steps:?}", Vec::from_iter(scenarios.iter().map(|it| &it.pools)))
     };
     let saved = read_source(&Source::decode("saved".into(), &bytes).unwrap()).unwrap();
     assert_eq!(meaning(saved), meaning(Scenario::parse(PLAIN).unwrap()));
