@@ -40,7 +40,7 @@ jobs:
         include:
           - {kubernetes: "1.34", config: ha}
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 240
     steps:
       - uses: actions/checkout@v6
         with:

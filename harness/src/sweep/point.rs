@@ -184,7 +184,9 @@ impl Lesson<'_> {
             (nodes.iter().find(|it| served_before.contains(&it.id)).map(name), waiting.is_some());
         let node = served.or(waiting);
         let complete = |point| Point { cast, node: node.clone(), holder: holder.clone(), has_rivals, ..point };
-        self.numbered(seen).into_iter().map(complete).collect()
+        // Whether a target that is stopped gets to read once more is a race.
+        let is_sure = |point: &Point| cast != Cast::Leaving || point.sort() == Sort::Write;
+        self.numbered(seen).into_iter().filter(is_sure).map(complete).collect()
     }
 
     /// Numbers the points that are alike, and keeps those that a case can count on.

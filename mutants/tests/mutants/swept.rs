@@ -121,7 +121,7 @@ fn a_streaming_list_that_the_server_refuses_uses_up_no_count() -> ipamcheck::Res
 #[case::paced_relist("", "faults/sweep-relist", "*list*#1 *+watch-paced+rivals")]
 #[case::debounces("debounces", "faults/sweep-serve", "*patch*#1 watch-paced+node-*ed+rivals")]
 #[case::relists_periodically("relists-periodically", "faults/sweep-serve", "* reply-lost+watch-{stalled,cut}+rivals")]
-#[case::streams_lists("streams-lists", "faults/sweep-relist", "* refused-500{,+watch-paced+rivals}")]
+#[case::streams_lists("streams-lists", "faults/sweep-relist", "* {refused-500,refused-500+watch-paced+rivals}")]
 #[case::has_long_lease("has-long-lease", "ha/sweep-standby", "*#1 stopped+rivals")]
 #[case::limits_its_rate("limits-its-rate", "faults/sweep-serve", "* refused-409+retry-refused-???+rivals")]
 fn a_lawful_allocator_passes(#[case] habit: &str, #[case] name: &str, #[case] cases: &str) -> ipamcheck::Result<()> {
