@@ -23,7 +23,7 @@ impl Sweeper<'_> {
         }
         let is_doubted =
             |case: &Case| tried(case)?.trial.as_ref().filter(|it| it.outcome.verdict == Verdict::Inconclusive);
-        let doubted = Vec::from_iter(hits.iter().filter_map(|(case, _)| Some((*case, is_doubted(case)?))));
+        let doubted = Vec::from_iter(plan.cases().filter_map(|case| Some((case, is_doubted(case)?))));
         let (planned, missed) =
             (plan.cases().count(), plan.cases().filter(|it| tried(it).is_some_and(|it| it.hit.is_none())).count());
         let doubt = if self.config.interrupt.is_cancelled() {
@@ -44,7 +44,7 @@ impl Sweeper<'_> {
         let coverage = Coverage {
             points: self.points.iter().map(ToString::to_string).collect(),
             planned,
-            cases: hits.len() - doubted.len(),
+            cases: hits.iter().filter(|(case, _)| is_doubted(case).is_none()).count(),
             missed,
             pairs: covered.len(),
             unreached: wanted.difference(&covered).map(spell).collect(),

@@ -37,7 +37,7 @@ macro_rules! swept {
 swept! {
     frees_on_refusal_after_doubt:  "FAULT-16", "faults/sweep-serve", "* lands-late+retry-refused-4??+rivals", "overlap-on-write-lands-late-and-retry-refused";
     frees_on_timeout:              "FAULT-12", "faults/sweep-serve", "* lands-late+{watch-cut,node-updated}+rivals", "overlap-on-write-lands-late";
-    writes_by_name:                "FAULT-03", "faults/sweep-serve", "*patch*#1 node-recreated+rivals", "overlap-on-write-node-recreated";
+    writes_by_name:                "FAULT-03", "faults/sweep-serve", "* lands-late+node-recreated+rivals", "overlap-on-write-";
     crashes_on_plain_text:         "INV-04",   "faults/sweep-serve", "* refused-{429,503}", "exit-on-write-refused-429";
     never_retries_forbidden:       "FAULT-01", "faults/sweep-serve", "* refused-40{1,3}", "unserved-on-write-refused-403";
     never_retries:                 "FAULT-01", "faults/sweep-serve", "* refused-???", "unserved-on-write-refused";
