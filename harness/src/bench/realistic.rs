@@ -17,7 +17,7 @@ pub(super) fn node() -> Value {
     };
     let image = |number: usize| {
         let name = format!("registry.example/platform/service-{number}");
-        let digest: String = Sha256::digest(&name).iter().map(|byte| format!("{byte:02x}")).collect();
+        let digest = hex::encode(Sha256::digest(&name));
         json!({"names": [format!("{name}@sha256:{digest}"), format!("{name}:v1.{number}.0")], "sizeBytes": 123_456_789})
     };
     json!({

@@ -35,9 +35,7 @@ impl Blocks {
 
     pub fn observe(&mut self, event: &Event, change: Option<&NodeChange>, world: &World, findings: &mut Findings) {
         match event {
-            Event::Request { id, verb, resource, name, .. }
-                if verb.writes() && !["leases", "events"].contains(&&**resource) =>
-            {
+            Event::Request { id, verb, resource, name, .. } if verb.may_allocate(resource) => {
                 self.note_activity(world);
                 self.open_writes.insert(*id);
                 if let Some(written) = self.written.as_mut().filter(|_| resource == "nodes") {

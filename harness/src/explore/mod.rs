@@ -139,7 +139,7 @@ impl Explorer<'_> {
 
     /// Nothing comes of a run that is interrupted before it has failed.
     async fn try_with(&self, patience: Duration, run: u64, yaml: &str, purpose: &str) -> Result<Option<Trial>> {
-        let (scenario, mut config) = (Scenario::parse(yaml)?.swap_remove(0), self.config.clone());
+        let (scenario, mut config) = (Scenario::generated(yaml)?, self.config.clone());
         config.patience = patience;
         let on_step = |step: &str| (self.listener)(News::Working(run, &format!("{purpose}{step}")));
         let trial = Trial::run(&config, &scenario, on_step).await?;

@@ -68,7 +68,8 @@ impl Harness {
         Scenario::suite().iter().filter(|scenario| claims.iter().any(|claim| scenario.profile() == Some(claim)))
     }
 
-    /// Runs one scenario, or sweeps it if it has a `sweep` step. A target that fails is an [`Outcome`]; an error means that nothing could be judged.
+    /// Runs one scenario, or sweeps it if it has a `sweep` step. A target that fails is an [`Outcome`]; an error means that
+    /// nothing could be judged.
     pub fn run(&self, scenario: &Scenario) -> Result<Outcome> {
         block_on(|| sweep::run(&self.config, scenario, |_| {}))
     }

@@ -113,13 +113,14 @@ impl Value {
     pub fn is_typical(self) -> bool {
         use ProcessTrouble::{Killed, Paused};
         let has_a_like = matches!(self, Self::Process(Killed | Paused) | Self::World(Change::RivalDeleted))
-            || matches!(self.fate(), Some(Fate::KilledBefore | Fate::KilledAfter))
+            || self.kills_sender()
             || self.watch() == Some(WatchTrouble::Lagging);
         self.combines() && !has_a_like
     }
 
-    fn fate(self) -> Option<Fate> {
-        if let Self::Request(fate) | Self::Retry(fate) = self { Some(fate) } else { None }
+    fn kills_sender(self) -> bool {
+        use Fate::{KilledAfter, KilledBefore};
+        matches!(self, Self::Request(KilledBefore | KilledAfter) | Self::Retry(KilledBefore | KilledAfter))
     }
 
     fn watch(self) -> Option<WatchTrouble> {
@@ -158,7 +159,7 @@ impl Value {
 
     /// Whether a process ends, and has to be started again.
     pub fn ends_process(self) -> bool {
-        self.family() == "killed"
+        self.kills_sender() || matches!(self, Self::Process(ProcessTrouble::Stopped | ProcessTrouble::Killed))
     }
 }
 
@@ -225,17 +226,16 @@ fn can_be_at(point: &Point, value: Value) -> bool {
 
 fn excludes(point: &Point, one: Value, other: Value) -> bool {
     use {Fate::*, Value::*};
-    let kills = |value: Value| matches!(value.fate(), Some(KilledBefore | KilledAfter));
     match one {
         // A write that outlives its process is for `disasters`. The case can land it first only if it starts the next.
         Request(LandsLate) | Retry(LandsLate) => match other {
             Process(ProcessTrouble::CutOff | ProcessTrouble::LosesLease) => true,
             Watch(WatchTrouble::Refused | WatchTrouble::Silent) => true,
-            _ => point.cast != Cast::Alone && (kills(other) || matches!(other, Process(_))),
+            _ => point.cast != Cast::Alone && (other.kills_sender() || matches!(other, Process(_))),
         },
         Request(ReplyLate | KilledBefore | KilledAfter | Silent) if matches!(other, Retry(_)) => true,
         // Once the leader is gone, no step can tell which replica is which.
-        _ if kills(one) || one == Request(Silent) || one == Watch(WatchTrouble::Silent) => {
+        _ if one.kills_sender() || one == Request(Silent) || one == Watch(WatchTrouble::Silent) => {
             let comes_later =
                 matches!(other.watch(), Some(WatchTrouble::Paced | WatchTrouble::Refused | WatchTrouble::Silent));
             matches!(other, Process(_)) || (comes_later && point.cast == Cast::WithStandby)

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use super::Sweeper;
 use super::dimensions::{Fate, Value};
 use super::plan::Case;
 use super::trial::{Symptom, Trial};
-use super::{Sweeper, story};
 use crate::checker::{CASE_FILE, HISTORY_FILE, Outcome};
 use crate::host::files::write_text;
 use crate::model::error::Result;
 use crate::spec::known_failures::FOUND_BY_SWEEP;
+use crate::spec::scenario::Scenario;
 
 /// A failing case that has nothing to spare.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,7 +42,7 @@ impl Sweeper<'_> {
     /// Keeps a case's history and logs beside its file, as those of a scenario with this name.
     pub(super) fn save(&self, name: &str, case: &Case, trial: &Trial) -> Result<Outcome> {
         let file = self.file(name, case);
-        let (scenario, mut history) = (story::read(&file)?, trial.history()?);
+        let (scenario, mut history) = (Scenario::generated(&file)?, trial.history()?);
         let folder = format!("scenarios/{}/{name}", self.story.scenario.name);
         let mut outcome = trial.keep(&self.config.out, folder.clone())?;
         history.header.scenario = name.into();

@@ -156,14 +156,14 @@ impl Sweeper<'_> {
     }
 
     async fn play(&self, case: &Case) -> Result<Tried> {
-        // A story of the user's may have deleted or finalized the node that a value is about.
-        let Ok(scenario) = story::read(&self.file("case", case)) else { return Ok(Tried::default()) };
         let has_failed = || self.results.borrow().values().any(|it| it.get().is_some_and(|it| it.symptom().is_some()));
         // A failure that is known does not fail the run, so the other cases must still be tried.
         let may_stop = self.config.stops_at_failure && self.config.known_failures.count() == 0;
         if self.config.interrupt.is_cancelled() || (may_stop && has_failed()) {
             return Ok(Tried::default());
         }
+        // A story of the user's may have deleted or finalized the node that a value is about.
+        let Ok(scenario) = Scenario::generated(&self.file("case", case)) else { return Ok(Tried::default()) };
         let name = format!("case {}, {}", self.results.borrow().len(), case.name(&self.points));
         let trial = Trial::run(self.config, &scenario, |_| (self.on_step)(&name)).await?;
         if trial.outcome.folder.is_none() || trial.outcome.verdict == Verdict::Unsupported {

@@ -152,7 +152,7 @@ impl Lesson<'_> {
                     if is_refused || (has_standby && !is_of_agent && leader != Some(*replica)) {
                         continue;
                     }
-                    if verb.writes() && !["leases", "events"].contains(&&**resource) {
+                    if verb.may_allocate(resource) {
                         last_write = Some(seen.len());
                     }
                     let object = name.clone().filter(|name| self.story.names.contains(name));

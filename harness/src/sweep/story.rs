@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use crate::model::error::Result;
 use crate::spec::scenario::steps::{AddNodes, FaultStep, LifecycleStep, NodeStep, PoolStep, Step, SweepStep};
-use crate::spec::scenario::{Scenario, WrittenStep, read_source};
-use crate::spec::yaml::{API_VERSION, Source, flow, unbraced};
+use crate::spec::scenario::{Scenario, WrittenStep};
+use crate::spec::yaml::{API_VERSION, flow, unbraced};
 
 /// Long enough to see what the target asks for on a timer.
 const AT_REST: &str = "awaitQuiet: {for: 4s}";
@@ -75,7 +75,7 @@ impl Story {
     /// The story with no fault, from which the points are learned.
     pub fn lesson(&self) -> Result<Scenario> {
         let steps = [&self.steps[..], &[AT_REST.into()], &self.ending].concat();
-        Ok(Scenario { name: self.scenario.name.clone(), ..read(&self.file("lesson", "", &steps))? })
+        Ok(Scenario { name: self.scenario.name.clone(), ..Scenario::generated(&self.file("lesson", "", &steps))? })
     }
 
     /// The number of the lesson's step in which nothing happens.
@@ -106,10 +106,6 @@ impl Story {
         let head = given.map(|(key, value)| format!("{key}: {}\n", flow(value)));
         head.chain(["steps:\n".into()]).chain(steps.iter().map(|step| format!("  - {step}\n"))).collect()
     }
-}
-
-pub(super) fn read(file: &str) -> Result<Scenario> {
-    Ok(read_source(&Source::new("<generated>", file))?.swap_remove(0))
 }
 
 fn waits(step: &Step) -> bool {

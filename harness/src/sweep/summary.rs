@@ -50,7 +50,7 @@ impl Sweeper<'_> {
             unreached: wanted.difference(&covered).map(spell).collect(),
             causes: Vec::new(),
             is_deep: self.config.is_deep,
-            digest: Sha256::digest(names)[..8].iter().map(|byte| format!("{byte:02x}")).collect(),
+            digest: hex::encode(&Sha256::digest(names)[..8]),
         };
         let times = plan.cases().filter_map(tried).map(|it| it.times).fold(lesson.times, Times::max);
         let verdict = if doubt.is_some() { Verdict::Inconclusive } else { Verdict::Passed };

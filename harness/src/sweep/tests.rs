@@ -38,7 +38,7 @@ fn every_case_is_fair_and_a_valid_scenario(#[case] name: &str, #[case] cast: Cas
             Stage { point: &points[*point], pools: None, quiet: Duration::from_secs(1), prefix: "a", meanwhile: &[] };
         let staging = stage.stage(values);
         let file = story.file("case", "a: {b}", &story.steps_around(0, &staging.before, &staging.after));
-        assert!(story::read(&file).unwrap_or_else(|error| panic!("{error}\n{file}")).sweep().is_none());
+        assert!(Scenario::generated(&file).unwrap_or_else(|error| panic!("{error}\n{file}")).sweep().is_none());
     }
 }
 
@@ -95,7 +95,7 @@ fn a_story_keeps_the_meaning_of_its_steps() {
     let file = format!(
         "{{apiVersion: ipamcheck/v1, kind: Scenario, name: a, pools: [{{name: p, ipv6: 'fd00::/62', hostBits: 64}}], steps: {steps}}}"
     );
-    let scenario = story::read(&file).unwrap();
+    let scenario = Scenario::generated(&file).unwrap();
     let story = Story::new(&scenario, 1, false);
     let lesson = story.lesson().unwrap();
     assert_eq!(lesson.pools, scenario.pools);

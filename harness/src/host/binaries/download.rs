@@ -124,7 +124,7 @@ fn save(body: ureq::Body, path: &Path, notify: &Notify) -> io::Result<String> {
     loop {
         let length = body.read(&mut buffer)?;
         if length == 0 {
-            return Ok(hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect());
+            return Ok(hex::encode(hash.finalize()));
         }
         file.write_all(&buffer[..length])?;
         hash.update(&buffer[..length]);

@@ -92,7 +92,7 @@ fn printing(version: &str) -> Vec<u8> {
 }
 
 fn sha256(content: &[u8]) -> String {
-    Sha256::digest(content).iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(Sha256::digest(content))
 }
 
 fn archive(path: &str, content: &[u8]) -> Vec<u8> {

@@ -362,6 +362,11 @@ impl Verb {
     pub fn writes(self) -> bool {
         !matches!(self, Self::Get | Self::List | Self::Watch)
     }
+
+    /// Whether it could be part of an allocation, which a write of a Lease or an Event is not.
+    pub fn may_allocate(self, resource: &str) -> bool {
+        self.writes() && !["leases", "events"].contains(&resource)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,44 +1,32 @@
 //! Cuts the bytes of a watch into its events, without decoding them.
 
 use bytes::{Bytes, BytesMut};
-use http::HeaderMap;
-use http::header::CONTENT_TYPE;
 use memchr::memmem;
+
+use super::encoding::Encoding;
 
 /// The type of an event is its first field in every encoding.
 const TYPE_WITHIN: usize = 32;
 
-#[derive(Clone, Copy)]
-enum Framing {
-    /// JSON has an event on each line.
-    Lines,
-    /// Protobuf has four bytes of length before each.
-    Lengths,
-    /// CBOR has no frames, so each piece that arrives goes for one event.
-    Pieces,
-}
-
 pub(super) struct Events {
-    framing: Framing,
+    encoding: Encoding,
     rest: BytesMut,
 }
 
 impl Events {
-    pub fn of_response(headers: &HeaderMap) -> Self {
-        let is = |word| headers.get(CONTENT_TYPE).is_some_and(|it| memmem::find(it.as_bytes(), word).is_some());
-        let framings = [(&b"json"[..], Framing::Lines), (b"protobuf", Framing::Lengths)];
-        let framing = framings.into_iter().find(|(word, _)| is(word)).map_or(Framing::Pieces, |(_, framing)| framing);
-        Self { framing, rest: BytesMut::new() }
+    pub fn new(encoding: Encoding) -> Self {
+        Self { encoding, rest: BytesMut::new() }
     }
 
     /// The events that this piece completes.
     pub fn take(&mut self, piece: &[u8]) -> impl Iterator<Item = Bytes> + use<'_> {
         self.rest.extend_from_slice(piece);
         std::iter::from_fn(|| {
-            let length = match self.framing {
-                Framing::Lines => memchr::memchr(b'\n', &self.rest)? + 1,
-                Framing::Lengths => u32::from_be_bytes(*self.rest.first_chunk()?) as usize + 4,
-                Framing::Pieces => self.rest.len(),
+            let length = match self.encoding {
+                Encoding::Json => memchr::memchr(b'\n', &self.rest)? + 1,
+                Encoding::Protobuf => u32::from_be_bytes(*self.rest.first_chunk()?) as usize + 4,
+                // CBOR has no frames, so each piece that arrives goes for one event.
+                Encoding::Other => self.rest.len(),
             };
             (1..=self.rest.len()).contains(&length).then(|| self.rest.split_to(length).freeze())
         })
@@ -61,12 +49,12 @@ mod tests {
     use super::*;
 
     #[rstest]
-    #[case(Framing::Lines, [&b"{\"a\":1}\n"[..], b"{}\n"])]
-    #[case(Framing::Lengths, [&b"\0\0\0\x02\n\n"[..], b"\0\0\0\x01x"])]
-    fn finds_the_same_events_wherever_a_piece_ends(#[case] framing: Framing, #[case] expected: [&[u8]; 2]) {
+    #[case(Encoding::Json, [&b"{\"a\":1}\n"[..], b"{}\n"])]
+    #[case(Encoding::Protobuf, [&b"\0\0\0\x02\n\n"[..], b"\0\0\0\x01x"])]
+    fn finds_the_same_events_wherever_a_piece_ends(#[case] encoding: Encoding, #[case] expected: [&[u8]; 2]) {
         let stream = expected.concat();
         for cut in 0..stream.len() {
-            let mut events = Events { framing, rest: BytesMut::new() };
+            let mut events = Events::new(encoding);
             let mut found = Vec::from_iter(events.take(&stream[..cut]));
             found.extend(events.take(&stream[cut..]));
             assert_eq!(found, expected, "cut at {cut}");

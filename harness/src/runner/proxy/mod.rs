@@ -6,6 +6,7 @@
 
 mod call;
 mod dry_run;
+mod encoding;
 mod events;
 mod listener;
 mod refusals;

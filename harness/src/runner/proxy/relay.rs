@@ -12,6 +12,7 @@ use hyper::body::Incoming;
 use tokio::sync::SetOnce;
 
 use super::call::{Call, set_query};
+use super::encoding::Encoding;
 use super::refusals::refusal;
 use super::state::{Feed, Reading, State, Traffic};
 use super::versions::VersionScanner;
@@ -321,7 +322,7 @@ impl Exchange {
             self.feed(|feed| (feed.has_listed, is_watching) = (true, feed.open_watches > 0));
             // Beside a watch, a list does not show how far the replica's cache has come.
             if !is_watching {
-                self.delivered(VersionScanner::for_response(response.headers()).highest(response.body()));
+                self.delivered(VersionScanner::new(Encoding::of(response.headers())).highest(response.body()));
             }
         }
         Ok(response.map(whole))

@@ -1,8 +1,8 @@
 //! Finds the highest `resourceVersion` in a list or a watch, without decoding its objects.
 
-use http::HeaderMap;
-use http::header::CONTENT_TYPE;
 use memchr::memmem;
+
+use super::encoding::Encoding;
 
 const KEY: &[u8] = b"resourceVersion";
 /// A key, its separators and the longest number.
@@ -15,10 +15,8 @@ pub(super) struct VersionScanner {
 }
 
 impl VersionScanner {
-    pub fn for_response(headers: &HeaderMap) -> Self {
-        let is_protobuf =
-            headers.get(CONTENT_TYPE).is_some_and(|it| memmem::find(it.as_bytes(), b"protobuf").is_some());
-        Self { is_protobuf, tail: Vec::new() }
+    pub fn new(encoding: Encoding) -> Self {
+        Self { is_protobuf: encoding == Encoding::Protobuf, tail: Vec::new() }
     }
 
     pub fn highest(&mut self, chunk: &[u8]) -> Option<u64> {

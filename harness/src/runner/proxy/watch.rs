@@ -12,6 +12,7 @@ use memchr::memmem;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::call::set_query;
+use super::encoding::Encoding;
 use super::events::{Events, has_type};
 use super::refusals::expired_watch;
 use super::relay::{Exchange, Reply, Reset, whole};
@@ -54,9 +55,10 @@ pub(super) async fn open(exchange: Exchange, mut request: Request<Bytes>) -> Rep
         });
         exchange.delivered(exchange.call.resumes_from().and_then(|version| version.parse().ok()));
     }
-    let versions = is_feed.then(|| VersionScanner::for_response(&head.headers));
+    let encoding = Encoding::of(&head.headers);
+    let versions = is_feed.then(|| VersionScanner::new(encoding));
     let (sender, chunks) = unbounded_channel();
-    exchange.shared.spawn(read_ahead(exchange.clone(), Events::of_response(&head.headers), body, sender));
+    exchange.shared.spawn(read_ahead(exchange.clone(), Events::new(encoding), body, sender));
     let watch = Watch { exchange, chunks, earlier_faults, versions };
     let frames =
         futures::stream::unfold(watch, |mut watch| async { Some((watch.next().await?.map(Frame::data), watch)) });

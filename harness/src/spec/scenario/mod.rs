@@ -85,6 +85,11 @@ impl Scenario {
         read_source(&Source::new("<scenario>", yaml))
     }
 
+    /// The one scenario of a generated file, which has no table.
+    pub(crate) fn generated(yaml: &str) -> Result<Scenario> {
+        Ok(Self::parse(yaml)?.swap_remove(0))
+    }
+
     /// Its name, followed by `/ROW` if it comes from a table.
     pub fn name(&self) -> &str {
         &self.name

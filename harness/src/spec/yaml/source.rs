@@ -74,7 +74,6 @@ impl Source {
 impl Node {
     /// Identifies the content, whatever its layout, quoting and comments.
     pub fn digest(&self) -> String {
-        let hash = Sha256::digest(self.to_string());
-        hash.iter().fold("sha256:".to_owned(), |text, byte| format!("{text}{byte:02x}"))
+        format!("sha256:{}", hex::encode(Sha256::digest(self.to_string())))
     }
 }
