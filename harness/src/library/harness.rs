@@ -11,7 +11,7 @@ use tokio::runtime::Runtime;
 use crate::checker::Outcome;
 use crate::cluster::{Backend, ClusterSpec, KindOptions, Sharing};
 use crate::library::session::Session;
-use crate::model::error::Result;
+use crate::model::error::{Error, Result};
 use crate::report::defused;
 use crate::runner::RunConfig;
 use crate::spec::known_failures::KnownFailures;
@@ -148,7 +148,10 @@ impl Builder {
         let out = self.out.unwrap_or_else(|| root().join(target.name()));
         let mut config = RunConfig::new(target, spec, out, Arc::new(|line| eprintln!("{}", defused(line))))?;
         config.known_failures = KnownFailures::load(self.known_failures.as_deref())?;
-        config.is_deep = variable("IPAMCHECK_DEEP").is_some_and(|it| it == "true");
+        config.is_deep = variable("IPAMCHECK_DEEP").map_or(Ok(false), |value| {
+            let help = "set it to `true` or `false`";
+            value.parse().map_err(|_| Error::usage(format!("IPAMCHECK_DEEP is {value:?}")).help(help))
+        })?;
         config.patience = self.patience.unwrap_or(config.patience);
         Ok(Harness { config: Arc::new(config), strict: self.strict })
     }

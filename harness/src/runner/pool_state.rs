@@ -72,6 +72,13 @@ impl PoolState {
         self.offered.push((pool.clone(), name));
     }
 
+    /// Gives the name of an object that is gone to the pool that replaces it.
+    pub fn pass_on_name(&mut self, name: &str, of_object: String) {
+        if let Some((_, alias)) = self.offered.iter_mut().rfind(|(pool, _)| pool.name == name) {
+            *alias = of_object;
+        }
+    }
+
     pub fn object(&self, name: &str) -> Result<(&Objects, &str)> {
         let found = self.objects.as_ref().zip(self.last_named(name).filter(|(pool, _)| !pool.via_flags));
         found

@@ -95,6 +95,15 @@ fn key_point(points: &[Point]) -> Option<usize> {
     points.iter().position(|it| it.gives_block).or_else(|| reads(Verb::List)).or_else(|| reads(Verb::Watch))
 }
 
+/// A change that the watch does not show is one trouble, though it takes two values. So it is paired with each fate.
+fn missed_changes() -> impl Iterator<Item = Values> {
+    let gaps = [WatchTrouble::Expired, WatchTrouble::Paced].map(Value::Watch);
+    let changes = [Change::NodeDeleted, Change::NodeRecreated].map(Value::World);
+    let fates =
+        Value::all().into_iter().filter(|it| matches!(it, Value::Request(_)) && it.is_typical() && !it.is_slow());
+    fates.flat_map(move |fate| gaps.into_iter().flat_map(move |gap| changes.map(|change| [fate, gap, change].into())))
+}
+
 /// The ways to pick this many of the values, from different dimensions.
 pub(super) fn tuples(values: &[Value], size: usize) -> Vec<Values> {
     if size == 0 {
@@ -176,6 +185,7 @@ impl Planner<'_> {
             (_, true) => pair.iter().any(hands_over) && pair.iter().all(is_usual),
             _ => pair.iter().all(is_usual),
         });
+        pairs.extend(missed_changes().filter(|_| self.is_deep || !has_standby));
         pairs.into_iter().filter_map(|pair| self.take(point, self.with_rivals(point, pair))).collect()
     }
 

@@ -83,15 +83,19 @@ impl Steps<'_> {
         let outcome = request.filter(|&it| it != Fate::ReplyLate);
         let is_eventful = change.is_some() || !self.stage.meanwhile.is_empty();
         let has_gate = outcome.is_none() || has_rivals || watch.is_some() || is_eventful;
+        // The watch must be in trouble before a write lands, or it would show that write in good time.
+        let is_reply_late = request == Some(Fate::ReplyLate);
+        let lands_unseen = is_reply_late && watch.is_some() && point.sort() == Sort::Write;
+        let first_gate = if lands_unseen { "outer-gate" } else { "gate" };
         if has_gate {
-            self.gate(request == Some(Fate::ReplyLate));
+            self.gate(first_gate, is_reply_late && !lands_unseen, point.earlier);
         } else {
             self.outcomes(outcome, retry, point.earlier);
         }
         self.staging.before = std::mem::take(&mut self.staging.after);
 
         if has_gate {
-            self.await_hit("gate");
+            self.await_hit(first_gate);
             if has_rivals {
                 self.push(json!({"addNodes": {"count": RIVALS, "prefix": "rival"}}));
             }
@@ -100,6 +104,11 @@ impl Steps<'_> {
                     self.push(json!("awaitQuiet"));
                 }
                 self.hinder_watch(trouble, whose);
+            }
+            if lands_unseen {
+                self.gate("gate", true, 0);
+                self.heal(&[first_gate]);
+                self.await_hit("gate");
             }
             change.into_iter().for_each(|change| self.change(change));
             self.staging.after.extend_from_slice(self.stage.meanwhile);
@@ -179,12 +188,12 @@ impl Steps<'_> {
         aim
     }
 
-    fn gate(&mut self, is_after_landing: bool) {
+    fn gate(&mut self, word: &str, is_after_landing: bool, earlier: usize) {
         let (fault, times) = match self.stage.point.sort() {
             Sort::Event => ("stallWatch", None),
             _ => (if is_after_landing { "holdReply" } else { "hold" }, Some(1)),
         };
-        self.inject("gate", json!(fault), &[self.aim(), json!({"after": self.stage.point.earlier, "times": times})]);
+        self.inject(word, json!(fault), &[self.aim(), json!({"after": earlier, "times": times})]);
     }
 
     /// A retry meets its fate until the end, which keeps the target in doubt for as long.

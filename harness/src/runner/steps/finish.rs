@@ -23,7 +23,12 @@ pub(super) async fn finish(run: &mut ScenarioRun) -> Played {
     let (faults, backoff) = run.proxy.read(|state| (state.unhealed(), state.longest_fault()));
     faults::heal(run, &faults).await?;
     lifecycle::resume(run).await?;
-    run.start_target(false, false).await?;
+    // A fresh replica would cover for one that has lived through the trouble, and no longer works.
+    if run.replicas.running().is_empty() {
+        run.start_target(false, false).await?;
+    } else {
+        run.replicas.side.start_agents(&run.pool_state.in_force(), run.pool_state.service_ranges()).await?;
+    }
     run.await_lead().await?;
     let nodes = select(run, None).unwrap_or_default();
     let served = Expectation::ServedIfRoom { nodes };
@@ -42,6 +47,8 @@ pub(super) async fn finish(run: &mut ScenarioRun) -> Played {
     delete_nodes(run, &served).await?;
     await_deleted(run).await?;
     run.expect(Expectation::ServedIfRoom { nodes: troubled }).await?;
+    add_until_full(run, &one, 1, true).await?;
+    run.start_target(false, false).await?;
     add_until_full(run, &one, LARGEST_FILL, true).await.map(drop)
 }
 

@@ -56,8 +56,10 @@ pub(in crate::runner) async fn reconfigure(
         run.recorder.record(Event::ServiceRangeAdded { name: range.to_string(), range });
     }
     for (name, pool) in removed {
-        run.recorder.record(Event::PoolRemoved { name });
-        withdraw(run, &pool).await?;
+        run.recorder.record(Event::PoolRemoved { name: name.clone() });
+        if withdraw(run, &pool).await? {
+            run.pool_state.pass_on_name(&name, pool.name);
+        }
     }
     for pool in &added {
         offer(run, pool, may_refuse).await?;
@@ -66,12 +68,11 @@ pub(in crate::runner) async fn reconfigure(
     if restart { run.start_target(true, may_refuse).await } else { Ok(()) }
 }
 
-async fn withdraw(run: &mut ScenarioRun, pool: &Pool) -> Played {
-    if let Some(objects) = run.pool_state.objects.clone().filter(|_| !pool.via_flags) {
-        run.pool_state.unsettled.insert(api::resource_of(&objects));
-        api::delete(&objects, &pool.name).await?;
-    }
-    Ok(())
+/// Tells whether it had an object, which is gone.
+async fn withdraw(run: &mut ScenarioRun, pool: &Pool) -> Played<bool> {
+    let Some(objects) = run.pool_state.objects.clone().filter(|_| !pool.via_flags) else { return Ok(false) };
+    run.pool_state.unsettled.insert(api::resource_of(&objects));
+    Ok(!api::delete(&objects, &pool.name).await?)
 }
 
 async fn offer(run: &mut ScenarioRun, pool: &Pool, may_refuse: bool) -> Played {
