@@ -93,6 +93,14 @@ impl Swept {
     "* reply-lost",
     "unserved-on-write-landed-unseen"
 )]
+#[case("keeps-replaced-pool-spec", "faults/sweep-pool-replace", "*event*#1 watch-refused+rivals", "unserved-on-event")]
+#[case(
+    "awaits-missed-confirmation",
+    "faults/sweep-serve",
+    "*#1 reply-late+watch-expired+node-deleted+rivals",
+    "unserved-on-write"
+)]
+#[case("idles-after-lost-lease", "ha/sweep-standby", "*loses-lease*", "unserved-on-write-lease-lost")]
 fn each_further_story_finds_a_bug(#[case] bug: &str, #[case] name: &str, #[case] cases: &str, #[case] cause: &str) {
     let harness = target("mutant", bug).set("bug", bug).patience(PATIENCE).build().unwrap();
     let outcome = harness.run(&story(name, cases)).unwrap();
