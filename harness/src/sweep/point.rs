@@ -98,11 +98,7 @@ impl fmt::Display for Point {
 pub(super) fn learn(story: &Story, history: &History, pools: Option<&str>) -> Vec<Point> {
     let is_step = |wanted: usize| move |it: &Record| matches!(it.event, Event::Step { number, .. } if number == wanted);
     let at = |step: usize| history.records.iter().position(is_step(step)).unwrap_or(history.records.len());
-    let at_rest = &history.records[at(story.rest_step())..at(story.rest_step() + 1)];
-    let periodic = HashSet::from_iter(at_rest.iter().filter_map(|record| match &record.event {
-        Event::Request { verb, resource, .. } => Some((*verb, resource.as_str())),
-        _ => None,
-    }));
+    let periodic = periodic(&history.records[at(story.rest_step())..at(story.rest_step() + 1)]);
     let (mut world, mut points) = (World::new(&history.header), Vec::new());
     for (index, beat) in story.beats.iter().enumerate() {
         let (first, end) = (at(beat.first_step), at(beat.end_step));
@@ -113,6 +109,17 @@ pub(super) fn learn(story: &Story, history: &History, pools: Option<&str>) -> Ve
     let has_lease =
         history.records.iter().any(|it| matches!(&it.event, Event::Request { resource, .. } if resource == "leases"));
     points.into_iter().filter(|it| story.beats[it.beat].is_simple).map(|point| Point { has_lease, ..point }).collect()
+}
+
+/// What the target asks for on a timer. A write must recur, since a lone one is late work, such as a debounced status.
+fn periodic(at_rest: &[Record]) -> HashSet<(Verb, &str)> {
+    let mut seen = HashSet::new();
+    HashSet::from_iter(at_rest.iter().filter_map(|record| match &record.event {
+        Event::Request { verb, resource, name, .. } if !verb.writes() || !seen.insert((verb, resource, name)) => {
+            Some((*verb, resource.as_str()))
+        }
+        _ => None,
+    }))
 }
 
 /// One beat's part of the history.
@@ -218,4 +225,25 @@ impl Lesson<'_> {
 
 fn wait_for(took: Micros) -> Duration {
     USUAL_WAIT * (1 + (took * 2).div_ceil(USUAL_WAIT.as_micros() as u64) as u32)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_late_write_is_not_on_a_timer() {
+        let requests = [
+            (Verb::List, "nodes", None),
+            (Verb::Patch, "clustercidrs", Some("old")),
+            (Verb::Patch, "clustercidrs", Some("new")),
+            (Verb::Update, "configmaps", Some("heartbeat")),
+            (Verb::Update, "configmaps", Some("heartbeat")),
+        ];
+        let at_rest = requests.map(|(verb, resource, name)| Record {
+            micros: 0,
+            event: Event::Request { id: 0, replica: 0, verb, resource: resource.into(), name: name.map(Into::into) },
+        });
+        assert_eq!(periodic(&at_rest), [(Verb::List, "nodes"), (Verb::Update, "configmaps")].into());
+    }
 }
