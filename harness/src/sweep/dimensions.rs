@@ -118,6 +118,11 @@ impl Value {
         self.combines() && !has_a_like
     }
 
+    /// Typical, and waits for no timer.
+    pub fn is_usual(self) -> bool {
+        self.is_typical() && !self.is_slow()
+    }
+
     fn kills_sender(self) -> bool {
         use Fate::{KilledAfter, KilledBefore};
         matches!(self, Self::Request(KilledBefore | KilledAfter) | Self::Retry(KilledBefore | KilledAfter))

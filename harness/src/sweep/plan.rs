@@ -99,8 +99,7 @@ fn key_point(points: &[Point]) -> Option<usize> {
 fn missed_changes() -> impl Iterator<Item = Values> {
     let gaps = [WatchTrouble::Expired, WatchTrouble::Paced].map(Value::Watch);
     let changes = [Change::NodeDeleted, Change::NodeRecreated].map(Value::World);
-    let fates =
-        Value::all().into_iter().filter(|it| matches!(it, Value::Request(_)) && it.is_typical() && !it.is_slow());
+    let fates = Value::all().into_iter().filter(|it| matches!(it, Value::Request(_)) && it.is_usual());
     fates.flat_map(move |fate| gaps.into_iter().flat_map(move |gap| changes.map(|change| [fate, gap, change].into())))
 }
 
@@ -179,11 +178,10 @@ impl Planner<'_> {
         let (mut pairs, has_standby) = (tuples(&Value::all(), 2), self.points[point].cast == Cast::WithStandby);
         // A standby matters only where it takes over.
         let hands_over = |value: &Value| matches!(value, Value::Process(_));
-        let is_usual = |value: &Value| value.is_typical() && !value.is_slow();
         pairs.retain(|pair| match (self.is_deep, has_standby) {
             (true, _) => pair.iter().all(|it| it.combines()),
-            (_, true) => pair.iter().any(hands_over) && pair.iter().all(is_usual),
-            _ => pair.iter().all(is_usual),
+            (_, true) => pair.iter().any(hands_over) && pair.iter().all(|it| it.is_usual()),
+            _ => pair.iter().all(|it| it.is_usual()),
         });
         pairs.extend(missed_changes().filter(|_| self.is_deep || !has_standby));
         pairs.into_iter().filter_map(|pair| self.take(point, self.with_rivals(point, pair))).collect()
@@ -232,10 +230,7 @@ impl Planner<'_> {
         if self.is_deep {
             let troubles = Value::all().into_iter().filter(|it| matches!(it, Request(_) | Watch(_) | StandbyWatch(_)));
             rows.extend(
-                troubles
-                    .filter(|it| it.is_typical() && !it.is_slow())
-                    .map(|it| vec![Lasts(LONGEST), it])
-                    .chain([vec![Lasts(LONGEST)]]),
+                troubles.filter(|it| it.is_usual()).map(|it| vec![Lasts(LONGEST), it]).chain([vec![Lasts(LONGEST)]]),
             );
         } else if self.points[point].sort() != Sort::Write || self.points[point].cast != Cast::Alone {
             return Vec::new();
