@@ -33,9 +33,6 @@ runs:
       if: inputs.binary == ''
       shell: bash
       run: '"$GITHUB_ACTION_PATH/install.sh"'
-      env:
-        RELEASES: ${{ github.server_url }}/${{ github.action_repository }}/releases/download
-        REF: ${{ github.action_ref }}
     - id: run
       shell: bash
       run: '"$GITHUB_ACTION_PATH/run.sh"'
