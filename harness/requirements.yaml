@@ -378,6 +378,14 @@ profiles:
         text: Pods reach each other, in both families, when their nodes were served from different pools.
       - id: KIND-04
         text: After the leader's pod is deleted, new nodes are served, with no overlap and no lost block.
+      - id: KIND-05
+        text: While nodes are replaced after a change of mask, pods reach each other, and no two have one address.
+      - id: KIND-06
+        text: A real node waits while the pools are full, and runs pods once a block is freed or a pool is added.
+      - id: KIND-07
+        text: While nodes are replaced after a family is added, pods reach each other in the families that they share.
+      - id: KIND-08
+        text: A deleted pool stays until its last real node has been replaced, and then goes.
 
 tolerated:
   - Its choice among the free blocks.

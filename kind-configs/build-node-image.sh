@@ -77,7 +77,7 @@ pack_pause() {
 }
 
 install_own_files() {
-    install -t "$node/usr/local/bin" "$here"/node-image/{entrypoint,kubeadm,nest-cgroups,pod-network}
+    install -t "$node/usr/local/bin" "$here"/node-image/{entrypoint,kubeadm,nest-cgroups,pod-network,systemctl}
     install -D -m 644 -t "$node/kind/manifests" "$here"/node-image/default-{cni,storage}.yaml
     install -D -m 644 "$here/node-image/containerd.toml" "$node/etc/containerd/config.toml"
     mkdir -p "$node"/etc/kubernetes/manifests "$node"/etc/cni/net.d

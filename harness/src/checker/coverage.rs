@@ -11,6 +11,9 @@ use super::{Outcome, Verdict, Violation};
 pub(crate) struct Coverage {
     pub points: Vec<String>,
     pub planned: usize,
+    /// How many more there would be, if this were no sample.
+    #[serde(default)]
+    pub left_out: usize,
     /// Those whose fault hit, and that passed or failed.
     pub cases: usize,
     /// Those whose fault never hit, or that the target cannot be put through.
@@ -30,7 +33,8 @@ impl fmt::Display for Coverage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { points, planned, cases, pairs, unreached, .. } = self;
         let all_pairs = pairs + unreached.len();
-        write!(f, "{cases} of {planned} cases at {} points, {pairs} of {all_pairs} pairs", points.len())
+        write!(f, "{cases} of {planned} cases at {} points, {pairs} of {all_pairs} pairs", points.len())?;
+        if self.left_out > 0 { write!(f, "; a sample of {}", planned + self.left_out) } else { Ok(()) }
     }
 }
 

@@ -80,6 +80,13 @@ pub(super) fn assess(seen: &Observation, world: &World, counted: &[String]) -> R
                 Wrong(format!("a pod on node {node} got {addresses:?}, but the node has {}", texts.join(" and ")))
             })
         }
+        Observation::AddressHolders { pods } => {
+            let mut holders = BTreeMap::new();
+            pods.iter().try_for_each(|(address, pod)| match holders.insert(address, pod) {
+                Some(other) => Err(Wrong(format!("pods {other} and {pod} both have {address}"))),
+                None => Ok(()),
+            })
+        }
         Observation::PodConnections { node, urls, exit_code } => unless(*exit_code == Some(0), || {
             let complaint = format!("a pod on node {node} has not reached all of {}", urls.join(", "));
             if exit_code.is_some() {

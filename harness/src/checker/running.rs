@@ -20,6 +20,7 @@ use crate::model::world::World;
 /// Stalls of this much, within `NEAR` of a failure, may have changed the story: a Lease ran out, or a hold overran.
 const STARVED: Micros = 1_000_000;
 const NEAR: Micros = 10_000_000;
+const WRONG_BLOCKS: [&str; 3] = [OVERLAP, UNLAWFUL_BLOCK, IN_SERVICE_RANGE];
 const LESS_LOAD: &str = "run it again when the machine has less to do";
 
 /// Judges each record in O(log n), apart from expectations.
@@ -32,6 +33,9 @@ pub(crate) struct Checker {
     exits: Exits,
     starts: Starts,
     is_borrowed: bool,
+    has_real_nodes: bool,
+    /// The permissions that the target turned out to lack.
+    forbidden: BTreeSet<String>,
     /// How others have changed the room in a borrowed cluster's pools.
     interference: Option<String>,
     faults_not_hit: BTreeSet<String>,
@@ -60,6 +64,7 @@ impl Checker {
             blocks: Blocks::new(header),
             nodes: Nodes::new(header),
             is_borrowed: header.borrowed,
+            has_real_nodes: header.has_real_nodes,
             ..Self::default()
         }
     }
@@ -94,6 +99,7 @@ impl Checker {
                     self.doubt(format!("stalls made a fault last longer than the scenario means it to; {LESS_LOAD}"));
                 }
             }
+            Event::Forbidden { permission, .. } => _ = self.forbidden.insert(permission.clone()),
             Event::Expected { that, since, limit } => self.check(that, *since, *limit),
             Event::Unmet { message } => self.fail(self.findings.requirement.clone(), message.clone(), None),
             Event::Doubt { reason } => self.doubt(reason.clone()),
@@ -115,7 +121,8 @@ impl Checker {
     /// Whether nothing that comes later can make the scenario pass, or is worth waiting for.
     pub fn is_decided(&self) -> bool {
         let Findings { violations, other_allocator, .. } = &self.findings;
-        !violations.is_empty() || other_allocator.is_some() || self.broken.is_some() || self.dead_end.is_some()
+        let has_failed = violations.iter().any(|it| !self.has_real_nodes || it.requirement != OVERLAP);
+        has_failed || other_allocator.is_some() || self.broken.is_some() || self.dead_end.is_some()
     }
 
     pub fn is_met(&self, expectation: &Expectation) -> bool {
@@ -243,7 +250,7 @@ impl Checker {
             violations.clear();
         } else if self.broken.is_some() {
             // A broken cluster can stall or crash a target, but does not excuse a wrong block.
-            violations.retain(|each| [OVERLAP, UNLAWFUL_BLOCK, IN_SERVICE_RANGE].contains(&&*each.requirement));
+            violations.retain(|each| WRONG_BLOCKS.contains(&&*each.requirement));
         }
         let unproven = |reason, rerun| Judgement { rerun, ..Judgement::of(Verdict::Inconclusive, Some(reason)) };
         let never_hit = self
@@ -252,7 +259,7 @@ impl Checker {
             .map(|it| format!("the fault `{it}` never hit; aim it at what the target sends"));
         let unfinished = (!self.has_ended).then(|| "the history has no end".to_owned());
         let was_starved = self.world.stalls.starved(0, self.world.now) >= STARVED;
-        let judgement = if !violations.is_empty() {
+        let mut judgement = if !violations.is_empty() {
             Judgement { violations, ..Judgement::of(Verdict::Failed, None) }
         } else if let Some(reason) = self.findings.other_allocator {
             unproven(reason, None)
@@ -271,6 +278,17 @@ impl Checker {
         } else {
             Judgement::of(Verdict::Passed, None)
         };
+        name_missing_permissions(&mut judgement, &self.forbidden);
         Judgement { times, quickest_start, ..judgement }
+    }
+}
+
+/// They explain what a target has left undone, but are no excuse for a wrong block.
+fn name_missing_permissions(judgement: &mut Judgement, forbidden: &BTreeSet<String>) {
+    let permissions = Vec::from_iter(forbidden.iter().map(|it| format!("`{it}`"))).join(", ");
+    let omissions = judgement.violations.iter_mut().filter(|it| !WRONG_BLOCKS.contains(&&*it.requirement));
+    let reason = judgement.reason.as_mut().filter(|_| judgement.verdict == Verdict::Inconclusive);
+    for text in omissions.map(|it| &mut it.message).chain(reason).filter(|_| !forbidden.is_empty()) {
+        *text += &format!("; the likely cause is that the target's RBAC rules lack {permissions}");
     }
 }

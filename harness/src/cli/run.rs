@@ -1,6 +1,7 @@
 //! `ipamcheck run`
 
 use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -49,10 +50,13 @@ pub(super) struct Run {
     /// Sweep with triples of faults, and more long holds
     #[arg(long, env = "IPAMCHECK_DEEP")]
     deep: bool,
+    /// Sweep only N cases of each story; a profile that has stories is then partial at best
+    #[arg(long, value_name = "N", env = "IPAMCHECK_SAMPLE")]
+    sample: Option<NonZeroUsize>,
     /// A file that lists failures which do not fail the run
     #[arg(long, value_name = "FILE")]
     known_failures: Option<PathBuf>,
-    /// Scenarios to run at a time, each on a control plane of its own [default: six for each core, up to 12, as memory allows]
+    /// Scenarios to run at a time, each on a control plane of its own [default: six for each core, up to 12, as memory allows; on kind two, up to 8]
     #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
     jobs: Option<u8>,
     /// Start no more scenarios after the first failure that counts
@@ -145,6 +149,7 @@ impl Run {
         config.clusters_to_keep = Arc::new(if self.keep { MOST_CLUSTERS_KEPT } else { 0 }.into());
         config.known_failures = known_failures;
         (config.is_deep, config.stops_at_failure) = (self.deep, self.fail_fast);
+        config.sample = self.sample.map(usize::from);
         config.set_jobs(if config.pauses.any() { Some(1) } else { self.jobs.map(usize::from) });
         let config = Arc::new(config);
         out.begin()?;
@@ -152,6 +157,7 @@ impl Run {
         let mut report = Report::begin(&config.target, config.spec.backend, command, self.strict, self.shard);
         let settings = report.settings.insert(self.options.shared_by_shards(self.known_failures.as_deref()));
         settings.extend(self.deep.then(|| ("--deep".into(), String::new())));
+        settings.extend(self.sample.map(|count| ("--sample".into(), count.to_string())));
 
         let (ran, error) = self.rounds(&config, &to_run, &report, &progress).await;
         drop(progress);
@@ -253,6 +259,7 @@ impl Run {
             None => words.extend(["--scenario".into(), outcome.name.trim_end_matches(WITHOUT_FILL).into()]),
         }
         words.extend((self.deep && outcome.sweep.is_some()).then(|| "--deep".into()));
+        words.extend(self.sample.filter(|_| outcome.sweep.is_some()).map(|count| format!("--sample={count}")));
         words.extend(outcome.extended.then(|| "--strict".into()));
         command_line(words)
     }

@@ -48,7 +48,7 @@ pub(crate) async fn examine(spec: &ClusterSpec, notify: &Notify, mut report: imp
             "start one if you need --backend kind, or a target that is an image",
         ),
     });
-    if spec.abilities().side_by_side {
+    if spec.abilities().is_light {
         let start = std::time::Instant::now();
         report(match Cluster::start(spec, notify).await {
             Ok(_cluster) => Finding::new(Health::Good, "control plane", format!("ready in {:.1?}", start.elapsed())),

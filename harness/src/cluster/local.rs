@@ -37,7 +37,7 @@ pub(super) struct LocalProvider;
 impl Provider for LocalProvider {
     fn abilities(&self) -> ClusterAbilities {
         let programs = &[Program::ApiServer, Program::Etcd];
-        ClusterAbilities { programs, side_by_side: true, restores_etcd: true, ..Default::default() }
+        ClusterAbilities { programs, is_light: true, restores_etcd: true, ..Default::default() }
     }
 
     fn check(&self, _: &ClusterSpec) -> Result<()> {

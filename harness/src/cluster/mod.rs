@@ -21,7 +21,9 @@ use std::time::Duration;
 use self::access::Access;
 pub(crate) use self::access::kubeconfig;
 pub(crate) use self::existing::{Existing, TEST_NODE, TestNodes, mark_as_test_node};
-pub(crate) use self::kind::{KindCluster, KindOptions, REAL_NODE, RealNodes, Runtime, Sharing, mentions_parking};
+pub(crate) use self::kind::{
+    Arrival, GROUPS, KindCluster, KindOptions, REAL_NODE, RealNodes, Relay, Runtime, Sharing, mentions_parking,
+};
 use self::provider::ControlPlane;
 pub(crate) use self::provider::{ClusterAbilities, Provider};
 use self::run_dir::RunDir;
@@ -126,6 +128,11 @@ impl Cluster {
     pub async fn check_alive(&self) -> Result<()> {
         // A dying server drops its connections before its exit is known, so wait for an answer or for the exit.
         const LONGEST_DEATH: Duration = Duration::from_secs(10);
+        const PROMPT: Duration = Duration::from_secs(1);
+        // Asking a container runtime takes longer than many a step.
+        if self.pod_host().is_some() && matches!(tokio::time::timeout(PROMPT, self.access.get("/version")).await, Ok(Ok(_))) {
+            return Ok(());
+        }
         let answers = access::eventually("it answers", || self.plane.check_alive(), || self.access.get("/version"));
         let answered = tokio::time::timeout(LONGEST_DEATH, answers).await;
         answered.map_or_else(|_| self.plane.check_alive(), |answer| answer.map(drop))

@@ -15,8 +15,8 @@ use crate::model::error::{Error, Result};
 pub(crate) struct ClusterAbilities {
     /// It has real nodes, in containers, on which a target can be installed.
     pub runs_pods: bool,
-    /// Several can run at once. Otherwise scenarios take turns on one.
-    pub side_by_side: bool,
+    /// One starts in seconds, and costs little while it is idle.
+    pub is_light: bool,
     /// The ServiceCIDR controller runs, whether or not it is asked for.
     pub runs_service_cidr_controller: bool,
     /// It has an allocator and nodes of its own. Nothing may be made in it but marked nodes.

@@ -8,6 +8,10 @@ use crate::model::error::{Error, Result};
 pub(crate) const MIB: u64 = 1 << 20;
 /// A control plane and a target, with etcd's files in case `TMPDIR` is in memory.
 const MEMORY_PER_CLUSTER: u64 = 512 * MIB;
+/// With a worker, and the images of both nodes.
+const MEMORY_PER_KIND_CLUSTER: u64 = 2048 * MIB;
+/// A kubelet exits if it gets none, and many systems allow only 128.
+const INOTIFY_PER_KIND_CLUSTER: usize = 48;
 
 /// Scenarios mostly wait, so more of them than cores run well. std counts cores within the cgroup's quota.
 pub(crate) fn default_jobs() -> usize {
@@ -16,6 +20,19 @@ pub(crate) fn default_jobs() -> usize {
 
 fn jobs_for(cores: usize, memory: Option<u64>) -> usize {
     (cores * 6).min(memory.map_or(usize::MAX, |bytes| (bytes / MEMORY_PER_CLUSTER) as usize)).clamp(1, 12)
+}
+
+/// A kind cluster has kubelets, and all of a control plane. Elsewhere than on Linux it runs in a virtual machine of unknown
+/// size.
+pub(crate) fn default_kind_jobs() -> usize {
+    let instances = fs::read_to_string("/proc/sys/fs/inotify/max_user_instances").ok().and_then(|it| it.trim().parse().ok());
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    available_memory(Path::new("/")).zip(instances).map_or(2, |(memory, it)| kind_jobs_for(cores, memory, it))
+}
+
+fn kind_jobs_for(cores: usize, memory: u64, inotify_instances: usize) -> usize {
+    let by_memory = (memory / MEMORY_PER_KIND_CLUSTER) as usize;
+    (cores * 2).min(by_memory).min(inotify_instances / INOTIFY_PER_KIND_CLUSTER).clamp(1, 8)
 }
 
 /// True where the system does not tell.
@@ -101,6 +118,15 @@ mod tests {
         write("proc/self/cgroup", cgroup);
         files.iter().for_each(|(name, text)| write(&format!("sys/fs/cgroup/{name}"), text));
         assert_eq!([64, 1].map(|cores| jobs_for(cores, available_memory(root.path()))), [jobs, jobs.min(6)]);
+    }
+
+    #[rstest]
+    #[case::cores(2, 64, 1024, 4)]
+    #[case::memory(16, 7, 1024, 3)]
+    #[case::inotify(16, 64, 128, 2)]
+    #[case::always_one(1, 1, 1, 1)]
+    fn kind_jobs_fit_too(#[case] cores: usize, #[case] gib: u64, #[case] instances: usize, #[case] jobs: usize) {
+        assert_eq!(kind_jobs_for(cores, gib << 30, instances), jobs);
     }
 
     #[test]

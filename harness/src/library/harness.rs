@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -32,7 +33,7 @@ pub struct Harness {
 /// The settings of a [`Harness`].
 ///
 /// What is not set here is read from `IPAMCHECK_BACKEND`, `IPAMCHECK_KUBERNETES` and `IPAMCHECK_OUT`. `IPAMCHECK_DEEP=true`
-/// makes sweeps deep. kind also obeys `IPAMCHECK_KIND_CONFIG` and `IPAMCHECK_NODE_IMAGE`.
+/// makes sweeps deep, and `IPAMCHECK_SAMPLE` is [`sample`](Self::sample). kind also obeys `IPAMCHECK_KIND_CONFIG` and `IPAMCHECK_NODE_IMAGE`.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder {
@@ -43,6 +44,7 @@ pub struct Builder {
     out: Option<PathBuf>,
     patience: Option<Duration>,
     strict: bool,
+    sample: Option<usize>,
     known_failures: Option<PathBuf>,
 }
 
@@ -58,6 +60,7 @@ impl Harness {
             out: None,
             patience: None,
             strict: false,
+            sample: None,
             known_failures: None,
         }
     }
@@ -119,6 +122,12 @@ impl Builder {
         self
     }
 
+    /// Sweeps only this many cases of each story, as `--sample` does.
+    pub fn sample(mut self, cases: usize) -> Self {
+        self.sample = Some(cases);
+        self
+    }
+
     /// A file of known failures. They fail no test of [`Harness::test_main`] or [`Harness::assert_passes`].
     pub fn known_failures(mut self, file: impl Into<PathBuf>) -> Self {
         self.known_failures = Some(file.into());
@@ -143,7 +152,7 @@ impl Builder {
         };
         let mut spec =
             ClusterSpec { backend, kubernetes: kubernetes.unwrap_or_default(), kind, ..ClusterSpec::default() };
-        spec.kind.sharing = Sharing::under_nextest(&target.footprint()).filter(|_| !spec.abilities().side_by_side);
+        spec.kind.sharing = Sharing::under_nextest(&target.footprint()).filter(|_| !spec.abilities().is_light);
         let root = || variable("IPAMCHECK_OUT").map_or_else(beside_test_binary, PathBuf::from);
         let out = self.out.unwrap_or_else(|| root().join(target.name()));
         let mut config = RunConfig::new(target, spec, out, Arc::new(|line| eprintln!("{}", defused(line))))?;
@@ -152,6 +161,11 @@ impl Builder {
             let help = "set it to `true` or `false`";
             value.parse().map_err(|_| Error::usage(format!("IPAMCHECK_DEEP is {value:?}")).help(help))
         })?;
+        let sample = variable("IPAMCHECK_SAMPLE").map(|value| {
+            let wrong = || Error::usage(format!("IPAMCHECK_SAMPLE is {value:?}")).help("set it to a number from 1");
+            value.parse::<NonZeroUsize>().map(usize::from).map_err(|_| wrong())
+        });
+        config.sample = self.sample.or(sample.transpose()?);
         config.patience = self.patience.unwrap_or(config.patience);
         Ok(Harness { config: Arc::new(config), strict: self.strict })
     }

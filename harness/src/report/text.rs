@@ -202,6 +202,7 @@ impl Report {
         let (points, cases, missed) = (sum(|it| it.points.len()), sum(|it| it.cases), sum(|it| it.missed));
         let (pairs, unreached) = (sum(|it| it.pairs), sum(|it| it.unreached.len()));
         let sweep = if all.first()?.is_deep { "deep sweep" } else { "sweep" };
+        let sweep = if sum(|it| it.left_out) > 0 { format!("sample of the {sweep}") } else { sweep.into() };
         Some(format!(
             "The {sweep} had {cases} cases at {points} points, and {missed} more that never hit; \
              it covered {pairs} pairs, and could not reach {unreached}"

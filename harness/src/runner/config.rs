@@ -42,6 +42,8 @@ pub(crate) struct RunConfig {
     pub jobs: super::Jobs,
     /// Whether a sweep goes on to triples, and to more long holds.
     pub is_deep: bool,
+    /// How many cases of each story a sweep plays, if not all.
+    pub sample: Option<usize>,
     /// Whether a sweep ends with its first failure.
     pub stops_at_failure: bool,
     pub interrupt: CancellationToken,
@@ -80,8 +82,9 @@ impl RunConfig {
             startup: target.file.startup(),
             is_timed: true,
             pauses: super::Pauses::default(),
-            jobs: if spec.abilities().side_by_side { super::Jobs::default() } else { super::Jobs::new(1) },
+            jobs: super::Jobs::default_for(spec.abilities()),
             is_deep: false,
+            sample: None,
             stops_at_failure: false,
             target,
             spec,
@@ -97,9 +100,9 @@ impl RunConfig {
         })
     }
 
-    /// Clusters that cannot run side by side still go one at a time.
+    /// Scenarios still take turns on a borrowed cluster.
     pub fn set_jobs(&mut self, count: Option<usize>) {
-        if let Some(count) = count.filter(|_| self.spec.abilities().side_by_side) {
+        if let Some(count) = count.filter(|_| !self.spec.abilities().is_borrowed) {
             self.jobs = super::Jobs::new(count);
         }
     }
@@ -139,7 +142,7 @@ impl RunConfig {
         if let Some(family) = scenario.families().find(|&family| !spec.provider().has_nodes_in(&spec, family)) {
             return Some(format!("the kind configuration has no {family}"));
         }
-        let packaged = self.target.packaged_form()?;
+        let packaged = self.target.on_real_nodes()?;
         let packs = packaged.local_images().ok()?.iter().any(|it| matches!(it, LocalImage::Pack { .. }));
         if packs && !cfg!(target_os = "linux") {
             return Some("only a Linux program can be packed as an image".into());
@@ -150,7 +153,7 @@ impl RunConfig {
 
     /// This one, unless the scenario has real nodes and the target must be swapped for its chart or manifests.
     pub(super) fn for_scenario(self: &Arc<Self>, scenario: &Scenario) -> Result<Arc<Self>> {
-        let Some(target) = self.target.packaged_form().filter(|_| scenario.has_real_nodes()) else {
+        let Some(target) = self.target.on_real_nodes().filter(|_| scenario.has_real_nodes()) else {
             return Ok(self.clone());
         };
         target.check_program()?;
@@ -159,6 +162,7 @@ impl RunConfig {
             known_failures: self.known_failures.clone(),
             patience: self.patience,
             pauses: self.pauses.clone(),
+            jobs: self.jobs.clone(),
             interrupt: self.interrupt.clone(),
             ..Self::new(target, self.spec.clone(), self.out.clone(), self.notify.clone())?
         }))
@@ -175,7 +179,8 @@ impl RunConfig {
             spec.kind.sharing = None;
             spec.kind.config.get_or_insert_with(|| KindOptions::config_for(&Vec::from_iter(scenario.families())));
         } else if self.launcher.abilities().needs_pods {
-            spec.kind.real_nodes = RealNodes::Parked;
+            let has_workers = spec.kind.config.is_some() || self.launcher.needs_workers();
+            spec.kind.real_nodes = RealNodes::Parked { has_workers };
         }
         spec
     }

@@ -101,7 +101,7 @@ async fn await_binding(discovery: &Discovery, binding: &Value, objects: &[Value]
     .await
 }
 
-async fn token(discovery: &Discovery, namespace: &str, account: &str) -> Result<String> {
+pub(super) async fn token(discovery: &Discovery, namespace: &str, account: &str) -> Result<String> {
     const A_MONTH: u64 = 30 * 24 * 3600;
     let doing = format!("get a token for the service account {namespace}/{account}");
     let request: TokenRequest = from_value(json!({"spec": {"expirationSeconds": A_MONTH}})).cannot(&doing)?;

@@ -4,7 +4,8 @@ use std::sync::{Arc, LazyLock};
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::host::machine::default_jobs;
+use crate::cluster::ClusterAbilities;
+use crate::host::machine::{default_jobs, default_kind_jobs};
 
 /// Its clones share the places, first come first served.
 #[derive(Clone)]
@@ -22,12 +23,15 @@ impl Jobs {
     pub async fn place(&self) -> Option<SemaphorePermit<'_>> {
         self.1.acquire().await.ok()
     }
-}
 
-impl Default for Jobs {
-    /// One for the process, as its tests share the machine.
-    fn default() -> Self {
-        static OF_PROCESS: LazyLock<Jobs> = LazyLock::new(|| Jobs::new(default_jobs()));
-        OF_PROCESS.clone()
+    /// The same for the whole process, as its tests share the machine.
+    pub fn default_for(clusters: ClusterAbilities) -> Self {
+        static LIGHT: LazyLock<Jobs> = LazyLock::new(|| Jobs::new(default_jobs()));
+        static WITH_KUBELETS: LazyLock<Jobs> = LazyLock::new(|| Jobs::new(default_kind_jobs()));
+        match clusters {
+            ClusterAbilities { is_borrowed: true, .. } => Self::new(1),
+            ClusterAbilities { is_light: true, .. } => LIGHT.clone(),
+            _ => WITH_KUBELETS.clone(),
+        }
     }
 }

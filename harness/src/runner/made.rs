@@ -8,9 +8,7 @@ use kube::api::{DynamicObject, ListParams};
 
 use super::{CONCURRENT_REQUESTS, PreparedCluster};
 use crate::cluster::api::{self, ApiContext, Collection, Objects};
-use crate::cluster::store::{self, Claim, StoreKind};
 use crate::model::error::{Error, Result};
-use crate::spec::target::Target;
 
 pub(crate) struct Made {
     began: jiff::Timestamp,
@@ -81,7 +79,6 @@ impl Made {
     pub(super) async fn remove(
         &self,
         cluster: &PreparedCluster,
-        target: &Target,
         collections: BTreeSet<Collection>,
     ) -> Result<()> {
         let (discovery, nodes) = (&cluster.discovery, cluster.discovery.nodes());
@@ -98,19 +95,16 @@ impl Made {
         let is_new = |it: &DynamicObject| {
             it.creation_timestamp().is_none_or(|time| time.0.as_second() >= self.began.as_second())
         };
+        let is_packaged = match &cluster.deployer {
+            Some(deployer) => Some(deployer.clean_up().await?),
+            None => None,
+        };
+        let is_targets = |it: &DynamicObject| came_later(it) && is_new(it) && !is_packaged.as_ref().is_some_and(|is| is(it));
         for collection in collections {
             // Without a namespace controller, a namespace would never go. A review is answered, but not stored.
             if collection.resource != "namespaces" && !collection.resource.ends_with("reviews") {
-                purge(&discovery.collection(&collection), |it| came_later(it) && is_new(it)).await?;
+                purge(&discovery.collection(&collection), is_targets).await?;
             }
-        }
-        if cluster.deployer.is_some() {
-            // No proxy tells what pods created, so the kinds that a later scenario would look at are cleared.
-            purge(&discovery.of("v1", "Event", None).await?, came_later).await?;
-            if let Some(template) = &target.file.pool_object {
-                purge(&discovery.home_of(template).await?, came_later).await?;
-            }
-            self.remove_claims(cluster, target).await?;
         }
         for (objects, name) in &self.changed {
             if objects.get_opt(name).await.api(format_args!("read {name}"))?.is_some() {
@@ -121,22 +115,6 @@ impl Made {
             Some(node) => Err(Error::environment(format!("node {} is not the scenario's", node.name_any()))),
             None => Ok(()),
         }
-    }
-
-    /// Deletes the objects that hold blocks for the scenario's nodes, and for no others.
-    async fn remove_claims(&self, cluster: &PreparedCluster, target: &Target) -> Result<()> {
-        let is_ours = |claim: &Claim| claim.node.as_ref().is_some_and(|node| self.has_node(node));
-        for store in store::of_target(target)?.iter().filter(|store| *store.kind() != StoreKind::nodes()) {
-            let StoreKind { api_version, kind, namespace } = store.kind();
-            for object in list(&cluster.discovery.anywhere(api_version, kind, namespace.as_deref()).await?).await? {
-                let claims = store.claims(&serde_json::json!(object));
-                if !claims.is_empty() && claims.iter().all(is_ours) {
-                    let home = cluster.discovery.of(api_version, kind, object.namespace().as_deref()).await?;
-                    api::purge(&home, &object.name_any()).await?;
-                }
-            }
-        }
-        Ok(())
     }
 }
 

@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 
 use super::agents::{Placeholder, SideProcesses};
 use super::clock::Clock;
-use super::launcher::{Deployer, Home, Instance, Signal};
+use super::launcher::{Deployer, Home, Instance, PodHome, Signal};
 use super::{PreparedCluster, RunConfig};
 use crate::cluster;
 use crate::host::process::{Exit, Port, is_busy};
@@ -21,6 +21,7 @@ use crate::model::error::{Context, Error, Result};
 use crate::model::history::{Event, ReplicaChange};
 use crate::model::pool::Pool;
 use crate::runner::proxy::{Proxy, State};
+use crate::spec::scenario::Scenario;
 use crate::spec::target::{Launch, ReadySign, Setting};
 
 /// How long a process has between SIGTERM and SIGKILL.
@@ -32,15 +33,42 @@ const WATCH_FOLLOWS_WITHIN: Duration = Duration::from_secs(5);
 
 pub(crate) struct Replicas {
     all: Vec<Arc<Replica>>,
+    pub(super) counted: ReplicaCount,
     supervisors: JoinSet<()>,
     pub(super) side: Arc<SideProcesses>,
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct ReplicaCount {
+    /// What templates know as `replicas`.
+    pub asked: usize,
+    /// A chart may make another number of pods of that.
+    pub actual: usize,
+}
+
+impl ReplicaCount {
+    pub async fn of(config: &RunConfig, scenario: &Scenario, prepared: &PreparedCluster) -> Result<Self> {
+        let file = &config.target.file;
+        let asked = if file.is_running() { 0 } else { scenario.replicas.or(file.replicas).unwrap_or(1) };
+        Ok(match prepared.deployer.as_ref().filter(|_| config.launcher.abilities().proxied) {
+            Some(deployer) => Self { asked, actual: deployer.pod_count(&config.target, asked).await?.max(1) },
+            None => Self { asked, actual: asked },
+        })
+    }
+
+    pub fn check(self) -> Result<()> {
+        let Self { asked, actual } = self;
+        let too_few = Error::unsupported(format!("the scenario takes {asked} replicas, but the target has {actual} here"))
+            .help("pass `{{ replicas }}` to its chart, or give --kind-config a file with more nodes");
+        if actual < asked { Err(too_few) } else { Ok(()) }
+    }
+}
+
 struct Replica {
     number: usize,
-    count: usize,
+    count: ReplicaCount,
     config: Arc<RunConfig>,
-    deployer: Option<Deployer>,
+    deployer: Option<Arc<Deployer>>,
     proxy: Arc<Proxy>,
     clock: Clock,
     dir: PathBuf,
@@ -74,10 +102,11 @@ impl Replicas {
         config: &Arc<RunConfig>,
         proxy: &Arc<Proxy>,
         clock: &Clock,
-        count: usize,
+        counted: ReplicaCount,
         scratch: &Path,
         prepared: &PreparedCluster,
     ) -> Result<Self> {
+        let count = counted.actual;
         // Node agents and companions share the number after the last replica's.
         let write_kubeconfig = |number: usize| -> Result<(PathBuf, PathBuf)> {
             let dir = scratch.join(format!("replica-{number}"));
@@ -97,7 +126,7 @@ impl Replicas {
             let ((dir, kubeconfig), ports) = (write_kubeconfig(number)?, side.claim_ports()?);
             all.push(Arc::new(Replica {
                 number,
-                count,
+                count: counted,
                 config: config.clone(),
                 deployer: prepared.deployer.clone(),
                 proxy: proxy.clone(),
@@ -112,7 +141,7 @@ impl Replicas {
         }
         let (side, mut supervisors) = (Arc::new(side), JoinSet::new());
         supervisors.spawn(kill_for_faults(proxy.clone(), all.clone(), side.clone()));
-        Ok(Self { all, supervisors, side })
+        Ok(Self { all, counted, supervisors, side })
     }
 
     pub fn count(&self) -> usize {
@@ -147,7 +176,7 @@ impl Replicas {
 
     pub(super) fn process_id_source(&self) -> impl Fn() -> Vec<u32> + use<> {
         let all = self.all.clone();
-        move || all.iter().filter_map(|replica| replica.status.borrow().process.as_ref()?.pid()).collect()
+        move || all.iter().filter_map(|it| Some(it.status.borrow().process.as_ref()?.pids())).flatten().collect()
     }
 
     fn those(&self, chosen: impl Fn(&Status) -> bool) -> Vec<usize> {
@@ -167,7 +196,7 @@ impl Replicas {
         for number in self.those(|status| status.process.is_none()) {
             let replica = self.all[number].clone();
             let launch = replica.launch(configuration)?;
-            let process = replica.spawn(&launch).await?;
+            let process = replica.spawn(&launch, None).await?;
             self.supervisors.spawn(replica.supervise(process, launch));
         }
         self.side.start_agents(configuration.pools, configuration.service_ranges).await
@@ -237,24 +266,28 @@ impl Replica {
             port: self.ports[0].number(),
             ports: &self.named_ports,
             replica: self.number,
-            replicas: self.count,
+            replicas: self.count.asked,
+            api_server: self.deployer.as_ref().map(|deployer| deployer.api_server),
             pools,
             service_ranges,
         })
     }
 
-    async fn spawn(&self, launch: &Launch) -> Result<Arc<dyn Instance>> {
+    /// `predecessor` is the one that has just ended, if this is a restart.
+    async fn spawn(&self, launch: &Launch, predecessor: Option<&dyn Instance>) -> Result<Arc<dyn Instance>> {
         for (name, content) in &launch.files {
             fs::write(self.dir.join(name), content).cannot(format_args!("write the target's file {name}"))?;
         }
         let earlier_lines = self.config.target.file.ready.as_ref().map_or(0, |_| logs::read(&self.log).lines().count());
         self.proxy.begin_life(self.number);
         self.note(ReplicaChange::Started);
-        let (config, deployer) = (&*self.config, self.deployer.as_ref());
-        let home = Home { config, deployer, dir: &self.dir, kubeconfig: &self.kubeconfig, log: &self.log };
-        let process: Arc<dyn Instance> = match config.target.file.has_only_agents() {
-            true => Arc::new(Placeholder::default()),
-            false => config.launcher.start(launch, home).await?,
+        let (config, replica, proxy) = (&*self.config, self.number, self.proxy.address(self.number));
+        let pod = self.deployer.as_ref().map(|deployer| PodHome { deployer, replica, proxy });
+        let home = Home { config, pod, dir: &self.dir, kubeconfig: &self.kubeconfig, log: &self.log };
+        let process: Arc<dyn Instance> = match predecessor.and_then(Instance::successor) {
+            Some(successor) => successor,
+            None if config.target.file.has_only_agents() => Arc::new(Placeholder::default()),
+            None => config.launcher.start(launch, home).await?,
         };
         self.status.send_modify(|status| {
             let (process, launch) = (Some(process.clone()), Some(launch.clone()));
@@ -272,15 +305,16 @@ impl Replica {
                     process.exited().await
                 }
             };
+            process.lasting_token().inspect(|token| self.proxy.outlive(self.number, token));
             match exit.map(|exit| self.note_exit(exit)) {
                 Ok(true) => {}
-                Ok(false) => break,
+                Ok(false) => break process.forgo_successor().await.unwrap_or_else(|error| self.note_broken(&error)),
                 Err(error) => break self.note_broken(&error),
             }
             if !self.status.borrow().ready {
                 tokio::time::sleep(CRASH_LOOP_PAUSE).await;
             }
-            match self.spawn(&launch).await {
+            match self.spawn(&launch, Some(&*process)).await {
                 Ok(next) => process = next,
                 Err(error) => break self.note_broken(&error),
             }
@@ -332,13 +366,13 @@ impl Replica {
     /// A list is not enough where a watch follows: a node that is deleted between a target's start-up list and that
     /// of its informer is never reported to it.
     async fn note_when_ready(&self, process: &dyn Instance) {
-        let number = self.number;
+        let (number, is_alone) = (self.number, self.count.actual == 1);
         // A standby may do nothing but ask for the lease.
         let is_ready =
-            |state: &State| state.follows(number, "nodes") || (self.count > 1 && state.has_asked_for_lease(number));
+            |state: &State| state.follows(number, "nodes") || (!is_alone && state.has_asked_for_lease(number));
         tokio::select! {
             () = self.proxy.until(is_ready) => {}
-            () = process.settled() => {}
+            () = process.settled(), if !is_alone || !self.config.launcher.abilities().proxied => {}
         }
         self.note(ReplicaChange::Ready);
         self.status.send_modify(|status| status.ready = true);

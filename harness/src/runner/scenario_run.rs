@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use k8s_openapi::api::core::v1::Node;
 use tempfile::TempDir;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -12,7 +13,7 @@ use super::install::{install, is_node};
 use super::made::Made;
 use super::observer::Observer;
 use super::pool_state::PoolState;
-use super::replicas::Replicas;
+use super::replicas::{ReplicaCount, Replicas};
 use super::steps::pools::reconfigure;
 use super::steps::{self, Background};
 use super::{Played, PreparedCluster, RunConfig, Stop};
@@ -50,6 +51,7 @@ pub(crate) struct ScenarioRun {
     pub(super) node_objects: Arc<NodeObjects>,
     /// As they were when etcd was copied.
     pub(super) backed_up_names: NodeNames,
+    pub(super) removed_real_nodes: Vec<Node>,
     /// What an earlier attempt found the allocator to need after each start.
     pub(super) warm_up: Option<Duration>,
 
@@ -67,12 +69,13 @@ impl ScenarioRun {
         let (writes_visible, borrowed) = (config.shows_writes(), config.spec.abilities().is_borrowed);
         let blocks_stay = !target.file.features.contains(&Feature::ReturnsSpareBlocks);
         let (block_use, header) = (target.file.block_use(), scenario.header(target.name()));
-        let recorder = Recorder::new(Header { writes_visible, borrowed, blocks_stay, block_use, ..header });
+        let has_real_nodes = scenario.has_real_nodes();
+        let recorder = Recorder::new(Header { writes_visible, borrowed, has_real_nodes, blocks_stay, block_use, ..header });
         let clock = Clock::new(&recorder, prepared.discovery.nodes(), borrowed);
 
         let nodes = prepared.discovery.nodes();
         let mut made = Made::after(&nodes).await?;
-        if scenario.has_real_nodes() {
+        if has_real_nodes {
             made.forbid_reuse();
         }
         for node in target.objects.iter().filter(|object| is_node(object)) {
@@ -82,9 +85,10 @@ impl ScenarioRun {
         renew_stores(&prepared.discovery, target).await?;
         let observer = Observer::start(&recorder, &prepared.discovery, target).await?;
 
-        let count = if target.file.is_running() { 0 } else { scenario.replicas.or(target.file.replicas).unwrap_or(1) };
+        let count = ReplicaCount::of(config, scenario, &prepared).await?;
         let scratch = tempfile::tempdir_in(prepared.cluster.dir()).cannot("make a folder for the target")?;
-        let proxy = Arc::new(Proxy::start(&prepared.cluster, count, recorder.clone()).await?);
+        let certificate = prepared.deployer.as_ref().map(|deployer| &deployer.certificate);
+        let proxy = Arc::new(Proxy::start(&prepared.cluster, certificate, count.actual, recorder.clone()).await?);
         let replicas = Replicas::new(config, &proxy, &clock, count, scratch.path(), &prepared)?;
         let mut run = Self {
             probes: AbortOnDropHandle::new(tokio::spawn(clock.clone().run(replicas.process_id_source()))),
@@ -104,6 +108,7 @@ impl ScenarioRun {
             node_names: NodeNames::default(),
             pool_state: PoolState::default(),
             made,
+            removed_real_nodes: Vec::new(),
             warm_up: None,
             steps_played: 0,
             over: false,
@@ -133,6 +138,7 @@ impl ScenarioRun {
     pub async fn begin(&mut self) {
         let scenario = self.scenario.clone();
         self.attempt(async |run| {
+            run.replicas.counted.check()?;
             if let Some(id) = run.prepared.cluster.record().map(|record| record.run().to_owned()) {
                 return steps::borrowed::begin(run, &id).await;
             }
@@ -172,7 +178,7 @@ impl ScenarioRun {
             reconfigure(run, Vec::new(), Vec::new(), false).await?;
             run.prepared.installation = install(&run.prepared.discovery, &config.target, Vec::new()).await?;
             run.prepared.provide_garbage_collector(config).await?;
-            let (count, scratch) = (run.replicas.count(), run.scratch.path());
+            let (count, scratch) = (run.replicas.counted, run.scratch.path());
             run.replicas = Replicas::new(config, &run.proxy, &run.clock, count, scratch, &run.prepared)?;
             run.probes = AbortOnDropHandle::new(tokio::spawn(run.clock.clone().run(run.replicas.process_id_source())));
             run.config = config.clone();

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use super::ScenarioRun;
+use super::cluster_pool::drop_aside;
 use crate::checker::{HISTORY_FILE, Outcome, Rerun, Verdict, judge};
 use crate::host::files::write_text;
 use crate::host::logs::{LogTimes, excerpt};
@@ -72,6 +73,8 @@ impl ScenarioRun {
             && self.empty_cluster().await.is_ok()
         {
             self.prepared.give_back();
+        } else {
+            drop_aside(self).await;
         }
         Ok((outcome, rerun))
     }
@@ -109,7 +112,7 @@ impl ScenarioRun {
         self.writes_land().await;
         self.node_objects.clean_up().await?;
         let collections = self.proxy.read(|state| state.created_in.clone());
-        self.made.remove(&self.prepared, &self.config.target, collections).await
+        self.made.remove(&self.prepared, collections).await
     }
 }
 

@@ -70,8 +70,9 @@ pub(crate) async fn run(config: &Arc<RunConfig>, scenario: &Scenario, on_step: i
     if let Some(Ok(chosen)) = sweep.cases.as_deref().map(glob) {
         plan.retain(|case| chosen.is_match(case.name(&sweeper.points)));
     }
+    let left_out = config.sample.map_or(0, |count| plan.sample(count));
     let failures = sweeper.sweep(&plan).await?;
-    let mut outcome = sweeper.sum_up(&plan, &failures, &lessons[0].outcome)?;
+    let mut outcome = sweeper.sum_up(&plan, left_out, &failures, &lessons[0].outcome)?;
     outcome.seconds = began.elapsed().as_millis() as f64 / 1000.0;
     Ok(outcome)
 }

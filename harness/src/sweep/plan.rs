@@ -84,6 +84,15 @@ impl Plan {
         self.waves.iter().flatten().chain(&self.slow)
     }
 
+    /// Keeps this many of the quick cases, evenly spread, and tells how many it has left out.
+    pub fn sample(&mut self, count: usize) -> usize {
+        let (all, quick) = (self.cases().count(), Vec::from_iter(self.waves.iter().flatten().cloned()));
+        let count = count.min(quick.len());
+        let chosen = BTreeSet::from_iter((0..count).map(|it| &quick[(2 * it + 1) * quick.len() / (2 * count)]));
+        self.retain(|case| chosen.contains(case));
+        all - count
+    }
+
     pub fn retain(&mut self, keep: impl Fn(&Case) -> bool) {
         self.waves.iter_mut().chain([&mut self.slow]).for_each(|cases| cases.retain(&keep));
     }

@@ -15,6 +15,7 @@ use crate::cluster::access::Access;
 use crate::cluster::run_dir::{RunDir, runs_root};
 use crate::cluster::{Cluster, ClusterSpec, ControlPlane};
 use crate::host::binaries::{Notify, Program, Version, obtain};
+use crate::model::cidr::Family;
 use crate::model::error::{Context, Error, Result};
 use crate::spec::yaml::Source;
 
@@ -34,10 +35,10 @@ const DEADLINE: Duration = Duration::from_mins(8);
 pub(super) async fn start(spec: &ClusterSpec, notify: &Notify) -> Result<Cluster> {
     let config = Config::for_spec(spec)?;
     let release = config.release().map_or_else(|| spec.kubernetes.parse(), Ok)?;
-    let config = serde_json::to_string_pretty(&config).cannot("write the kind configuration")?;
+    let text = serde_json::to_string_pretty(&config).cannot("write the kind configuration")?;
     let runtime = Runtime::detect().await?;
     let program = obtain(Program::Kind, release, &spec.sources, notify).await?.path;
-    let mut dir = run_dir(spec, &config).await?;
+    let mut dir = run_dir(spec, &text).await?;
     let kind = KindCluster { runtime, program, name: format!("ipamcheck-{}", dir.id()) };
 
     if let Ok(error) = std::fs::read_to_string(dir.path().join(BOOT_ERROR)) {
@@ -45,8 +46,8 @@ pub(super) async fn start(spec: &ClusterSpec, notify: &Notify) -> Result<Cluster
     }
     if std::fs::remove_file(dir.path().join(REUSABLE)).is_err() {
         notify(&format!("booting the kind cluster {} on {}", kind.name, runtime.name()));
-        if let Err(error) = boot(&kind, &config, spec.kind.real_nodes, &mut dir).await {
-            let error = with_logs(error, &kind);
+        if let Err(error) = boot(&kind, &text, spec.kind.real_nodes, config.node_count(), &mut dir).await {
+            let error = with_logs(with_ipv6_cure(error, &config), &kind);
             dir.write(BOOT_ERROR, &error.to_string())?;
             return Err(error);
         }
@@ -73,7 +74,7 @@ async fn run_dir(spec: &ClusterSpec, config: &str) -> Result<RunDir> {
     turn.await.cannot("wait for the shared cluster")?
 }
 
-async fn boot(kind: &KindCluster, config: &str, real_nodes: RealNodes, dir: &mut RunDir) -> Result<()> {
+async fn boot(kind: &KindCluster, config: &str, real_nodes: RealNodes, count: usize, dir: &mut RunDir) -> Result<()> {
     if dir.path().join(RECORD).exists() {
         // A sibling test was killed, or left the cluster unusable.
         drop(kind.runtime.removal(&kind.name)?);
@@ -87,7 +88,17 @@ async fn boot(kind: &KindCluster, config: &str, real_nodes: RealNodes, dir: &mut
 
     let access = connect(dir)?;
     access.ready(|| Ok(())).await?;
-    real_nodes.arrange(kind, &access.client).await
+    real_nodes.arrange(kind, &access.client, count).await
+}
+
+fn with_ipv6_cure(error: Error, config: &Config) -> Error {
+    match config.has(Family::Ipv6) {
+        true => error.help(
+            "these nodes need IPv6: turn it on in the container runtime (for Docker Desktop, under Resources > Network), \
+             or pass --kind-config ipv4, which leaves the scenarios with IPv6 pods unsupported",
+        ),
+        false => error,
+    }
 }
 
 /// Saves the nodes' logs where they outlast the cluster.

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::RealNodes;
+use super::{REAL_NODE, RealNodes};
 use crate::cluster::ClusterSpec;
 use crate::host::binaries::{Release, Version};
 use crate::model::cidr::Family;
@@ -66,11 +66,23 @@ impl Config {
             // so hide a target's missing retries.
             config.networking.insert("disableDefaultCNI".into(), json!(true));
             config.networking.insert("kubeProxyMode".into(), json!("none"));
-            controller_manager["controllers"] = json!("*,bootstrapsigner,tokencleaner,-ttl,-nodelifecycle");
+            // The harness makes the target's pods, since a scenario says when each is down.
+            controller_manager["controllers"] =
+                json!("*,bootstrapsigner,tokencleaner,-ttl,-nodelifecycle,-deployment,-daemonset,-statefulset");
+        }
+        if spec.kind.config.is_none() {
+            config.keep_ipv6_to_services();
         }
         let is_worker = |node: &Map<String, Value>| node.get("role") == Some(&json!("worker"));
-        if spec.kind.real_nodes == RealNodes::Removed {
+        if matches!(spec.kind.real_nodes, RealNodes::Removed | RealNodes::Parked { has_workers: false }) {
             config.nodes.retain(|node| !is_worker(node));
+        }
+        config.nodes.sort_by_key(is_worker);
+        for (number, node) in config.nodes.iter_mut().enumerate() {
+            // Its kubelet sets this whenever it registers.
+            if let Some(labels) = node.entry("labels").or_insert(json!({})).as_object_mut() {
+                labels.insert(REAL_NODE.into(), json!(number.to_string()));
+            }
         }
         // A lone control plane needs no Leases, and would lose them on a loaded machine or when the API server restarts.
         let elects = (config.nodes.iter().filter(|node| !is_worker(node)).count() > 1).to_string();
@@ -83,6 +95,20 @@ impl Config {
         });
         config.kubeadm_config_patches.push(patch.to_string());
         Ok(config)
+    }
+
+    /// Made-up nodes and Services can have IPv6 ranges where the container runtime has no IPv6.
+    fn keep_ipv6_to_services(&mut self) {
+        let networking = json!({"serviceSubnet": self.networking["serviceSubnet"]});
+        self.kubeadm_config_patches.push(json!({"kind": "ClusterConfiguration", "networking": networking}).to_string());
+        self.networking.insert("ipFamily".into(), json!("ipv4"));
+        for field in ["podSubnet", "serviceSubnet"] {
+            self.networking[field] = json!(self.networking[field].as_str().and_then(|it| it.split(',').next()));
+        }
+    }
+
+    pub fn node_count(&self) -> usize {
+        self.nodes.len()
     }
 
     /// The latest release that the images' tags name, which decides the kind that can boot them.
@@ -168,6 +194,20 @@ mod tests {
         assert_eq!(images(&config), vec!["kindest/node:v1.33.7"; nodes]);
         assert_eq!(config.networking["kubeProxyMode"], "none");
         assert_eq!(config.networking["apiServerAddress"], "127.0.0.1");
+    }
+
+    #[test]
+    fn the_default_asks_the_runtime_for_no_ipv6() {
+        let config = config(KindOptions::default()).unwrap();
+        assert!(!config.has(Family::Ipv6) && !json!(config.networking).to_string().contains("fd00"));
+        assert!(config.kubeadm_config_patches.iter().any(|it| it.contains("10.96.0.0/27,fd00:10:96::/123")));
+    }
+
+    #[test]
+    fn control_planes_are_numbered_first() {
+        let config = from_file("{kind: Cluster, nodes: [{role: worker, labels: {a: b}}, {}]}", None).unwrap();
+        let labels = Value::from_iter(config.nodes.iter().map(|node| node["labels"].clone()));
+        assert_eq!(labels, json!([{REAL_NODE: "0"}, {"a": "b", REAL_NODE: "1"}]));
     }
 
     #[test]

@@ -2,7 +2,9 @@
 
 mod boot;
 mod config;
+mod node_reset;
 mod real_nodes;
+mod relay;
 mod runtime;
 #[cfg(test)]
 mod tests;
@@ -17,10 +19,13 @@ use futures::future::BoxFuture;
 pub(super) use self::boot::{FAILED_BOOT, RECORD, REUSABLE};
 use self::config::Config;
 pub(crate) use self::real_nodes::{REAL_NODE, RealNodes, mentions_parking};
+pub(crate) use self::relay::{Arrival, GROUPS, Relay};
 pub(crate) use self::runtime::Runtime;
 use super::access::Access;
 use super::{Cluster, ClusterAbilities, ClusterSpec, ControlPlane, Provider};
 use crate::host::binaries::{Notify, Program};
+use crate::host::machine::default_kind_jobs;
+use crate::host::pki::Issued;
 use crate::host::process::Invocation;
 use crate::model::cidr::Family;
 use crate::model::error::{Context, Error, Result};
@@ -28,7 +33,7 @@ use crate::model::error::{Context, Error, Result};
 /// The choices that only kind has.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct KindOptions {
-    /// The name of a built-in configuration, or a file. Default: `dual-stack`.
+    /// The name of a built-in configuration, or a file. Default: the families that a scenario's real nodes need.
     pub config: Option<PathBuf>,
     /// Default: the configuration's, or else kind's stock image.
     pub node_image: Option<String>,
@@ -42,12 +47,15 @@ pub(crate) struct Sharing {
     parent: u32,
     /// What they install. Those who differ in it get different clusters.
     tenant: String,
+    /// Which of their clusters.
+    slot: usize,
 }
 
 impl Sharing {
     /// nextest runs each test as a process of its own.
     pub fn under_nextest(tenant: &str) -> Option<Self> {
-        std::env::var_os("NEXTEST_RUN_ID").map(|_| Self { parent: parent_id(), tenant: tenant.into() })
+        let slot = std::env::var("NEXTEST_TEST_GLOBAL_SLOT").map_or(0, |it| it.parse().unwrap_or(0)) % default_kind_jobs();
+        std::env::var_os("NEXTEST_RUN_ID").map(|_| Self { parent: parent_id(), tenant: tenant.into(), slot })
     }
 }
 
@@ -66,7 +74,6 @@ pub(super) struct KindProvider;
 
 impl Provider for KindProvider {
     fn abilities(&self) -> ClusterAbilities {
-        // Not side by side, as one needs the whole machine.
         let programs = &[Program::Kind, Program::Helm];
         ClusterAbilities { programs, runs_pods: true, runs_service_cidr_controller: true, ..Default::default() }
     }
@@ -137,8 +144,15 @@ impl KindCluster {
         kill.args([signal, container]).read().await.map(drop)
     }
 
+    /// What pods expect the API server to show them. It is this cluster's alone, and ends with it.
+    pub async fn api_server_certificate(&self) -> Result<Issued> {
+        let (cert, key) = ("/etc/kubernetes/pki/apiserver.crt", "/etc/kubernetes/pki/apiserver.key");
+        let (cert_pem, key_pem) = futures::try_join!(self.read_file(cert), self.read_file(key))?;
+        Ok(Issued { cert_pem, key_pem })
+    }
+
     /// Where a pod reaches the API server without the help of a Service.
-    async fn in_cluster_api_address(&self) -> Result<SocketAddr> {
+    pub async fn in_cluster_api_address(&self) -> Result<SocketAddr> {
         let address = self.manifest_value("kube-apiserver", "--advertise-address=").await?;
         Ok((address.parse::<IpAddr>().cannot("read the API server's address")?, 6443).into())
     }
@@ -166,10 +180,14 @@ impl KindCluster {
         format!("{}-control-plane", self.name)
     }
 
+    async fn read_file(&self, path: &str) -> Result<String> {
+        self.runtime.command().args(["exec", &self.first_node(), "cat", path]).read().await
+    }
+
     /// What follows `key` in the manifest of a part of the control plane.
     async fn manifest_value(&self, part: &str, key: &str) -> Result<String> {
         let path = format!("/etc/kubernetes/manifests/{part}.yaml");
-        let manifest = self.runtime.command().args(["exec", &self.first_node(), "cat", &path]).read().await?;
+        let manifest = self.read_file(&path).await?;
         let value = manifest.lines().find_map(|line| Some(line.split_once(key)?.1.trim().to_owned()));
         value.ok_or_else(|| Error::environment(format!("{path} on the kind node has no {key:?}")))
     }

@@ -8,6 +8,7 @@ use kube::api::{Api, DeleteParams, ListParams, Patch, PatchParams};
 use serde_json::json;
 
 use super::KindCluster;
+use crate::cluster::access::eventually;
 use crate::cluster::api::{ApiContext, unless_gone};
 use crate::model::error::{Context, Error, Result};
 
@@ -29,24 +30,28 @@ pub(crate) enum RealNodes {
     #[default]
     Removed,
     /// Given blocks that no pool has, for a target that needs them to run on.
-    Parked,
+    Parked { has_workers: bool },
     /// Left alone, with kind's usual network add-ons, for the target to serve.
     Ordinary,
 }
 
 impl RealNodes {
-    pub(super) async fn arrange(self, kind: &KindCluster, client: &kube::Client) -> Result<()> {
+    pub(super) async fn arrange(self, kind: &KindCluster, client: &kube::Client, count: usize) -> Result<()> {
         if self != Self::Ordinary {
             remove_add_ons(client).await?;
         }
         let api = Api::<Node>::all(client.clone());
-        let nodes = api.list(&ListParams::default()).await.cannot("list kind's nodes")?;
+        // From 1.34, `kubeadm join` does not wait for its Node.
+        let registered = async || {
+            let nodes = api.list(&ListParams::default()).await.cannot("list kind's nodes")?.items;
+            let missing = || Error::environment(format!("only {} of {count} nodes have registered", nodes.len()));
+            if nodes.len() >= count { Ok(nodes) } else { Err(missing()) }
+        };
+        let nodes = eventually("its nodes register", || Ok(()), registered).await?;
         for (index, name) in nodes.iter().filter_map(|node| node.metadata.name.as_deref()).enumerate() {
-            let label = Patch::Merge(json!({"metadata": {"labels": {REAL_NODE: index.to_string()}}}));
-            api.patch(name, &PatchParams::default(), &label).await.cannot(format!("label the node {name}"))?;
             match self {
                 Self::Removed => remove(kind, &api, name).await?,
-                Self::Parked => park(kind, client, name, index).await?,
+                Self::Parked { .. } => park(kind, client, name, index).await?,
                 Self::Ordinary => {}
             }
         }
@@ -67,8 +72,9 @@ async fn remove_add_ons(client: &kube::Client) -> Result<()> {
 }
 
 async fn remove(kind: &KindCluster, api: &Api<Node>, name: &str) -> Result<()> {
-    // A kubelet registers only as it starts, so this matters only if it is ever restarted.
-    kind.shell(name, "echo 'registerNode: false' >>/var/lib/kubelet/config.yaml").read().await?;
+    // A kubelet registers as it starts, and kubeadm may just have restarted this one.
+    let stop_registering = "echo 'registerNode: false' >>/var/lib/kubelet/config.yaml && systemctl restart kubelet";
+    kind.shell(name, stop_registering).read().await?;
     api.delete(name, &DeleteParams::default()).await.map(drop).cannot(format!("delete the node {name}"))
 }
 
@@ -96,7 +102,7 @@ async fn park(kind: &KindCluster, client: &kube::Client, name: &str, index: usiz
     api.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await.map(drop).api(format!("park the node {name}"))
 }
 
-async fn api_service_address(client: &kube::Client) -> Result<IpAddr> {
+pub(super) async fn api_service_address(client: &kube::Client) -> Result<IpAddr> {
     let service = Api::<Service>::namespaced(client.clone(), "default").get("kubernetes").await;
     let address = service.cannot("read the kubernetes Service")?.spec.and_then(|spec| spec.cluster_ip?.parse().ok());
     address.ok_or_else(|| Error::environment("the kubernetes Service has no address"))

@@ -28,6 +28,16 @@ pub(crate) struct Exit {
     pub signal: Option<i32>,
 }
 
+impl Exit {
+    /// Engines report a death by signal as shells do.
+    pub fn of_container(status: i64) -> Self {
+        match i32::try_from(status).ok() {
+            Some(status @ 129..=192) => Self { code: None, signal: Some(status - 128) },
+            code => Self { code, signal: None },
+        }
+    }
+}
+
 impl From<ExitStatus> for Exit {
     fn from(status: ExitStatus) -> Self {
         Self { code: status.code(), signal: status.signal() }

@@ -48,6 +48,13 @@ fn threads(pid: u32) -> impl Iterator<Item = PathBuf> {
     tasks.flatten().flatten().map(|thread| thread.path())
 }
 
+/// The first process of a container, if this machine shows it.
+pub(crate) fn process_of_container(id: &str) -> Option<u32> {
+    let all = std::fs::read_dir("/proc").ok()?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let is_inside = |pid: &u32| std::fs::read_to_string(format!("/proc/{pid}/cgroup")).is_ok_and(|it| it.contains(id));
+    all.filter(|pid| !id.is_empty() && is_inside(pid)).max_by_key(|&pid| tree::with_descendants(pid).len())
+}
+
 /// Always true outside Linux.
 pub(crate) fn is_alive(pid: u32) -> bool {
     !cfg!(target_os = "linux") || state(format!("/proc/{pid}").as_ref()).is_some_and(|state| state != 'Z')

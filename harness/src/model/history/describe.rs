@@ -79,6 +79,7 @@ impl fmt::Display for Event {
             }
             Self::Response { id, status: Some(status) } => write!(f, "request {id} is answered with {status}"),
             Self::Response { id, status: None } => write!(f, "request {id} gets no answer"),
+            Self::Forbidden { id, permission } => write!(f, "request {id} lacks the permission to {permission}"),
             Self::FaultInjected { name, effect, .. } => write!(f, "fault {name} begins: {effect}"),
             Self::FaultHit { name, .. } => write!(f, "fault {name} hits"),
             Self::Delivered(Delivery { replica, resource, version }) => {

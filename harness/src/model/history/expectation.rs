@@ -171,6 +171,10 @@ pub(crate) enum Observation {
         node: String,
         addresses: Vec<IpAddr>,
     },
+    /// Each address of the pod network, with the pod that has it.
+    AddressHolders {
+        pods: Vec<(IpAddr, String)>,
+    },
     /// The exit code of a pod that tries to reach these URLs, once it has tried.
     PodConnections {
         node: String,

@@ -68,6 +68,9 @@ pub(crate) struct Header {
     /// Whether the cluster is one that others use too.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub borrowed: bool,
+    /// Whether it goes on past an overlap, to show what that does to pods.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_real_nodes: bool,
     /// Whether a node must keep each block that it gets.
     #[serde(default)]
     pub blocks_stay: bool,
@@ -188,6 +191,11 @@ pub(crate) enum Event {
     Response {
         id: u64,
         status: Option<u16>,
+    },
+    /// The API server itself turned a request away, as the target's RBAC rules lack this.
+    Forbidden {
+        id: u64,
+        permission: String,
     },
     Delivered(Delivery),
     FaultInjected {

@@ -12,10 +12,6 @@ use crate::runner::launcher::{Instance, Signal};
 pub(crate) struct Placeholder(CancellationToken);
 
 impl Instance for Placeholder {
-    fn pid(&self) -> Option<u32> {
-        None
-    }
-
     fn signal(&self, signal: Signal) -> BoxFuture<'_, Result<()>> {
         if matches!(signal, Signal::Terminate | Signal::Kill) {
             self.0.cancel();

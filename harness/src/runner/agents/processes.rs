@@ -75,7 +75,7 @@ impl SideProcesses {
     }
 
     pub fn agent_ids(&self) -> Vec<u32> {
-        self.state().agents.values().flatten().filter_map(|agent| agent.process.pid()).collect()
+        self.state().agents.values().flatten().flat_map(|agent| agent.process.pids()).collect()
     }
 
     /// Starts the companions unless they run, and returns once they listen.
@@ -144,7 +144,7 @@ impl SideProcesses {
         for (name, content) in &launch.files {
             fs::write(dir.join(name), content).cannot(format_args!("write the target's file {name}"))?;
         }
-        let home = Home { config: &self.config, dir: &dir, kubeconfig, log, deployer: None };
+        let home = Home { config: &self.config, dir: &dir, kubeconfig, log, pod: None };
         let process = self.config.launcher.start(&launch, home).await?;
         let (watched, recorder, mut watcher) = (process.clone(), self.recorder.clone(), JoinSet::new());
         watcher.spawn(async move {

@@ -96,8 +96,8 @@ impl Engine {
     async fn wait_for_exit(&self, id: &str) -> Result<Exit> {
         loop {
             match self.api.wait_container(id, None).next().await {
-                Some(Ok(answer)) => return Ok(exit_of(answer.status_code)),
-                Some(Err(EngineError::DockerContainerWaitError { code, .. })) => return Ok(exit_of(code)),
+                Some(Ok(answer)) => return Ok(Exit::of_container(answer.status_code)),
+                Some(Err(EngineError::DockerContainerWaitError { code, .. })) => return Ok(Exit::of_container(code)),
                 Some(Err(EngineError::RequestTimeoutError)) => {}
                 Some(Err(error)) => return Err(error).cannot("follow the target's container"),
                 None => return Err(Error::environment("the container engine hung up")),
@@ -220,8 +220,8 @@ struct Container {
 }
 
 impl Instance for Container {
-    fn pid(&self) -> Option<u32> {
-        self.pid
+    fn pids(&self) -> Vec<u32> {
+        Vec::from_iter(self.pid)
     }
 
     fn signal(&self, signal: Signal) -> BoxFuture<'_, Result<()>> {
@@ -259,14 +259,6 @@ fn name_and_tag(reference: &str) -> (&str, &str) {
     reference.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((reference, "latest"))
 }
 
-/// Engines report a death by signal as shells do.
-fn exit_of(status: i64) -> Exit {
-    match i32::try_from(status).ok() {
-        Some(status @ 129..=192) => Exit { code: None, signal: Some(status - 128) },
-        code => Exit { code, signal: None },
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use rstest::rstest;
@@ -287,6 +279,6 @@ mod tests {
     #[case(137, "signal SIGKILL")]
     #[case(255, "exit code 255")]
     fn a_status_is_a_code_or_a_signal(#[case] status: i64, #[case] words: &str) {
-        assert_eq!(exit_of(status).to_string(), words);
+        assert_eq!(Exit::of_container(status).to_string(), words);
     }
 }

@@ -87,6 +87,10 @@ fn port_in(kubeconfig: &Path) -> Result<u16> {
 }
 
 impl ByHand {
+    fn pid(&self) -> Option<u32> {
+        self.pid.get().copied().or_else(|| client_of(self.port).map(|pid| *self.pid.get_or_init(|| pid)))
+    }
+
     async fn ask(&self, request: &str) -> Result<()> {
         (self.notify)(&format!("{request}, then press Enter."));
         let no_terminal = || Error::environment("this step needs an answer, but standard input has ended");
@@ -113,8 +117,8 @@ impl ByHand {
 }
 
 impl Instance for ByHand {
-    fn pid(&self) -> Option<u32> {
-        self.pid.get().copied().or_else(|| client_of(self.port).map(|pid| *self.pid.get_or_init(|| pid)))
+    fn pids(&self) -> Vec<u32> {
+        Vec::from_iter(self.pid())
     }
 
     fn signal(&self, signal: Signal) -> BoxFuture<'_, Result<()>> {

@@ -58,8 +58,8 @@ impl Launcher for Processes {
 }
 
 impl Instance for Child {
-    fn pid(&self) -> Option<u32> {
-        Some(self.id())
+    fn pids(&self) -> Vec<u32> {
+        vec![self.id()]
     }
 
     fn signal(&self, signal: Signal) -> BoxFuture<'_, Result<()>> {

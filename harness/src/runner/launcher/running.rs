@@ -12,7 +12,7 @@ pub(super) struct Running;
 
 impl Launcher for Running {
     fn abilities(&self) -> LauncherAbilities {
-        LauncherAbilities { proxied: false, single_replicas: false, needs_pods: false }
+        LauncherAbilities { proxied: false, needs_pods: false }
     }
 
     fn start<'a>(&'a self, _: &'a Launch, _: Home<'a>) -> BoxFuture<'a, Result<Arc<dyn Instance>>> {

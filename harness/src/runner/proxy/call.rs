@@ -15,6 +15,7 @@ pub(super) struct Call {
     pub verb: Verb,
     pub collection: Collection,
     pub name: Option<String>,
+    subresource: Option<String>,
     /// A watch that begins with the present state, and so is a list at first.
     pub streams_list: bool,
     /// It asks for the whole present state of its resource, and not for a later page of that.
@@ -70,6 +71,7 @@ impl Call {
             has_limit: is_set("limit"),
             has_selector: name.is_some() || is_set("labelSelector") || is_set("fieldSelector"),
             name,
+            subresource: path.get(2).map(ToString::to_string),
             version: version.map(|(_, value)| value.to_string()),
             holders: None,
             stands_for_nodes: false,
@@ -79,6 +81,14 @@ impl Call {
 
     pub fn resource(&self) -> &str {
         &self.collection.resource
+    }
+
+    /// What RBAC must allow, in the words of `kubectl auth can-i`.
+    pub fn permission(&self) -> String {
+        let Collection { group, namespace, resource, .. } = &self.collection;
+        let parts = [(".", Some(group).filter(|it| !it.is_empty())), ("/", self.subresource.as_ref()), (" in ", namespace.as_ref())];
+        let parts = parts.into_iter().filter_map(|(joint, part)| Some(format!("{joint}{}", part?)));
+        format!("{} {resource}{}", self.verb, String::from_iter(parts))
     }
 
     /// Its resource, or `nodes` if that stands for them.
@@ -150,6 +160,13 @@ mod tests {
         let (method, uri) = line.split_once(' ').unwrap();
         let call = Call::new(&method.parse().unwrap(), &uri.parse().unwrap(), Bytes::new());
         assert_eq!((call.verb, call.resource(), call.name.as_deref()), (verb, resource, name));
+    }
+
+    #[rstest]
+    #[case("/api/v1/nodes/a/status", "patch nodes/status")]
+    #[case("/apis/coordination.k8s.io/v1/namespaces/x/leases/y", "patch leases.coordination.k8s.io in x")]
+    fn names_the_permission(#[case] path: &str, #[case] permission: &str) {
+        assert_eq!(Call::new(&Method::PATCH, &path.parse().unwrap(), Bytes::new()).permission(), permission);
     }
 
     #[rstest]

@@ -15,13 +15,12 @@ use tokio::sync::SetOnce;
 use tokio_rustls::TlsAcceptor;
 
 use super::{Fault, Rule, Shared, relay, silence};
-use crate::host::pki::{Authority, crypto_provider};
+use crate::host::pki::{Issued, crypto_provider};
 use crate::model::error::{Context, Result};
 use crate::model::history::Event;
 
-pub(super) fn acceptor(authority: &Authority) -> Result<TlsAcceptor> {
+pub(super) fn acceptor(issued: &Issued) -> Result<TlsAcceptor> {
     const DOING: &str = "set up the proxy's TLS";
-    let issued = authority.server(&["127.0.0.1", "localhost"])?;
     let cert = CertificateDer::from_pem_slice(issued.cert_pem.as_bytes()).cannot(DOING)?;
     let key = PrivateKeyDer::from_pem_slice(issued.key_pem.as_bytes()).cannot(DOING)?;
     let versions =

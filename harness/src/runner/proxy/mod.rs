@@ -1,8 +1,8 @@
 //! A TLS proxy between the target and the API server. It records requests, sees when the target is ready, and injects
 //! faults.
 //!
-//! Headers and bodies pass untouched, so the target keeps its own identity and any encoding works. The proxy holds no
-//! credentials of its own.
+//! Headers and bodies pass untouched, so the target keeps its own identity and any encoding works. The proxy has no
+//! identity of its own.
 
 mod call;
 mod dry_run;
@@ -27,7 +27,7 @@ use tokio::sync::watch::Sender;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::cluster::Cluster;
-use crate::host::pki::Authority;
+use crate::host::pki::{Authority, Issued};
 use crate::model::error::Result;
 use crate::model::history::{Event, ReplicaChange};
 use crate::runner::Recorder;
@@ -37,7 +37,7 @@ use crate::spec::scenario::steps::Fault;
 pub(crate) struct Proxy {
     shared: Arc<Shared>,
     addresses: Vec<SocketAddr>,
-    authority: Authority,
+    ca_pem: String,
     _running: DropGuard,
 }
 
@@ -50,18 +50,24 @@ struct Shared {
 
 impl Proxy {
     /// Listens on a loopback port for each replica, which is how it tells them apart, and on one more for node agents.
-    pub async fn start(cluster: &Cluster, replicas: usize, recorder: Recorder) -> Result<Self> {
+    /// It shows the API server's certificate, if it is given that.
+    pub async fn start(cluster: &Cluster, certificate: Option<&Issued>, replicas: usize, recorder: Recorder) -> Result<Self> {
         let stopped = CancellationToken::new();
         let _running = stopped.clone().drop_guard();
         let upstream = upstream::Upstream::new(cluster.access.address, &cluster.access.ca_pem)?;
         let shared = Arc::new(Shared { state: Sender::new(State::new(replicas + 1)), upstream, recorder, stopped });
-        let authority = Authority::new("ipamcheck proxy")?;
-        let acceptor = listener::acceptor(&authority)?;
+        let (acceptor, ca_pem) = match certificate {
+            Some(certificate) => (listener::acceptor(certificate)?, cluster.access.ca_pem.clone()),
+            None => {
+                let authority = Authority::new("ipamcheck proxy")?;
+                (listener::acceptor(&authority.server(&["127.0.0.1", "localhost"])?)?, authority.cert_pem().into())
+            }
+        };
         let mut addresses = Vec::new();
         for replica in 0..=replicas {
             addresses.push(listener::listen(shared.clone(), acceptor.clone(), replica).await?);
         }
-        Ok(Self { shared, addresses, authority, _running })
+        Ok(Self { shared, addresses, ca_pem, _running })
     }
 
     pub fn address(&self, replica: usize) -> SocketAddr {
@@ -69,7 +75,7 @@ impl Proxy {
     }
 
     pub fn ca_pem(&self) -> &str {
-        self.authority.cert_pem()
+        &self.ca_pem
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&State) -> T) -> T {
@@ -87,6 +93,16 @@ impl Proxy {
     /// Forgets what this replica's earlier process did.
     pub fn begin_life(&self, replica: usize) {
         self.shared.change(|state| state.begin_life(replica));
+    }
+
+    /// A pod's token ends with the pod. Its writes that are still held are to land all the same, as those do that the API
+    /// server has already let in, and so get this token of the same account.
+    pub fn outlive(&self, replica: usize, token: &str) {
+        let header = http::HeaderValue::try_from(format!("Bearer {token}")).ok();
+        self.shared.change(|state| {
+            let life = (replica, state.replicas[replica].life);
+            state.lasting_tokens.extend(header.map(|header| (life, header)));
+        });
     }
 
     /// Takes this replica for one that lists again and again, until it is seen to watch.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http::header::ACCEPT_ENCODING;
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION};
 use http::{Request, Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
@@ -169,6 +169,10 @@ impl Exchange {
         }
     }
 
+    pub fn note_forbidden(&self) {
+        self.shared.recorder.record(Event::Forbidden { id: self.id, permission: self.call.permission() });
+    }
+
     /// Waits out a delay, which healing cuts short.
     pub async fn delay(&self, fault: usize, delay: Duration) {
         let _ = tokio::time::timeout(delay, self.shared.until_healed(fault)).await;
@@ -273,7 +277,10 @@ impl Exchange {
         if self.call.verb.writes() { self.land(request).await } else { self.read(request).await }
     }
 
-    async fn land(&self, request: Request<Bytes>) -> Reply {
+    async fn land(&self, mut request: Request<Bytes>) -> Reply {
+        if let Some(token) = self.shared.state.borrow().lasting_tokens.get(&(self.replica, self.life)) {
+            request.headers_mut().insert(AUTHORIZATION, token.clone());
+        }
         let response = self.fetch(request).await?;
         if response.status() == StatusCode::CREATED {
             self.shared.change(|state| state.created_in.insert(self.call.collection.clone()));
@@ -339,6 +346,10 @@ impl Exchange {
         if began.elapsed() > SLOW_REQUEST {
             note_starvation();
             self.shared.recorder.record(Event::Stalled { micros: micros(began.elapsed()), cause: StallCause::Request });
+        }
+        // Admission answers with the same code.
+        if head.status == StatusCode::FORBIDDEN && memchr::memmem::find(&body, b" is forbidden: User ").is_some() {
+            self.note_forbidden();
         }
         Ok(Response::from_parts(head, body))
     }

@@ -118,6 +118,8 @@ pub(crate) struct State {
     pub(super) stand_ins: StandIns,
     /// Where the target has created objects.
     pub created_in: BTreeSet<Collection>,
+    /// By the replica and the life that has ended.
+    pub(super) lasting_tokens: HashMap<(usize, u64), http::HeaderValue>,
 }
 
 /// The resources that play the part of nodes for a target.

@@ -43,6 +43,9 @@ pub(super) async fn open(exchange: Exchange, mut request: Request<Bytes>) -> Rep
     request.headers_mut().remove(ACCEPT_ENCODING);
     let asked = Instant::now();
     let (head, body) = exchange.shared.upstream.send(request).await?.into_parts();
+    if head.status == http::StatusCode::FORBIDDEN {
+        exchange.note_forbidden();
+    }
     if head.status.is_success() && !exchange.call.streams_list {
         exchange.reading(|reading| reading.has_watched = true);
     }

@@ -85,7 +85,7 @@ async fn expect(run: &mut ScenarioRun, expect: &Expect) -> Played {
 }
 
 /// A node that has waited through a change may only be backing off, so a fresh one with its labels is added beside it.
-async fn expect_unserved(run: &mut ScenarioRun, nodes: Vec<String>, least: Duration) -> Played {
+pub(super) async fn expect_unserved(run: &mut ScenarioRun, nodes: Vec<String>, least: Duration) -> Played {
     let is_old = |name: &&String| run.world(|world| world.nodes.get(name).is_none_or(|node| !world.is_fresh(node)));
     let label_sets: BTreeSet<Labels> = nodes.iter().filter(is_old).filter_map(|it| labels_of(run, it)).collect();
     let mut probes = Vec::new();

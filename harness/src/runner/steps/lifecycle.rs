@@ -40,9 +40,15 @@ pub(super) async fn resume(run: &mut ScenarioRun) -> Played {
 }
 
 pub(super) async fn resolve(run: &ScenarioRun, replica: ReplicaRef) -> Played<usize> {
+    // A chart's other pods, such as a webhook, ask for no Lease.
+    let contenders =
+        || Vec::from_iter((0..run.replicas.count()).filter(|&it| run.proxy.read(|state| state.has_asked_for_lease(it))));
     match replica {
         ReplicaRef::Number(number) => return Ok(number),
-        ReplicaRef::Leader if run.replicas.count() == 1 => return Ok(0),
+        ReplicaRef::Leader if run.replicas.counted.asked == 1 && contenders().len() <= 1 => {
+            let reader = (0..run.replicas.count()).find(|&it| run.proxy.read(|state| state.follows(it, "nodes")));
+            return Ok(contenders().first().copied().or(reader).unwrap_or(0));
+        }
         _ => {}
     }
     let leader = loop {
@@ -51,7 +57,8 @@ pub(super) async fn resolve(run: &ScenarioRun, replica: ReplicaRef) -> Played<us
             break leader;
         }
     };
-    let chosen = run.replicas.running().into_iter().find(|&it| (it == leader) == (replica == ReplicaRef::Leader));
+    let fitting = run.replicas.running().into_iter().filter(|&it| (it == leader) == (replica == ReplicaRef::Leader));
+    let chosen = fitting.min_by_key(|it| !contenders().contains(it));
     Ok(chosen.ok_or_else(|| Error::environment("no standby is running").help("put `startTarget` first"))?)
 }
 

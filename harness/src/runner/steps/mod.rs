@@ -10,6 +10,8 @@ mod node_maker;
 mod nodes;
 mod objects;
 pub(super) mod pools;
+mod node_replacement;
+mod pod_traffic;
 mod real_nodes;
 mod reporting;
 mod service_cidrs;

@@ -1,41 +1,57 @@
-//! Steps about a kind cluster's own nodes, and the pods on them.
+//! Steps about a kind cluster's own nodes.
 
-use std::net::{IpAddr, SocketAddr};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::ResourceExt;
-use kube::api::{Api, DeleteParams, ListParams, Patch, PatchParams};
+use kube::api::{Api, DeleteParams, ListParams};
 use kube::runtime::wait::{await_condition, conditions};
 use serde_json::{Value, json};
 
-use super::expect::{await_all_served, check_source};
-use crate::cluster::REAL_NODE;
+use super::expect::{await_all_served, check_source, expect_unserved};
+use super::node_replacement::{register, remove, replace};
+use super::pod_traffic::{expect_pod_addresses, expect_pods_connect};
+use crate::cluster::{KindCluster, REAL_NODE};
 use crate::cluster::api::ApiContext;
 use crate::model::error::{Context, Error, Result};
-use crate::model::history::{Expectation, Observation};
-use crate::runner::launcher::is_ready;
+use crate::model::history::{Expectation, NodeState, Observation};
 use crate::runner::{Played, ScenarioRun};
-use crate::spec::scenario::steps::{ExpectRealNodes, RealNodeStep};
+use crate::spec::scenario::steps::{ExpectRealNodes, RealNodeCondition, RealNodeNumbers, RealNodeStep};
 
-/// The pods run etcd and etcdctl, since every node has their image and none need be pulled.
-const PORT: u16 = 2379;
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
 /// Kubelets are slow, which must not cost the target its patience.
-const KUBELET_PATIENCE: Duration = Duration::from_mins(5);
+pub(super) const KUBELET_PATIENCE: Duration = Duration::from_mins(5);
 
 pub(super) async fn play(run: &mut ScenarioRun, step: &RealNodeStep) -> Played {
     match step {
         RealNodeStep::ExpectRealNodes(expect) => expect_real_nodes(run, expect).await,
+        RealNodeStep::ReplaceRealNodes(numbers) => replace(run, &select(run, numbers)?).await,
+        RealNodeStep::RemoveRealNodes(numbers) => {
+            for name in select(run, numbers)? {
+                let node = remove(run, &name).await?;
+                run.removed_real_nodes.push(node);
+            }
+            Ok(())
+        }
+        RealNodeStep::RegisterRealNodes => {
+            for node in std::mem::take(&mut run.removed_real_nodes) {
+                register(run, &node).await?;
+            }
+            Ok(())
+        }
         RealNodeStep::ExpectPodAddresses => expect_pod_addresses(run).await,
         RealNodeStep::ExpectPodsConnect => expect_pods_connect(run).await,
         RealNodeStep::DeleteLeaderPod => delete_leader_pod(run).await,
     }
 }
 
-async fn expect_real_nodes(run: &mut ScenarioRun, ExpectRealNodes { from }: &ExpectRealNodes) -> Played {
-    let names = real_nodes(run);
-    check_source(run, &await_all_served(run, &names).await?, &from.0, None)?;
+async fn expect_real_nodes(run: &mut ScenarioRun, expect: &ExpectRealNodes) -> Played {
+    let names = select(run, &expect.numbers())?;
+    if expect.is == RealNodeCondition::Unserved {
+        return expect_unserved(run, names, Duration::ZERO).await;
+    }
+    check_source(run, &await_all_served(run, &names).await?, &expect.from.0, None)?;
     // kindnet turns a node Ready without a block. Other networks wait for one, and so for the target.
     if let Some(deployer) = &run.prepared.deployer {
         let count = deployer.pods().await?.iter().filter(|pod| tolerates_unready_nodes(&json!(pod.spec))).count();
@@ -44,42 +60,10 @@ async fn expect_real_nodes(run: &mut ScenarioRun, ExpectRealNodes { from }: &Exp
     let nodes = Api::<Node>::all(run.prepared.discovery.client.clone());
     let read = async |_: &mut ScenarioRun| {
         let real = nodes.list(&ListParams::default().labels(REAL_NODE)).await.api("list the nodes")?;
-        Ok(Observation::Kubelets { not_ready: real.iter().filter_map(not_ready).collect() })
+        let chosen = real.iter().filter(|node| names.contains(&node.name_any()));
+        Ok(Observation::Kubelets { not_ready: chosen.filter_map(not_ready).collect() })
     };
     run.poll(KUBELET_PATIENCE, read).await
-}
-
-async fn expect_pod_addresses(run: &ScenarioRun) -> Played {
-    for (node, addresses) in start_servers(run).await? {
-        run.check(Expectation::Seen(Observation::PodAddresses { node, addresses }))?;
-    }
-    Ok(())
-}
-
-async fn expect_pods_connect(run: &mut ScenarioRun) -> Played {
-    let servers = start_servers(run).await?;
-    if servers.len() < 2 {
-        return Err(Error::environment("the kind cluster has only one node").help("give it a worker").into());
-    }
-    let mut clients = Vec::new();
-    for (node, _) in &servers {
-        let others = servers.iter().filter(|(other, _)| other != node).flat_map(|(_, addresses)| addresses);
-        let urls = Vec::from_iter(others.map(|&address| format!("http://{}", SocketAddr::from((address, PORT)))));
-        let command = ["etcdctl", "--command-timeout=15s", "--endpoints", &urls.join(","), "endpoint", "health"];
-        let name = format!("client-{}-{node}", run.steps_played);
-        run_pod(run, &name, node, json!({"command": command})).await?;
-        clients.push((name, node.clone(), urls));
-    }
-    for (name, node, urls) in clients {
-        let read = async |run: &mut ScenarioRun| {
-            let status = json!(pods(run).get(&name).await.api(format_args!("read pod {name}"))?.status);
-            let exit_code = |state: &str| status["containerStatuses"][0][state]["terminated"]["exitCode"].as_i64();
-            let exit_code = exit_code("state").or(exit_code("lastState"));
-            Ok(Observation::PodConnections { node: node.clone(), urls: urls.clone(), exit_code })
-        };
-        run.poll(KUBELET_PATIENCE, read).await?;
-    }
-    Ok(())
 }
 
 async fn delete_leader_pod(run: &mut ScenarioRun) -> Played {
@@ -102,7 +86,11 @@ async fn delete_leader_pod(run: &mut ScenarioRun) -> Played {
     Ok(())
 }
 
-async fn await_kubelet<T, E: std::error::Error>(
+pub(super) fn kind(run: &ScenarioRun) -> Result<&KindCluster> {
+    run.prepared.cluster.pod_host().ok_or_else(|| Error::usage("only kind clusters have real nodes"))
+}
+
+pub(super) async fn await_kubelet<T, E: std::error::Error>(
     run: &ScenarioRun,
     what: &str,
     wait: impl Future<Output = Result<T, E>>,
@@ -111,46 +99,20 @@ async fn await_kubelet<T, E: std::error::Error>(
     run.clock.within(run.recorder.now(), KUBELET_PATIENCE, wait).await?.ok_or_else(late)?.cannot(what)
 }
 
-fn real_nodes(run: &ScenarioRun) -> Vec<String> {
-    run.world(|world| {
-        let real = world.nodes.all().filter(|node| node.state.labels.contains_key(REAL_NODE));
-        real.map(|node| node.state.name.clone()).collect()
+/// The names of those that are registered, by their numbers.
+pub(super) fn real_nodes(run: &ScenarioRun) -> BTreeMap<usize, String> {
+    let numbered = |state: &NodeState| Some((state.labels.get(REAL_NODE)?.parse().ok()?, state.name.clone()));
+    run.world(|world| world.nodes.all().filter_map(|node| numbered(&node.state)).collect())
+}
+
+fn select(run: &ScenarioRun, RealNodeNumbers { nodes, except }: &RealNodeNumbers) -> Result<Vec<String>> {
+    let all = real_nodes(run);
+    let numbers = nodes.clone().unwrap_or_else(|| all.keys().copied().collect());
+    let names = numbers.iter().filter(|it| !except.contains(it)).map(|number| all.get(number).cloned());
+    names.collect::<Option<Vec<_>>>().filter(|names| !names.is_empty()).ok_or_else(|| {
+        Error::unsupported(format!("this step takes other real nodes than {:?}", Vec::from_iter(all.keys())))
+            .help("give --kind-config a file with more nodes")
     })
-}
-
-/// Has a server run on every real node, and tells each node's name and its server's addresses.
-async fn start_servers(run: &ScenarioRun) -> Played<Vec<(String, Vec<IpAddr>)>> {
-    let (listen, advertise) = (format!("http://0.0.0.0:{PORT}"), format!("http://127.0.0.1:{PORT}"));
-    let command = ["etcd", "--listen-client-urls", &listen, "--advertise-client-urls", &advertise];
-    let container = json!({"command": command, "readinessProbe": {"tcpSocket": {"port": PORT}, "periodSeconds": 1}});
-    let nodes = real_nodes(run);
-    for node in &nodes {
-        run_pod(run, &format!("server-{node}"), node, container.clone()).await?;
-    }
-    let mut servers = Vec::new();
-    for node in nodes {
-        let name = format!("server-{node}");
-        let started = await_condition(pods(run), &name, |pod: Option<&Pod>| pod.is_some_and(is_ready));
-        let status =
-            json!(await_kubelet(run, &format!("start a pod on node {node}"), started).await?.and_then(|it| it.status));
-        let addresses = status["podIPs"].as_array().into_iter().flatten();
-        servers.push((node, addresses.filter_map(|address| address["ip"].as_str()?.parse().ok()).collect()));
-    }
-    Ok(servers)
-}
-
-async fn run_pod(run: &ScenarioRun, name: &str, node: &str, mut container: Value) -> Result<()> {
-    let kind = run.prepared.cluster.pod_host().ok_or_else(|| Error::usage("only kind clusters run pods"))?;
-    container["name"] = "probe".into();
-    container["image"] = kind.etcd_image().await?.into();
-    let spec = json!({"nodeName": node, "restartPolicy": "OnFailure", "containers": [container]});
-    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec});
-    let applied = pods(run).patch(name, &PatchParams::apply("ipamcheck"), &Patch::Apply(pod)).await;
-    applied.map(drop).api(format_args!("start a pod on node {node}"))
-}
-
-fn pods(run: &ScenarioRun) -> Api<Pod> {
-    Api::namespaced(run.prepared.discovery.client.clone(), "default")
 }
 
 fn tolerates_unready_nodes(pod_spec: &Value) -> bool {

@@ -19,7 +19,6 @@ pub(super) struct UsualNodes {
     /// All that the scenario has had or will have. No default may decide which of them serves a node, or take its room.
     pools: Vec<Pool>,
     runs_pods: bool,
-    target_runs_in_pods: bool,
 }
 
 impl UsualNodes {
@@ -31,7 +30,6 @@ impl UsualNodes {
         (!abilities.is_borrowed && !run.scenario.has_real_nodes()).then(|| Self {
             pools,
             runs_pods: abilities.runs_pods,
-            target_runs_in_pods: run.prepared.deployer.is_some(),
         })
     }
 
@@ -41,8 +39,7 @@ impl UsualNodes {
         let terms = self.pools.iter().filter_map(|pool| pool.selector.as_ref()).flatten();
         let is_selected_by = |key: &str| terms.clone().flat_map(|term| &term.match_expressions).any(|it| it.key == key);
         if let Some(labels) = usual["metadata"]["labels"].as_object_mut() {
-            // A DaemonSet of the target's would wait for its pods on nodes that look like its own.
-            labels.retain(|key, _| !is_selected_by(key) && (!self.target_runs_in_pods || key.ends_with("/hostname")));
+            labels.retain(|key, _| !is_selected_by(key));
         }
         if !self.runs_pods {
             usual["status"]["capacity"] = json!({"cpu": "4", "memory": "16374584Ki", "pods": "110"});
@@ -122,7 +119,7 @@ mod tests {
 
     fn completed(mut node: Value, pool: Value) -> Value {
         let pools = vec![serde_json::from_value(pool).unwrap()];
-        UsualNodes { pools, runs_pods: false, target_runs_in_pods: false }.complete(&mut node, "a", 2);
+        UsualNodes { pools, runs_pods: false }.complete(&mut node, "a", 2);
         node
     }
 

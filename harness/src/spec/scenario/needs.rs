@@ -20,6 +20,8 @@ pub(crate) enum Need {
     Proxy,
     /// Single replicas can be signalled.
     Signals,
+    /// A replica's own port can be reached.
+    Port,
     ApiServerRestart,
     EtcdRestore,
     /// Kubernetes 1.33 or later.

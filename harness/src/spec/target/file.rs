@@ -112,6 +112,9 @@ pub(crate) struct TargetFile {
     /// Kubernetes programs to fetch and put first on its `PATH`.
     #[serde(default)]
     pub tools: Vec<String>,
+    /// Whether it is to serve the nodes that it runs on, with Kubernetes' own controllers making its pods.
+    #[serde(skip)]
+    pub is_on_real_nodes: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -187,8 +190,8 @@ impl TargetFile {
     }
 
     pub fn quiet(&self) -> Duration {
-        // In the cluster, nothing shows when the target has been told of a change.
-        let least = Duration::from_millis(if self.runs_in_cluster() || self.is_running() { 2000 } else { 250 });
+        // Without the proxy, nothing shows when the target has been told of a change.
+        let least = Duration::from_millis(if self.is_on_real_nodes || self.is_running() { 2000 } else { 250 });
         self.quiet.map_or(Duration::from_secs(1), |period| period.0).max(least)
     }
 
@@ -234,7 +237,7 @@ impl TargetFile {
         BlockUse { several_blocks, keeps_first, keeps_last }
     }
 
-    /// Whether it is installed in the cluster, where the proxy does not see it.
+    /// Whether it is installed in the cluster.
     pub fn runs_in_cluster(&self) -> bool {
         self.has_package() && !self.can_run_outside()
     }
@@ -243,7 +246,7 @@ impl TargetFile {
     pub(super) fn package_only(&self) -> Self {
         let (command, tools, node_command, node_objects, companions) = Default::default();
         let bare = Self { command, tools, node_command, node_objects, companions, ..self.clone() };
-        Self { image: None, service_account: None, replicas: None, startup: None, ready: None, ..bare }
+        Self { image: None, service_account: None, startup: None, ..bare }
     }
 
     /// The namespace and name in `serviceAccount`.

@@ -47,10 +47,14 @@ pub(crate) enum Package {
 }
 
 impl Target {
-    /// A target that can also run outside the cluster, as it is when installed from its chart or manifests.
-    pub fn packaged_form(&self) -> Option<Self> {
-        let file = (self.file.has_package() && self.file.can_run_outside()).then(|| self.file.package_only())?;
-        Some(Self { file, objects: Vec::new(), ..self.clone() })
+    /// The target as it is when its chart or manifests are installed to serve real nodes.
+    pub fn on_real_nodes(&self) -> Option<Self> {
+        let mut target = Some(self).filter(|it| it.file.has_package())?.clone();
+        if target.file.can_run_outside() {
+            (target.file, target.objects) = (target.file.package_only(), Vec::new());
+        }
+        (target.file.is_on_real_nodes, target.file.replicas, target.file.ready) = (true, None, None);
+        Some(target)
     }
 
     pub(super) fn package(&self, context: &Value) -> Result<Package> {
@@ -68,8 +72,8 @@ impl Target {
     }
 
     /// The package for made-up pools, which is enough to learn the kinds that it defines.
-    pub fn sample_package(&self) -> Result<Package> {
-        self.package(&self.context(&Setting::sample(&template::sample_pools(&self.file))))
+    pub fn sample_package(&self, replicas: usize) -> Result<Package> {
+        self.package(&self.context(&Setting { replicas, ..Setting::sample(&template::sample_pools(&self.file)) }))
     }
 
     /// Where Helm finds the chart. That of a built-in target is unpacked under `scratch`.
@@ -107,7 +111,7 @@ impl Target {
         if let Some(chart) = &self.file.chart {
             self.locate_chart(chart, tempfile::tempdir().cannot("make a temporary folder")?.path())?;
         }
-        self.local_images().and(self.sample_package()).map(drop)
+        self.local_images().and(self.sample_package(1)).map(drop)
     }
 
     /// Stands for all that stays in a cluster between scenarios. Targets that agree in it can use the same cluster.

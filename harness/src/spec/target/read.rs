@@ -132,12 +132,11 @@ fn check_fields(file: &TargetFile, document: &Node, problems: &mut Problems) {
     require(file.chart.is_none() || file.manifests.is_empty(), "manifests", "there is a chart too", "keep one");
     let images_are_used = file.has_package() || file.local_images.is_empty();
     require(images_are_used, "localImages", "nothing would run these images", "give a `chart` or `manifests`");
-    let is_one_installation = !file.runs_in_cluster() || file.replicas.is_none();
-    require(is_one_installation, "replicas", "pods are not counted here", "set them in the chart or the manifests");
     require(file.image.is_none() || file.tools.is_empty(), "tools", "an image cannot use `tools`", "put them in it");
     require(!file.families.is_empty(), "families", "the target claims no family", "list `ipv4`, `ipv6` or both");
-    let has_own_process = file.can_run_outside() && !file.has_only_agents();
-    require(file.ready.is_none() || has_own_process, "ready", "only a `command` or an `image` is probed", "remove it");
+    require(file.ready.is_none() || !file.has_only_agents(), "ready", "node agents are not probed", "remove it");
+    let probes_pods = file.runs_in_cluster() && matches!(file.ready, Some(ReadySign::Path(_)));
+    require(!probes_pods, "ready", "a pod's ports are out of reach", "give `log` a text that it prints once it is ready");
     match &file.ready {
         Some(ReadySign::Log(text)) => require(!text.is_empty(), "ready", "any line would do", "give `log` a text"),
         Some(ReadySign::Path(path)) => require(is_path(path), "ready", "this is no path", "write one such as /readyz"),

@@ -55,7 +55,7 @@ impl Target {
             }
             Need::RealNodes => (!file.has_package()).then(|| "the target has no `chart` or `manifests`".into()),
             Need::Signals => file.has_only_agents().then(|| "the target has only node agents".into()),
-            Need::Proxy | Need::ApiServerRestart | Need::EtcdRestore | Need::ServiceCidrApi => None,
+            Need::Proxy | Need::Port | Need::ApiServerRestart | Need::EtcdRestore | Need::ServiceCidrApi => None,
         }
     }
 }

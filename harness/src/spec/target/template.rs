@@ -1,6 +1,7 @@
 //! Fills in the templates of a target file.
 
 use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -22,6 +23,8 @@ pub(crate) struct Setting<'a> {
     pub ports: &'a [u16],
     pub replica: usize,
     pub replicas: usize,
+    /// Where a pod reaches the API server without a Service.
+    pub api_server: Option<SocketAddr>,
     pub pools: &'a [Pool],
     pub service_ranges: &'a [Cidr],
 }
@@ -30,7 +33,7 @@ impl<'a> Setting<'a> {
     /// Made-up values, to try templates on before anything starts.
     pub fn sample(pools: &'a [Pool]) -> Self {
         let (kubeconfig, dir) = (Path::new("kubeconfig"), Path::new("."));
-        Self { kubeconfig, dir, port: 1, ports: &[], replica: 0, replicas: 1, pools, service_ranges: &[] }
+        Self { kubeconfig, dir, port: 1, ports: &[], replica: 0, replicas: 1, api_server: None, pools, service_ranges: &[] }
     }
 }
 
@@ -45,7 +48,9 @@ pub(super) fn sample_pools(file: &TargetFile) -> Vec<Pool> {
 
 pub(super) fn context(variables: &BTreeMap<String, String>, setting: &Setting<'_>) -> Value {
     let pools: Vec<&Pool> = setting.pools.iter().filter(|pool| !pool.via_flags).collect();
+    let api_server = setting.api_server.unwrap_or((Ipv4Addr::LOCALHOST, 6443).into());
     let extra = json!({
+        "apiServer": {"host": api_server.ip(), "port": api_server.port()},
         "kubeconfig": setting.kubeconfig.to_string_lossy(),
         "dir": setting.dir.to_string_lossy(),
         "port": setting.port,

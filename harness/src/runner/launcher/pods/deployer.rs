@@ -1,109 +1,184 @@
 //! Installs a target's chart or manifests in one kind cluster.
 
+use std::collections::{HashMap, HashSet};
+use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::ResourceExt;
-use kube::api::{Api, DeleteParams, ListParams};
+use kube::api::{Api, DeleteParams, DynamicObject, ListParams};
 use serde_json::Value;
+use tokio::sync::Mutex;
 
+use super::Helm;
+use super::placement::{Slot, place};
 use super::workloads::{Workloads, is_running_target, node_of};
 use crate::cluster::api::{self, ApiContext, Discovery};
-use crate::cluster::{Cluster, KindCluster};
-use crate::host::binaries::locate;
-use crate::host::process::Invocation;
-use crate::model::error::{Context, Error, Result};
-use crate::runner::RunConfig;
-use crate::spec::target::{LocalImage, Package, manifest};
-use crate::spec::yaml::Source;
+use crate::cluster::{Cluster, GROUPS, KindCluster, Relay};
+use crate::host::pki::Issued;
+use crate::model::error::{Error, Result};
+use crate::model::selector::Labels;
+use crate::runner::{RunConfig, install};
+use crate::spec::target::{LocalImage, Package, Target};
 
-#[derive(Clone)]
 pub(crate) struct Deployer {
     pub(super) kind: KindCluster,
-    /// How long its pods must have been Ready before the target counts as started.
-    pub(super) settle: Duration,
     pub(super) discovery: Discovery,
+    /// The API server's own, which is what pods trust.
+    pub certificate: Issued,
+    pub api_server: SocketAddr,
     helm: Option<Helm>,
-    installed: Arc<Mutex<Workloads>>,
+    kubeconfig: PathBuf,
+    kubernetes: String,
+    nodes: Vec<(String, Labels)>,
+    relays: HashMap<String, Arc<Relay>>,
+    pods_made: AtomicU32,
+    state: Mutex<State>,
 }
 
-#[derive(Clone)]
-struct Helm {
-    /// The program, pointed at the cluster and the namespace.
-    command: Invocation,
-    release: String,
-    namespace: String,
-    chart: PathBuf,
-    values_file: PathBuf,
+#[derive(Default)]
+struct State {
+    /// What is installed, unless some of that has been removed since.
+    package: Option<Package>,
+    objects: Vec<Value>,
+    /// Those of the manifests' objects.
+    uids: HashSet<String>,
+    /// The objects for made-up pools, by the number of replicas.
+    samples: HashMap<usize, Vec<Value>>,
+    tokens: HashMap<(String, String), String>,
 }
 
 impl Deployer {
     /// Loads the target's local images, if it runs in this cluster.
-    pub async fn new(config: &RunConfig, cluster: &Cluster, discovery: &Discovery) -> Result<Option<Self>> {
-        let target = &config.target;
-        let Some(kind) = cluster.pod_host().filter(|_| config.launcher.abilities().needs_pods).cloned() else {
-            return Ok(None);
-        };
-        for image in target.local_images()? {
+    pub async fn new(config: &RunConfig, cluster: &Cluster, discovery: &Discovery) -> Result<Option<Arc<Self>>> {
+        let abilities = config.launcher.abilities();
+        let Some(kind) = cluster.pod_host().filter(|_| abilities.needs_pods).cloned() else { return Ok(None) };
+        for image in config.target.local_images()? {
             match image {
                 LocalImage::Name(name) => kind.load_image(&name).await?,
                 LocalImage::Archive(path) => kind.load_archive(path.as_ref()).await?,
                 LocalImage::Pack { name, entrypoint } => kind.load_program(&name, &entrypoint).await?,
             }
         }
-        let mut helm = None;
-        if let Some(chart) = &target.file.chart {
-            let program = locate("helm", &config.spec.kubernetes, &config.spec.sources, &config.notify).await?;
-            let command = Invocation::new(program).arg("--kubeconfig").arg(&cluster.access.kubeconfig);
-            helm = Some(Helm {
-                // The context is named because HELM_KUBECONTEXT may name another.
-                command: command.args(["--kube-context=ipamcheck", "--namespace", &chart.namespace]),
-                release: target.name().into(),
-                namespace: chart.namespace.clone(),
-                chart: target.locate_chart(chart, cluster.dir())?,
-                values_file: cluster.dir().join("values.json"),
-            });
+        let nodes = Api::<Node>::all(cluster.client()).list(&ListParams::default()).await.api("list kind's nodes")?;
+        let nodes = Vec::from_iter(nodes.iter().map(|node| (node.name_any(), node.labels().clone())));
+        let mut relays = HashMap::new();
+        for (node, _) in nodes.iter().filter(|_| abilities.proxied) {
+            relays.insert(node.clone(), Arc::new(Relay::start(cluster, &kind, node).await?));
         }
-        let (discovery, settle) = (discovery.clone(), target.file.quiet());
-        Ok(Some(Self { kind, settle, discovery, helm, installed: Arc::default() }))
+        Ok(Some(Arc::new(Self {
+            helm: if config.target.file.chart.is_some() { Some(Helm::new(config).await?) } else { None },
+            certificate: kind.api_server_certificate().await?,
+            api_server: kind.in_cluster_api_address().await?,
+            kubeconfig: cluster.access.kubeconfig.clone(),
+            kubernetes: cluster.facts.kubernetes.clone(),
+            discovery: discovery.clone(),
+            // Another process may have had the cluster before.
+            pods_made: rand::random::<u32>().into(),
+            state: Mutex::default(),
+            kind,
+            nodes,
+            relays,
+        })))
+    }
+
+    async fn sample(&self, target: &Target, replicas: usize) -> Result<Vec<Value>> {
+        let mut state = self.state.lock().await;
+        if let Some(objects) = state.samples.get(&replicas) {
+            return Ok(objects.clone());
+        }
+        let objects = match target.sample_package(replicas)? {
+            Package::Objects(objects) => objects,
+            Package::ChartValues(values) => self.helm()?.render(&values, &self.kubernetes).await?,
+        };
+        Ok(state.samples.entry(replicas).or_insert(objects).clone())
     }
 
     /// The package's namespaces and definitions, which pools need before the target starts.
-    pub async fn definitions(&self, package: &Package) -> Result<Vec<Value>> {
-        let mut objects = match package {
-            Package::Objects(objects) => objects.clone(),
-            Package::ChartValues(values) => {
-                let version = self.discovery.client.apiserver_version().await.api("read the cluster's version")?;
-                let render = self.helm()?.with_chart("template", values)?;
-                read_objects(render.args(["--include-crds", "--kube-version", &version.git_version])).await?
-            }
-        };
-        objects.retain(api::is_definition);
-        Ok(objects)
+    pub async fn definitions(&self, target: &Target) -> Result<Vec<Value>> {
+        Ok(self.sample(target, 1).await?.into_iter().filter(api::is_definition).collect())
     }
 
-    pub(super) async fn install(&self, package: &Package) -> Result<Workloads> {
-        let workloads = match package {
+    /// How many pods it has, when its templates are told of this many replicas.
+    pub async fn pod_count(&self, target: &Target, replicas: usize) -> Result<usize> {
+        Ok(place(&self.sample(target, replicas).await?, &self.nodes).len())
+    }
+
+    /// The place of a replica. The package is installed first, unless it is already.
+    pub(super) async fn slot(&self, package: &Package, replica: usize) -> Result<Slot> {
+        if self.state.lock().await.package.as_ref() != Some(package) {
+            self.install(package).await?;
+        }
+        let missing = || {
+            Error::unsupported(match replica {
+                0 => "the target has no Deployment, StatefulSet or DaemonSet with a pod that fits a node of this cluster",
+                _ => "the number of the target's pods changes with its pools",
+            })
+        };
+        place(&self.state.lock().await.objects, &self.nodes).into_iter().nth(replica).ok_or_else(missing)
+    }
+
+    pub(super) async fn install(&self, package: &Package) -> Result<()> {
+        let mut state = self.state.lock().await;
+        state.package = None;
+        state.objects = match package {
             Package::Objects(objects) => {
                 for object in objects {
                     let doing = format!("install the target's {} {}", object["kind"], api::name_of(object));
-                    api::apply(&self.discovery.home_of(object).await?, object).await.api(doing)?;
+                    let applied = api::apply(&self.discovery.home_of(object).await?, object).await.api(doing)?;
+                    state.uids.extend(applied.uid());
                 }
-                Workloads::among(objects, "default", &self.discovery).await?
+                objects.clone()
             }
-            Package::ChartValues(values) => {
-                let helm = self.helm()?;
-                let flags = ["--install", "--create-namespace", "--take-ownership", "--history-max=2"];
-                helm.with_chart("upgrade", values)?.args(flags).deadline(Duration::from_mins(6)).read().await?;
-                let objects = read_objects(helm.command.clone().args(["get", "manifest", &helm.release])).await?;
-                Workloads::among(&objects, &helm.namespace, &self.discovery).await?
-            }
+            Package::ChartValues(values) => self.helm()?.install(values, &self.kubeconfig).await?,
         };
-        *self.installed.lock().unwrap_or_else(PoisonError::into_inner) = workloads.clone();
-        Ok(workloads)
+        state.package = Some(package.clone());
+        state.tokens.clear();
+        Ok(())
+    }
+
+    /// Removes the package's objects of custom kinds, in which pools and blocks could reach the next scenario. It tells how
+    /// to know those that stay.
+    pub async fn clean_up(&self) -> Result<impl Fn(&DynamicObject) -> bool + use<>> {
+        let mut state = self.state.lock().await;
+        let is_custom = |object: &Value| {
+            let group = object["apiVersion"].as_str().and_then(|it| it.split_once('/')).unwrap_or_default().0;
+            group.contains('.') && !group.ends_with(".k8s.io")
+        };
+        for object in Vec::from_iter(state.objects.extract_if(.., |it| is_custom(it))) {
+            state.package = None;
+            api::purge(&self.discovery.home_of(&object).await?, api::name_of(&object)).await?;
+        }
+        let uids = state.uids.clone();
+        Ok(move |object: &DynamicObject| {
+            let mut managers = object.managed_fields().iter().filter_map(|it| it.manager.as_ref());
+            object.uid().is_some_and(|uid| uids.contains(&uid)) || managers.any(|it| it.eq_ignore_ascii_case("helm"))
+        })
+    }
+
+    pub(super) fn next_group(&self) -> u32 {
+        GROUPS.start() + self.pods_made.fetch_add(1, Ordering::Relaxed) % (GROUPS.end() - GROUPS.start())
+    }
+
+    pub(super) fn relay(&self, node: &str) -> Result<Arc<Relay>> {
+        self.relays.get(node).cloned().ok_or_else(|| Error::environment(format!("node {node} has no relay")))
+    }
+
+    /// A token of this account that is bound to no pod.
+    pub(super) async fn token(&self, namespace: &str, account: &str) -> Result<String> {
+        let (mut state, key) = (self.state.lock().await, (namespace.to_owned(), account.to_owned()));
+        if let Some(token) = state.tokens.get(&key) {
+            return Ok(token.clone());
+        }
+        let token = install::token(&self.discovery, namespace, account).await?;
+        Ok(state.tokens.entry(key).or_insert(token).clone())
+    }
+
+    pub(super) async fn workloads(&self) -> Result<Workloads> {
+        Workloads::among(&self.state.lock().await.objects, &self.discovery).await
     }
 
     /// Spares the next start the wait for a dead leader's Lease, which could not be told from being ready.
@@ -117,8 +192,7 @@ impl Deployer {
     }
 
     pub async fn pods(&self) -> Result<Vec<Pod>> {
-        let installed = self.installed.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        installed.pods().await
+        self.workloads().await?.pods().await
     }
 
     /// The pod that holds one of the target's Leases, or its only pod. Several, if they go by one host name.
@@ -143,18 +217,6 @@ impl Deployer {
     fn helm(&self) -> Result<&Helm> {
         self.helm.as_ref().ok_or_else(|| Error::usage("this cluster was readied for manifests, not for a chart"))
     }
-}
-
-impl Helm {
-    fn with_chart(&self, subcommand: &str, values: &Value) -> Result<Invocation> {
-        std::fs::write(&self.values_file, values.to_string()).cannot("write the chart's values")?;
-        let command = self.command.clone().args([subcommand, &self.release]).arg(&self.chart);
-        Ok(command.arg("--values").arg(&self.values_file))
-    }
-}
-
-async fn read_objects(command: Invocation) -> Result<Vec<Value>> {
-    manifest(&Source::new("the chart's output", &command.read().await?))
 }
 
 /// A holder goes by its host name: the pod's or, on the host's network, the node's. One name may start another.

@@ -1,127 +1,65 @@
-//! A target as pods in a kind cluster. The whole installation counts as one replica.
+//! A target as pods in a kind cluster, from its chart or manifests.
 
 mod deployer;
+mod helm;
+mod installation;
+mod placement;
+mod pod;
 mod workloads;
 
-use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use futures::FutureExt;
-use futures::future::{BoxFuture, Shared, ready};
-use tokio::sync::watch::{Receiver, Sender, channel};
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
+use futures::future::BoxFuture;
+use tokio::sync::OnceCell;
 
 pub(crate) use self::deployer::Deployer;
+use self::helm::Helm;
+pub(super) use self::installation::Installations;
 pub(crate) use self::workloads::is_ready;
-use self::workloads::{Workloads, crash_of, is_running_target};
-use super::{Home, Instance, Launcher, LauncherAbilities, Signal};
-use crate::cluster::mentions_parking;
-use crate::host::process::{Exit, log_tail};
+use super::{Home, Instance, Launcher, LauncherAbilities, PodHome};
 use crate::model::error::{Error, Result};
-use crate::spec::target::{Launch, Package};
+use crate::runner::RunConfig;
+use crate::spec::target::{Feature, Launch, Package};
 
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+/// Each pod is a replica. A scenario says when one is down, so the harness makes the pods of the target's workloads, in a
+/// cluster whose workload controllers are off.
+#[derive(Default)]
+pub(super) struct Pods {
+    needs_workers: OnceCell<bool>,
+}
 
-/// It fetches nothing: its images go into each cluster, as that is readied.
-pub(super) struct Packages;
-
-impl Launcher for Packages {
+impl Launcher for Pods {
     fn abilities(&self) -> LauncherAbilities {
-        LauncherAbilities { proxied: false, single_replicas: false, needs_pods: true }
+        LauncherAbilities { proxied: true, needs_pods: true }
+    }
+
+    /// Its images go into each cluster, as that is readied.
+    fn fetch<'a>(&'a self, config: &'a RunConfig) -> BoxFuture<'a, Result<()>> {
+        let decide = async || {
+            let replicas = if config.target.file.has(Feature::Replicas) { 2 } else { 1 };
+            let objects = match config.target.sample_package(replicas)? {
+                Package::Objects(objects) => Ok(objects),
+                Package::ChartValues(values) => Helm::new(config).await?.render(&values, &config.spec.kubernetes).await,
+            };
+            // A chart may ask for a patch release that only the cluster can tell.
+            Ok(!objects.is_ok_and(|objects| placement::fit_on_one_node(&objects, replicas)))
+        };
+        Box::pin(async move { self.needs_workers.get_or_try_init(decide).await.map(drop) })
+    }
+
+    fn needs_workers(&self) -> bool {
+        self.needs_workers.get() == Some(&true)
     }
 
     fn start<'a>(&'a self, launch: &'a Launch, home: Home<'a>) -> BoxFuture<'a, Result<Arc<dyn Instance>>> {
-        let misfit =
-            || Error::usage("a chart or manifests cannot take over a cluster that was made for another target");
-        let parts = home.deployer.cloned().zip(launch.package.clone()).ok_or_else(misfit);
-        ready(parts.map(|(deployer, package)| Arc::new(Pods::start(deployer, package, home.log.into())) as _)).boxed()
+        Box::pin(async move {
+            let (place, package) = parts(launch, home)?;
+            pod::start(place, place.deployer.slot(package, place.replica).await?, home.log).await
+        })
     }
 }
 
-struct Pods {
-    /// How it has been asked to stop, if it has.
-    stop: Sender<Option<Signal>>,
-    ready: CancellationToken,
-    life: Shared<BoxFuture<'static, Result<Exit>>>,
-}
-
-/// One installation, from its start to its removal.
-struct Life {
-    deployer: Deployer,
-    log: PathBuf,
-    stop: Receiver<Option<Signal>>,
-    /// Cancelled once the target counts as started.
-    ready: CancellationToken,
-}
-
-impl Pods {
-    fn start(deployer: Deployer, package: Package, log: PathBuf) -> Self {
-        let ((stop, stop_seen), ready) = (channel(None), CancellationToken::new());
-        let life = Life { deployer, log, stop: stop_seen, ready: ready.clone() };
-        let task = AbortOnDropHandle::new(tokio::spawn(async move { life.run(&package).await }));
-        let life =
-            task.map(|ended| ended.unwrap_or_else(|_| Err(Error::environment("lost sight of the target's pods"))));
-        Self { stop, ready, life: life.boxed().shared() }
-    }
-}
-
-impl Instance for Pods {
-    fn pid(&self) -> Option<u32> {
-        None
-    }
-
-    fn signal(&self, signal: Signal) -> BoxFuture<'_, Result<()>> {
-        if matches!(signal, Signal::Terminate | Signal::Kill) {
-            self.stop.send_replace(Some(signal));
-        }
-        ready(Ok(())).boxed()
-    }
-
-    fn exited(&self) -> BoxFuture<'_, Result<Exit>> {
-        self.life.clone().boxed()
-    }
-
-    fn settled(&self) -> BoxFuture<'_, ()> {
-        self.ready.cancelled().boxed()
-    }
-}
-
-impl Life {
-    async fn run(&self, package: &Package) -> Result<Exit> {
-        let workloads = self.deployer.install(package).await?;
-        let crash = self.watch(&workloads).await?;
-        workloads.append_logs(&self.deployer.discovery.client, &self.log).await?;
-        workloads.remove(&self.deployer.kind, || *self.stop.borrow() != Some(Signal::Terminate)).await?;
-        self.deployer.expire_leases().await?;
-
-        if crash.is_some() && !self.ready.is_cancelled() && mentions_parking(&log_tail(&self.log, 5)) {
-            return Err(Error::unsupported(
-                "the target refuses to start while the cluster's own nodes hold blocks outside its pools",
-            ));
-        }
-        Ok(crash.unwrap_or_default())
-    }
-
-    /// Returns when a container ends by itself, with its exit, or when the target is asked to stop.
-    async fn watch(&self, workloads: &Workloads) -> Result<Option<Exit>> {
-        let mut last_unready = Instant::now();
-        loop {
-            let is_stopping = self.stop.borrow().is_some();
-            let mut pods = workloads.pods().await?;
-            pods.retain(is_running_target);
-            let crash = pods.iter().find_map(crash_of);
-            if crash.is_some() || is_stopping {
-                return Ok(crash);
-            }
-            // A probe does not prove that the nodes have been listed, so the target also gets a quiet period.
-            if pods.is_empty() || !pods.iter().all(is_ready) {
-                last_unready = Instant::now();
-            } else if last_unready.elapsed() >= self.deployer.settle {
-                self.ready.cancel();
-            }
-            tokio::time::sleep(LOOK_EVERY).await;
-        }
-    }
+fn parts<'a>(launch: &'a Launch, home: Home<'a>) -> Result<(PodHome<'a>, &'a Package)> {
+    let misfit = || Error::usage("a chart or manifests cannot take over a cluster that was made for another target");
+    home.pod.zip(launch.package.as_ref()).ok_or_else(misfit)
 }

@@ -12,20 +12,18 @@ use kube::api::{Api, DeleteParams, ListParams, LogParams};
 use kube::core::Selector;
 use serde_json::Value;
 
-use super::LOOK_EVERY;
+use super::placement::WORKLOAD_KINDS;
 use crate::cluster::KindCluster;
 use crate::cluster::api::{self, ApiContext, Discovery, Objects};
 use crate::host::process::Exit;
 use crate::model::duration::Period;
 use crate::model::error::{Context, Error, Result};
 
-const KINDS: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
+pub(super) const LOOK_EVERY: Duration = Duration::from_millis(250);
 const REMOVAL_PATIENCE: Duration = Duration::from_mins(3);
 
-#[derive(Clone, Default)]
 pub(super) struct Workloads(Vec<Workload>);
 
-#[derive(Clone)]
 struct Workload {
     home: Objects,
     name: String,
@@ -34,13 +32,12 @@ struct Workload {
 }
 
 impl Workloads {
-    /// `namespace` is that of objects which name none.
-    pub async fn among(objects: &[Value], namespace: &str, discovery: &Discovery) -> Result<Self> {
+    pub async fn among(objects: &[Value], discovery: &Discovery) -> Result<Self> {
         let mut all = Vec::new();
         for object in objects {
-            let Some(kind) = KINDS.into_iter().find(|kind| object["kind"] == *kind) else { continue };
+            let Some(kind) = WORKLOAD_KINDS.into_iter().find(|kind| object["kind"] == *kind) else { continue };
             let name = api::name_of(object);
-            let namespace = object["metadata"]["namespace"].as_str().unwrap_or(namespace);
+            let namespace = object["metadata"]["namespace"].as_str().unwrap_or("default");
             let doing = format!("read the selector of {kind} {name}");
             let selector: LabelSelector = serde_json::from_value(object["spec"]["selector"].clone()).cannot(&doing)?;
             all.push(Workload {
@@ -52,7 +49,7 @@ impl Workloads {
         }
         if all.is_empty() {
             return Err(Error::usage("the target installs nothing that runs")
-                .help(format!("its chart or manifests must have one of {}", KINDS.join(", "))));
+                .help(format!("its chart or manifests must have one of {}", WORKLOAD_KINDS.join(", "))));
         }
         Ok(Self(all))
     }
@@ -154,12 +151,12 @@ pub(super) fn crash_of(pod: &Pod) -> Option<Exit> {
     states.find_map(|state| Some(Exit { code: Some(state.terminated.as_ref()?.exit_code), signal: None }))
 }
 
-fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+pub(super) fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
     pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten())
 }
 
 /// What keeps a pod from starting, such as an image that cannot be pulled.
-fn obstacle(pod: &Pod) -> Option<String> {
+pub(super) fn obstacle(pod: &Pod) -> Option<String> {
     let waiting = containers(pod).find_map(|container| container.state.clone()?.waiting);
     let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
     match waiting {

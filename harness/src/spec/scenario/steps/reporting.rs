@@ -62,6 +62,7 @@ impl ReportingStep {
 impl StepFamily for ReportingStep {
     fn validate(&self, validator: &mut Validator, _: &Node, _: &mut Problems) -> Checked {
         validator.needs.add(Need::Signals);
+        validator.needs.add_if(matches!(self, Self::ExpectEndpoint(_)), Need::Port);
         match self {
             Self::ExpectEndpoint(expect) if !is_path(&expect.path) => {
                 Err(Problem::new(format!("`{}` is no path", expect.path)).help("write one such as `/readyz`"))
