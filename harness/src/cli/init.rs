@@ -6,8 +6,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::say;
+use super::{init_chart, say};
 use crate::host::process::quoted;
+use crate::library::harness::block_on;
 use crate::model::error::{Context, Error, Result};
 use crate::report::Status;
 use crate::spec::target::Target;
@@ -23,22 +24,30 @@ pub(super) struct Init {
     /// Start from a built-in target; see `ipamcheck list targets`
     #[arg(long, value_name = "NAME")]
     from: Option<String>,
+    /// Start from a Helm chart: a folder or a .tgz
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["from", "existing"])]
+    chart: Option<PathBuf>,
 }
 
 impl Init {
     pub fn execute(self) -> Result<Status> {
-        let (content, advice, flags) = match &self.from {
-            Some(name) => (
+        let (content, advice, flags) = match (&self.chart, &self.from) {
+            (Some(chart), _) => {
+                let content = block_on(|| init_chart::draft(chart, &self.file))?;
+                let advice = format!("It has {} TODOs to go through.", init_chart::count_todos(&content));
+                (content, advice, "--backend kind --scenario new-node".to_owned())
+            }
+            (None, Some(name)) => (
                 Target::copy_of_built_in(name)?,
                 format!("It runs {name} until you put your allocator in `command`."),
                 format!("--scenario new-node{}", Target::describe_built_in(name)?.settings_to_give()),
             ),
-            None if self.existing => (
+            (None, None) if self.existing => (
                 include_str!("init-existing.yaml").into(),
                 "Put your cluster's ranges in `pools`.".into(),
                 "--backend existing --kubeconfig FILE".into(),
             ),
-            None => (
+            (None, None) => (
                 include_str!("init.yaml").into(),
                 "It runs kube-controller-manager until you put your allocator in `command`.".into(),
                 "--scenario new-node".into(),

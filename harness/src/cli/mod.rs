@@ -8,6 +8,7 @@ mod existing;
 mod explore;
 mod fetch;
 mod init;
+mod init_chart;
 mod list;
 mod merge;
 mod options;

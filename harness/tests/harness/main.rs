@@ -13,6 +13,7 @@ mod debugging;
 mod existing;
 mod explore;
 mod image;
+mod init_chart;
 mod layers;
 mod machine;
 mod packaged;
