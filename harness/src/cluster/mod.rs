@@ -130,7 +130,9 @@ impl Cluster {
         const LONGEST_DEATH: Duration = Duration::from_secs(10);
         const PROMPT: Duration = Duration::from_secs(1);
         // Asking a container runtime takes longer than many a step.
-        if self.pod_host().is_some() && matches!(tokio::time::timeout(PROMPT, self.access.get("/version")).await, Ok(Ok(_))) {
+        if self.pod_host().is_some()
+            && matches!(tokio::time::timeout(PROMPT, self.access.get("/version")).await, Ok(Ok(_)))
+        {
             return Ok(());
         }
         let answers = access::eventually("it answers", || self.plane.check_alive(), || self.access.get("/version"));

@@ -25,7 +25,8 @@ fn jobs_for(cores: usize, memory: Option<u64>) -> usize {
 /// A kind cluster has kubelets, and all of a control plane. Elsewhere than on Linux it runs in a virtual machine of unknown
 /// size.
 pub(crate) fn default_kind_jobs() -> usize {
-    let instances = fs::read_to_string("/proc/sys/fs/inotify/max_user_instances").ok().and_then(|it| it.trim().parse().ok());
+    let instances =
+        fs::read_to_string("/proc/sys/fs/inotify/max_user_instances").ok().and_then(|it| it.trim().parse().ok());
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     available_memory(Path::new("/")).zip(instances).map_or(2, |(memory, it)| kind_jobs_for(cores, memory, it))
 }

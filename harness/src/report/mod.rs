@@ -219,7 +219,9 @@ impl Report {
         if verdicts.contains(&Verdict::Failed) {
             ProfileResult::Failed
         } else if is_whole
-            && !self.outcomes_in(profile).any(|it| self.counts(it) && it.sweep.as_ref().is_some_and(|it| it.left_out > 0))
+            && !self
+                .outcomes_in(profile)
+                .any(|it| self.counts(it) && it.sweep.as_ref().is_some_and(|it| it.left_out > 0))
             && self.times_in(Some(profile)).are_within_ceiling()
             && verdicts.iter().all(|verdict| *verdict == Verdict::Passed)
         {

@@ -76,11 +76,7 @@ impl Made {
 
     /// `collections` are those in which the proxy saw the target create something. It fails if a node is left that was
     /// not there first, such as one that a test made with a client of its own, or an object that a step changed.
-    pub(super) async fn remove(
-        &self,
-        cluster: &PreparedCluster,
-        collections: BTreeSet<Collection>,
-    ) -> Result<()> {
+    pub(super) async fn remove(&self, cluster: &PreparedCluster, collections: BTreeSet<Collection>) -> Result<()> {
         let (discovery, nodes) = (&cluster.discovery, cluster.discovery.nodes());
         let is_among =
             |uids: &HashSet<String>, object: &DynamicObject| object.uid().is_some_and(|uid| uids.contains(&uid));
@@ -99,7 +95,8 @@ impl Made {
             Some(deployer) => Some(deployer.clean_up().await?),
             None => None,
         };
-        let is_targets = |it: &DynamicObject| came_later(it) && is_new(it) && !is_packaged.as_ref().is_some_and(|is| is(it));
+        let is_targets =
+            |it: &DynamicObject| came_later(it) && is_new(it) && !is_packaged.as_ref().is_some_and(|is| is(it));
         for collection in collections {
             // Without a namespace controller, a namespace would never go. A review is answered, but not stored.
             if collection.resource != "namespaces" && !collection.resource.ends_with("reviews") {

@@ -58,8 +58,9 @@ impl ReplicaCount {
 
     pub fn check(self) -> Result<()> {
         let Self { asked, actual } = self;
-        let too_few = Error::unsupported(format!("the scenario takes {asked} replicas, but the target has {actual} here"))
-            .help("pass `{{ replicas }}` to its chart, or give --kind-config a file with more nodes");
+        let too_few =
+            Error::unsupported(format!("the scenario takes {asked} replicas, but the target has {actual} here"))
+                .help("pass `{{ replicas }}` to its chart, or give --kind-config a file with more nodes");
         if actual < asked { Err(too_few) } else { Ok(()) }
     }
 }

@@ -70,7 +70,8 @@ impl ScenarioRun {
         let blocks_stay = !target.file.features.contains(&Feature::ReturnsSpareBlocks);
         let (block_use, header) = (target.file.block_use(), scenario.header(target.name()));
         let has_real_nodes = scenario.has_real_nodes();
-        let recorder = Recorder::new(Header { writes_visible, borrowed, has_real_nodes, blocks_stay, block_use, ..header });
+        let recorder =
+            Recorder::new(Header { writes_visible, borrowed, has_real_nodes, blocks_stay, block_use, ..header });
         let clock = Clock::new(&recorder, prepared.discovery.nodes(), borrowed);
 
         let nodes = prepared.discovery.nodes();

@@ -12,7 +12,13 @@ use crate::checker::{Coverage, Judgement, Outcome, Times, Verdict};
 use crate::model::error::Result;
 
 impl Sweeper<'_> {
-    pub(super) fn sum_up(&self, plan: &Plan, left_out: usize, failures: &[Failure], lesson: &Outcome) -> Result<Outcome> {
+    pub(super) fn sum_up(
+        &self,
+        plan: &Plan,
+        left_out: usize,
+        failures: &[Failure],
+        lesson: &Outcome,
+    ) -> Result<Outcome> {
         let results = self.results.borrow();
         let tried = |case: &Case| -> Option<&Tried> { Some(results.get(case)?.get()?) };
         let hits = Vec::from_iter(plan.cases().filter_map(|case| Some((case, tried(case)?.hit.as_ref()?))));

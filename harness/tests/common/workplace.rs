@@ -39,7 +39,8 @@ impl Workplace {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(super::IPAMCHECK);
         command.args(line.split(' ')).current_dir(self.0.path()).env("TMPDIR", self.0.path());
-        for name in ["IPAMCHECK_BACKEND", "IPAMCHECK_KUBERNETES", "IPAMCHECK_OUT", "IPAMCHECK_DEEP", "IPAMCHECK_SAMPLE"] {
+        for name in ["IPAMCHECK_BACKEND", "IPAMCHECK_KUBERNETES", "IPAMCHECK_OUT", "IPAMCHECK_DEEP", "IPAMCHECK_SAMPLE"]
+        {
             command.env_remove(name);
         }
         command

@@ -1,5 +1,7 @@
 //! Boots a kind cluster, or takes a turn on the one that a sibling test has booted.
 
+use std::convert::Infallible;
+use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 use std::time::Duration;
@@ -15,7 +17,6 @@ use crate::cluster::access::Access;
 use crate::cluster::run_dir::{RunDir, runs_root};
 use crate::cluster::{Cluster, ClusterSpec, ControlPlane};
 use crate::host::binaries::{Notify, Program, Version, obtain};
-use crate::model::cidr::Family;
 use crate::model::error::{Context, Error, Result};
 use crate::spec::yaml::Source;
 
@@ -47,7 +48,7 @@ pub(super) async fn start(spec: &ClusterSpec, notify: &Notify) -> Result<Cluster
     if std::fs::remove_file(dir.path().join(REUSABLE)).is_err() {
         notify(&format!("booting the kind cluster {} on {}", kind.name, runtime.name()));
         if let Err(error) = boot(&kind, &text, spec.kind.real_nodes, config.node_count(), &mut dir).await {
-            let error = with_logs(with_ipv6_cure(error, &config), &kind);
+            let error = with_logs(with_ipv6_cure(error, runtime), &kind);
             dir.write(BOOT_ERROR, &error.to_string())?;
             return Err(error);
         }
@@ -84,19 +85,40 @@ async fn boot(kind: &KindCluster, config: &str, real_nodes: RealNodes, count: us
     dir.attach(kind.runtime.removal(&kind.name)?);
     let create = kind.command(["create", "cluster"]).arg("--retain").deadline(DEADLINE);
     let create = create.arg("--config").arg(dir.write("kind.yaml", config)?);
-    create.arg("--kubeconfig").arg(dir.path().join(KUBECONFIG)).read().await?;
+    let turn = turn_to_make_the_network().await?;
+    tokio::select! {
+        created = create.arg("--kubeconfig").arg(dir.path().join(KUBECONFIG)).read() => created?,
+        never = end_once_there_is_a_network(turn, kind.runtime) => match never {},
+    };
 
     let access = connect(dir)?;
     access.ready(|| Ok(())).await?;
     real_nodes.arrange(kind, &access.client, count).await
 }
 
-fn with_ipv6_cure(error: Error, config: &Config) -> Error {
-    match config.has(Family::Ipv6) {
-        true => error.help(
-            "these nodes need IPv6: turn it on in the container runtime (for Docker Desktop, under Resources > Network), \
-             or pass --kind-config ipv4, which leaves the scenarios with IPv6 pods unsupported",
-        ),
+/// All kind clusters share a network. On podman, all but one fail if several find it missing at once.
+async fn turn_to_make_the_network() -> Result<File> {
+    let path = runs_root()?.join("kind-network.lock");
+    let lock = move || File::create(path).and_then(|file| file.lock().map(|()| file));
+    tokio::task::spawn_blocking(lock).await.cannot("wait for kind's network")?.cannot("lock kind's network")
+}
+
+async fn end_once_there_is_a_network(turn: File, runtime: Runtime) -> Infallible {
+    while runtime.command().args(["network", "inspect", "kind"]).read().await.is_err() {
+        tokio::time::sleep(Duration::from_millis(250)).await;
+    }
+    drop(turn);
+    std::future::pending().await
+}
+
+/// Where the runtime has no IPv6, kind makes its network without, and keeps to that network ever after.
+fn with_ipv6_cure(error: Error, runtime: Runtime) -> Error {
+    match error.to_string().contains("failed to get IPv6 address") {
+        true => error.help(format!(
+            "turn IPv6 on where the containers run (net.ipv6.conf.all.disable_ipv6=0, and ip6tables), and then run \
+             `{} network rm kind`; or pass --kind-config ipv4, which leaves the scenarios with IPv6 pods unsupported",
+            runtime.name()
+        )),
         false => error,
     }
 }

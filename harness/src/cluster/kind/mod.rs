@@ -54,7 +54,8 @@ pub(crate) struct Sharing {
 impl Sharing {
     /// nextest runs each test as a process of its own.
     pub fn under_nextest(tenant: &str) -> Option<Self> {
-        let slot = std::env::var("NEXTEST_TEST_GLOBAL_SLOT").map_or(0, |it| it.parse().unwrap_or(0)) % default_kind_jobs();
+        let slot =
+            std::env::var("NEXTEST_TEST_GLOBAL_SLOT").map_or(0, |it| it.parse().unwrap_or(0)) % default_kind_jobs();
         std::env::var_os("NEXTEST_RUN_ID").map(|_| Self { parent: parent_id(), tenant: tenant.into(), slot })
     }
 }

@@ -72,7 +72,7 @@ sub send_signal {
 sub read_logs {
     for my $group ( keys %logs ) {
         my $files = $logs{$group}{files} //= {};
-        for my $path ( glob $logs{$group}{pattern} ) {
+        for my $path ( glob "$logs{$group}{folder}/*/*.log" ) {
             my $inode = ( stat $path )[1] or next;
             $files->{$inode} //= { handle => IO::File->new( $path, '<' ), rest => q{}, rank => scalar keys %{$files} };
         }
@@ -88,12 +88,25 @@ sub read_logs {
     return;
 }
 
+# A kubelet that is in the middle of a sync restarts a container although its pod is deleted, and that would take the
+# ports of the next pod. It starts none for which it cannot make a log folder.
+sub forbid_restarts {
+    my ($group) = @_;
+    read_logs();
+    for my $folder ( $logs{$group} ? glob $logs{$group}{folder} : () ) {
+        system 'rm', '-rf', $folder;
+        IO::File->new( $folder, '>' );
+    }
+    return;
+}
+
 my %ON_FRAME = (
     D => sub { $connections{ $_[0] }{unsent} .= $_[1] if $connections{ $_[0] } },
     C => sub { $connections{ $_[0] }{is_ending} = 1   if $connections{ $_[0] } },
-    L => sub { $logs{ $_[0] } = { pattern => $_[1] } },
+    L => sub { $logs{ $_[0] } = { folder => "/var/log/pods/*_$_[1]" } },
     S => sub {
         my ( $group, $signal ) = @_;
+        forbid_restarts($group) if $signal eq 'KILL';
         send_signal( $signal, $group );
         read_logs();
         delete $logs{$group} if $signal eq 'KILL';

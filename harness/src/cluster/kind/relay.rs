@@ -30,7 +30,7 @@ const PORT: u8 = b'P';
 const OPEN: u8 = b'O';
 const DATA: u8 = b'D';
 const CLOSE: u8 = b'C';
-/// The number is a group. The files to follow go to the node, and their lines come back.
+/// The number is a group. Its pod's UID goes to the node, and the lines of its logs come back.
 const LOG: u8 = b'L';
 /// The number is a group. It is answered once the signal is sent, and all of the log has come.
 const SIGNAL: u8 = b'S';
@@ -108,11 +108,10 @@ impl Relay {
         Ok(Self { to_node, followers, _tasks: tasks, _process: process })
     }
 
-    /// All that comes from the pod with this group, whose logs are the files that fit a pattern. The channel closes if the
-    /// relay is lost.
-    pub fn follow(&self, group: u32, logs: &str) -> UnboundedReceiver<Arrival> {
+    /// All that comes from the pod with this group. The channel closes if the relay is lost.
+    pub fn follow(&self, group: u32, uid: &str) -> UnboundedReceiver<Arrival> {
         let (sender, arrivals) = unbounded_channel();
-        if self.to_node.send(LOG, group, logs.as_bytes()) {
+        if self.to_node.send(LOG, group, uid.as_bytes()) {
             lock(&self.followers).insert(group, sender);
         }
         arrivals

@@ -86,7 +86,11 @@ impl Call {
     /// What RBAC must allow, in the words of `kubectl auth can-i`.
     pub fn permission(&self) -> String {
         let Collection { group, namespace, resource, .. } = &self.collection;
-        let parts = [(".", Some(group).filter(|it| !it.is_empty())), ("/", self.subresource.as_ref()), (" in ", namespace.as_ref())];
+        let parts = [
+            (".", Some(group).filter(|it| !it.is_empty())),
+            ("/", self.subresource.as_ref()),
+            (" in ", namespace.as_ref()),
+        ];
         let parts = parts.into_iter().filter_map(|(joint, part)| Some(format!("{joint}{}", part?)));
         format!("{} {resource}{}", self.verb, String::from_iter(parts))
     }

@@ -51,7 +51,12 @@ struct Shared {
 impl Proxy {
     /// Listens on a loopback port for each replica, which is how it tells them apart, and on one more for node agents.
     /// It shows the API server's certificate, if it is given that.
-    pub async fn start(cluster: &Cluster, certificate: Option<&Issued>, replicas: usize, recorder: Recorder) -> Result<Self> {
+    pub async fn start(
+        cluster: &Cluster,
+        certificate: Option<&Issued>,
+        replicas: usize,
+        recorder: Recorder,
+    ) -> Result<Self> {
         let stopped = CancellationToken::new();
         let _running = stopped.clone().drop_guard();
         let upstream = upstream::Upstream::new(cluster.access.address, &cluster.access.ca_pem)?;

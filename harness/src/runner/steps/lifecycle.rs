@@ -41,8 +41,9 @@ pub(super) async fn resume(run: &mut ScenarioRun) -> Played {
 
 pub(super) async fn resolve(run: &ScenarioRun, replica: ReplicaRef) -> Played<usize> {
     // A chart's other pods, such as a webhook, ask for no Lease.
-    let contenders =
-        || Vec::from_iter((0..run.replicas.count()).filter(|&it| run.proxy.read(|state| state.has_asked_for_lease(it))));
+    let contenders = || {
+        Vec::from_iter((0..run.replicas.count()).filter(|&it| run.proxy.read(|state| state.has_asked_for_lease(it))))
+    };
     match replica {
         ReplicaRef::Number(number) => return Ok(number),
         ReplicaRef::Leader if run.replicas.counted.asked == 1 && contenders().len() <= 1 => {

@@ -85,8 +85,11 @@ async fn delete_pods(run: &ScenarioRun, node: &str, is_chosen: impl Fn(&Pod) -> 
                 return Ok::<_, kube::Error>(());
             }
             for pod in pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none()) {
-                let home = Api::<Pod>::namespaced(run.prepared.discovery.client.clone(), &pod.namespace().unwrap_or_default());
-                api::unless_gone(home.delete(&pod.name_any(), &DeleteParams::default().grace_period(GRACE_SECONDS)).await)?;
+                let home =
+                    Api::<Pod>::namespaced(run.prepared.discovery.client.clone(), &pod.namespace().unwrap_or_default());
+                api::unless_gone(
+                    home.delete(&pod.name_any(), &DeleteParams::default().grace_period(GRACE_SECONDS)).await,
+                )?;
             }
             tokio::time::sleep(POLL * 10).await;
         }

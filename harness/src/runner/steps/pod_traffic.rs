@@ -73,7 +73,11 @@ impl Server {
     /// In the families that both have.
     fn urls_from(&self, client: &Self) -> Vec<String> {
         let is_shared = |address: &&IpAddr| client.addresses.iter().any(|it| it.is_ipv4() == address.is_ipv4());
-        self.addresses.iter().filter(is_shared).map(|&it| format!("http://{}", SocketAddr::new(it, self.port))).collect()
+        self.addresses
+            .iter()
+            .filter(is_shared)
+            .map(|&it| format!("http://{}", SocketAddr::new(it, self.port)))
+            .collect()
     }
 }
 
@@ -83,7 +87,8 @@ async fn start_servers(run: &ScenarioRun) -> Played<Vec<Server>> {
     for (port, node) in &nodes {
         let (listen, advertise) = (format!("http://0.0.0.0:{port}"), format!("http://127.0.0.1:{port}"));
         let command = ["etcd", "--listen-client-urls", &listen, "--advertise-client-urls", &advertise];
-        let container = json!({"command": command, "readinessProbe": {"tcpSocket": {"port": port}, "periodSeconds": 1}});
+        let container =
+            json!({"command": command, "readinessProbe": {"tcpSocket": {"port": port}, "periodSeconds": 1}});
         run_pod(run, &format!("server-{node}"), node, container).await?;
     }
     let mut servers = Vec::new();
@@ -97,7 +102,11 @@ async fn start_servers(run: &ScenarioRun) -> Played<Vec<Server>> {
 }
 
 fn addresses(pod: &Pod) -> Vec<IpAddr> {
-    pod.status.iter().flat_map(|it| it.pod_ips.iter().flatten()).filter_map(|it| json!(it.ip).as_str()?.parse().ok()).collect()
+    pod.status
+        .iter()
+        .flat_map(|it| it.pod_ips.iter().flatten())
+        .filter_map(|it| json!(it.ip).as_str()?.parse().ok())
+        .collect()
 }
 
 /// That of its latest try.

@@ -27,10 +27,8 @@ impl UsualNodes {
         let (abilities, mut pools) = (run.config.spec.abilities(), Vec::from_iter(run.scenario.all_pools().cloned()));
         // A session has no steps ahead of time.
         run.world(|world| pools.extend(world.pools.ever_offered().cloned()));
-        (!abilities.is_borrowed && !run.scenario.has_real_nodes()).then(|| Self {
-            pools,
-            runs_pods: abilities.runs_pods,
-        })
+        (!abilities.is_borrowed && !run.scenario.has_real_nodes())
+            .then(|| Self { pools, runs_pods: abilities.runs_pods })
     }
 
     /// Gives the scenario's `number`th node what it lacks.

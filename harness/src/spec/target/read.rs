@@ -136,7 +136,12 @@ fn check_fields(file: &TargetFile, document: &Node, problems: &mut Problems) {
     require(!file.families.is_empty(), "families", "the target claims no family", "list `ipv4`, `ipv6` or both");
     require(file.ready.is_none() || !file.has_only_agents(), "ready", "node agents are not probed", "remove it");
     let probes_pods = file.runs_in_cluster() && matches!(file.ready, Some(ReadySign::Path(_)));
-    require(!probes_pods, "ready", "a pod's ports are out of reach", "give `log` a text that it prints once it is ready");
+    require(
+        !probes_pods,
+        "ready",
+        "a pod's ports are out of reach",
+        "give `log` a text that it prints once it is ready",
+    );
     match &file.ready {
         Some(ReadySign::Log(text)) => require(!text.is_empty(), "ready", "any line would do", "give `log` a text"),
         Some(ReadySign::Path(path)) => require(is_path(path), "ready", "this is no path", "write one such as /readyz"),

@@ -33,7 +33,17 @@ impl<'a> Setting<'a> {
     /// Made-up values, to try templates on before anything starts.
     pub fn sample(pools: &'a [Pool]) -> Self {
         let (kubeconfig, dir) = (Path::new("kubeconfig"), Path::new("."));
-        Self { kubeconfig, dir, port: 1, ports: &[], replica: 0, replicas: 1, api_server: None, pools, service_ranges: &[] }
+        Self {
+            kubeconfig,
+            dir,
+            port: 1,
+            ports: &[],
+            replica: 0,
+            replicas: 1,
+            api_server: None,
+            pools,
+            service_ranges: &[],
+        }
     }
 }
 

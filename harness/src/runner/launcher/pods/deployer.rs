@@ -114,7 +114,9 @@ impl Deployer {
         }
         let missing = || {
             Error::unsupported(match replica {
-                0 => "the target has no Deployment, StatefulSet or DaemonSet with a pod that fits a node of this cluster",
+                0 => {
+                    "the target has no Deployment, StatefulSet or DaemonSet with a pod that fits a node of this cluster"
+                }
                 _ => "the number of the target's pods changes with its pools",
             })
         };

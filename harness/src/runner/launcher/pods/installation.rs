@@ -27,7 +27,8 @@ impl Launcher for Installations {
     }
 
     fn start<'a>(&'a self, launch: &'a Launch, home: Home<'a>) -> BoxFuture<'a, Result<Arc<dyn Instance>>> {
-        let start = |(place, package): (PodHome<'_>, _)| Arc::new(Installation::start(place.deployer, package, home)) as _;
+        let start =
+            |(place, package): (PodHome<'_>, _)| Arc::new(Installation::start(place.deployer, package, home)) as _;
         ready(parts(launch, home).map(start)).boxed()
     }
 }

@@ -88,7 +88,8 @@ impl Slot {
     /// scenario decides how long a replica is paused or cut off.
     pub fn pod(&self, group: u32) -> Value {
         let (template, name) = (&self.workload["spec"]["template"], name_of(&self.workload));
-        let metadata = json!({"labels": template["metadata"]["labels"], "annotations": template["metadata"]["annotations"]});
+        let metadata =
+            json!({"labels": template["metadata"]["labels"], "annotations": template["metadata"]["annotations"]});
         let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]});
         if self.workload["kind"] == "StatefulSet" {
             pod["metadata"]["name"] = format!("{name}-{}", self.ordinal).into();
@@ -97,7 +98,8 @@ impl Slot {
         }
         let ours = json!({"nodeName": self.node, "securityContext": {"supplementalGroups": [group]}});
         crate::cluster::api::overlay(&mut pod["spec"], ours);
-        for container in pod["spec"]["containers"].as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+        for container in pod["spec"]["containers"].as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut)
+        {
             container.retain(|field, _| field != "livenessProbe" && field != "startupProbe");
         }
         pod

@@ -18,9 +18,9 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::watch::Sender;
 use tokio::task::JoinSet;
 
+use super::is_ready;
 use super::placement::Slot;
 use super::workloads::{containers, obstacle};
-use super::is_ready;
 use crate::cluster::api::{ApiContext, unless_gone};
 use crate::cluster::{Arrival, Relay, mentions_parking};
 use crate::host::process::{Exit, log_tail, process_of_container};
@@ -70,12 +70,13 @@ struct Life {
 
 pub(super) async fn start(home: PodHome<'_>, slot: Slot, log_path: &Path) -> Result<Arc<dyn Instance>> {
     let deployer = home.deployer;
-    let (api, group) = (Api::<Pod>::namespaced(deployer.discovery.client.clone(), slot.namespace()), deployer.next_group());
+    let (api, group) =
+        (Api::<Pod>::namespaced(deployer.discovery.client.clone(), slot.namespace()), deployer.next_group());
     let doing = format!("make a pod of the target's {}", slot.workload["metadata"]["name"]);
     let pod: Pod = serde_json::from_value(slot.pod(group)).cannot(&doing)?;
     let pod = api.create(&PostParams::default(), &pod).await.api(&doing)?;
     let (name, relay) = (pod.name_any(), deployer.relay(&slot.node)?);
-    let arrivals = relay.follow(group, &format!("/var/log/pods/*_{}/*/*.log", pod.uid().unwrap_or_default()));
+    let arrivals = relay.follow(group, &pod.uid().unwrap_or_default());
     let account = pod.spec.as_ref().and_then(|it| it.service_account_name.clone()).unwrap_or_default();
     let log = File::options().create(true).append(true).open(log_path).cannot("write the target's log")?;
 
@@ -146,7 +147,8 @@ fn all_containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
 fn exit_of(container: &ContainerStatus, restarts: i32) -> Option<Exit> {
     let (state, last) = (container.state.as_ref()?, container.last_state.as_ref());
     let is_last = container.restart_count > restarts || state.waiting.is_some();
-    let ended = if is_last { last? } else { state }.terminated.as_ref().filter(|_| container.restart_count >= restarts)?;
+    let ended =
+        if is_last { last? } else { state }.terminated.as_ref().filter(|_| container.restart_count >= restarts)?;
     Some(Exit::of_container(ended.exit_code.into()))
 }
 
@@ -256,7 +258,9 @@ impl Life {
             self.pod.remove().await?;
         }
         if is_refusal {
-            return Err(Error::unsupported("the target exits while the cluster's own nodes hold blocks outside its pools"));
+            return Err(Error::unsupported(
+                "the target exits while the cluster's own nodes hold blocks outside its pools",
+            ));
         }
         ended
     }

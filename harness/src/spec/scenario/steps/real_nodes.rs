@@ -80,7 +80,9 @@ impl StepFamily for RealNodeStep {
             Self::ExpectRealNodes(expect) if expect.is == RealNodeCondition::Unserved && !expect.from.0.is_empty() => {
                 Err(Problem::new("`from` is for served nodes").help("use a step of its own"))
             }
-            Self::ExpectRealNodes(expect) => expect.numbers().check().and(validator.known("pool", &expect.from.0, place)),
+            Self::ExpectRealNodes(expect) => {
+                expect.numbers().check().and(validator.known("pool", &expect.from.0, place))
+            }
             Self::ReplaceRealNodes(numbers) => numbers.check().and(validator.must_be_running()),
             Self::RemoveRealNodes(numbers) => {
                 validator.define(REMOVED, "");
