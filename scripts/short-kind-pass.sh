@@ -9,12 +9,12 @@ cd "$(dirname "$0")/.."
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-# on_kind TEST_BINARY FILTER...
+# on_kind TEST_BINARY FILTER...    where each filter fits one test
 on_kind() {
     IPAMCHECK_BACKEND=kind kind-configs/with-podman.sh "$archive" \
-        cargo test --offline --workspace --test "$1" -- "${@:2}" | tee "$scratch/log"
-    # A filter that a renamed scenario no longer fits must not pass for a run.
-    grep --quiet '^test result: ok\. [1-9]' "$scratch/log"
+        cargo test --offline --workspace --test "$1" -- --include-ignored "${@:2}" | tee "$scratch/$1"
+    # A filter that a renamed test no longer fits must not pass for a run.
+    grep --quiet "^test result: ok\. $(($# - 1)) passed" "$scratch/$1"
 }
 
 # Nothing can be fetched from inside with-podman.sh.
@@ -25,5 +25,8 @@ if [[ -z $archive ]]; then
     kind-configs/build-node-image.sh "$archive"
 fi
 
-on_kind harness _reconfigure_mask_grows _faults_lost_reply _faults_api_server_restart
-on_kind kind_profile pods-across-pools
+# A boot mostly waits, so they overlap.
+on_kind kind_profile pods-gain-a-family &
+status=0
+on_kind harness _faults_api_server_restart a_chart_meets_faults || status=$?
+wait $! && exit "$status"

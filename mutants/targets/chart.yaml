@@ -8,6 +8,7 @@ features: [multiplePools, replicas]
 variables:
   binary: target/debug/ipamcheck-mutants
   fault: ""
+  habit: ""
   workload: Deployment
   nodeVerbs: get list watch patch update
 
@@ -20,6 +21,7 @@ chart:
     server: https://{{ apiServer.host }}:{{ apiServer.port }}
     args:
       - "{% if fault %}--fault={{ fault }}{% endif %}"
+      - "{% if habit %}--habit={{ habit }}{% endif %}"
       - "{% if replicas > 1 or workload == 'DaemonSet' %}--leader-elect{% endif %}"
 localImages:
   - pack: {name: "localhost/mutant:test", entrypoint: ["{{ binary }}"]}

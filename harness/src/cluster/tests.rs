@@ -44,6 +44,7 @@ async fn as_service_account(cluster: &Cluster, dir: &RunDir) -> Access {
 #[case("1.30")]
 #[ignore = "fetches another Kubernetes release"]
 #[case("1.25")]
+#[cfg_attr(not(target_os = "linux"), ignore = "the local back end needs Linux")]
 #[tokio::test]
 async fn a_cluster_enforces_rbac_survives_a_restart_and_leaves_nothing(#[case] kubernetes: &str) {
     let cluster = start(ClusterSpec { service_cidr_controller: true, ..spec(kubernetes) }).await.unwrap();
@@ -73,6 +74,7 @@ async fn a_cluster_enforces_rbac_survives_a_restart_and_leaves_nothing(#[case] k
     assert!(TcpStream::connect(address).is_err());
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "the local back end needs Linux")]
 #[tokio::test]
 async fn a_watch_with_bookmarks_can_start_from_version_0_on_any_etcd() {
     let cluster = start(spec("1.34")).await.unwrap();
@@ -81,6 +83,7 @@ async fn a_watch_with_bookmarks_can_start_from_version_0_on_any_etcd() {
     assert!(events.starts_with(r#"{"type":"ADDED""#), "{events}");
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "the local back end needs Linux")]
 #[tokio::test]
 async fn an_api_server_that_dies_is_reported_with_its_log() {
     let spec = ClusterSpec { api_server_args: vec!["--no-such-flag".into()], ..spec("1.34") };
@@ -92,6 +95,7 @@ async fn an_api_server_that_dies_is_reported_with_its_log() {
 #[rstest]
 #[case(0, "etcd crashed: SIGABRT: abort\n")]
 #[case(1, "kube-apiserver crashed: SIGABRT: abort\n")]
+#[cfg_attr(not(target_os = "linux"), ignore = "the local back end needs Linux")]
 #[tokio::test]
 async fn a_crash_of_the_control_plane_is_quoted(#[case] process: usize, #[case] opening: &str) {
     let cluster = start(spec("1.34")).await.unwrap();
@@ -102,6 +106,7 @@ async fn a_crash_of_the_control_plane_is_quoted(#[case] process: usize, #[case] 
     assert!(error.starts_with(opening), "{error}");
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "the local back end needs Linux")]
 #[tokio::test]
 async fn the_death_of_an_api_server_is_known_as_soon_as_a_request_fails() {
     let cluster = start(spec("1.34")).await.unwrap();

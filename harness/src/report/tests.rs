@@ -60,6 +60,16 @@ fn a_target_that_is_slower_than_the_ceiling_earns_no_profile() {
     assert!(report.summary().contains("121.0 s for a step; a conformant target takes at most"), "{}", report.summary());
 }
 
+#[rstest]
+#[case(0, Conformant)]
+#[case(1, Partial)]
+fn a_sample_of_the_sweep_earns_no_profile(#[case] left_out: usize, #[case] result: ProfileResult) {
+    let coverage = serde_json::json!({"points": [], "planned": 1, "leftOut": left_out, "cases": 1, "missed": 0, "pairs": 0,
+        "unreached": [], "causes": [], "deep": false, "digest": ""});
+    let report = core_report(false, |outcomes| outcomes[0].sweep = serde_json::from_value(coverage).unwrap());
+    assert_eq!((report.profiles[0].result, report.status()), (result, Status::Success));
+}
+
 #[test]
 fn what_the_cluster_cannot_express_does_not_count() {
     let report = core_report(true, |outcomes| (outcomes[0].verdict, outcomes[0].inexpressible) = (Unsupported, true));

@@ -60,6 +60,7 @@ async fn verdict_after_a_gap(cluster: &Cluster, meanwhile: impl Future) -> Verdi
 }
 
 /// One test, since a control plane costs more than all of its checks.
+#[cfg_attr(not(target_os = "linux"), ignore = "the local back end needs Linux")]
 #[tokio::test]
 async fn a_gap_in_its_watch_and_another_allocator_are_noticed() {
     let notify: Notify = Arc::new(|line| eprintln!("{line}"));

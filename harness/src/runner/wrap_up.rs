@@ -5,7 +5,8 @@ use std::path::Path;
 
 use super::ScenarioRun;
 use super::cluster_pool::drop_aside;
-use crate::checker::{HISTORY_FILE, Outcome, Rerun, Verdict, judge};
+use crate::checker::{Checker, HISTORY_FILE, Outcome, Rerun, Verdict, judge};
+use crate::cluster::api::Collection;
 use crate::host::files::write_text;
 use crate::host::logs::{LogTimes, excerpt};
 use crate::host::process::quoted;
@@ -23,6 +24,10 @@ impl ScenarioRun {
             if let Err(error) = self.prepared.cluster.check_alive().await.and(reached) {
                 self.recorder.record(Event::from(&error));
             }
+        }
+        if self.recorder.ask(Checker::is_decided) && self.has_made_workloads() {
+            let reason = "the target makes workloads of its own, whose pods run only in the `kind` profile".into();
+            self.recorder.record(Event::Unsupported { reason });
         }
         self.config
             .health
@@ -77,6 +82,12 @@ impl ScenarioRun {
             drop_aside(self).await;
         }
         Ok((outcome, rerun))
+    }
+
+    /// The allocator may be in one of those, as with an operator's chart.
+    fn has_made_workloads(&self) -> bool {
+        let is_workload = |it: &Collection| it.group == "apps" && it.resource != "controllerrevisions";
+        self.prepared.deployer.is_some() && self.proxy.read(|state| state.created_in.iter().any(is_workload))
     }
 
     fn save(&self, history: &History, folder: &Path, outcome: &mut Outcome) -> Result<()> {

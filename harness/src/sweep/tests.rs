@@ -42,6 +42,14 @@ fn every_case_is_fair_and_a_valid_scenario(#[case] name: &str, #[case] cast: Cas
     }
 }
 
+#[rstest]
+fn a_sample_has_as_many_quick_cases_as_it_can(#[values(1, 10, 100_000)] count: usize) {
+    let (whole, mut sample) = (Plan::new(&points(Cast::Alone), 2, false), Plan::new(&points(Cast::Alone), 2, false));
+    let left_out = sample.sample(count);
+    assert_eq!(sample.cases().count(), count.min(whole.cases().count() - whole.slow.len()));
+    assert_eq!((sample.cases().count() + left_out, sample.slow.len()), (whole.cases().count(), 0));
+}
+
 #[test]
 fn the_same_points_give_the_same_cases() {
     assert_eq!(Plan::new(&points(Cast::Alone), 2, false), Plan::new(&points(Cast::Alone), 2, false));

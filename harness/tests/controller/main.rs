@@ -50,7 +50,12 @@ fn main() -> ExitCode {
         admission_policy::trials,
         crd::trials,
     ];
-    let conclusion = libtest_mimic::run(&arguments, topics.iter().flat_map(|trials| trials()).collect());
+    let mut trials = Vec::from_iter(topics.iter().flat_map(|trials| trials()));
+    if !cfg!(target_os = "linux") {
+        eprintln!("NOT RUN: the controller's tests start bare control planes, which need Linux");
+        trials = trials.into_iter().map(|trial| trial.with_ignored_flag(true)).collect();
+    }
+    let conclusion = libtest_mimic::run(&arguments, trials);
     support::Cluster::stop_idle();
     conclusion.exit_code()
 }

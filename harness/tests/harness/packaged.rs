@@ -30,11 +30,20 @@ fn a_missing_program_is_found_before_a_cluster_boots() {
 }
 
 #[test]
-fn faults_are_unsupported_without_the_proxy() -> Result<()> {
-    // It asks nothing else that this target lacks.
-    let outcome = controller("chart").build()?.run(&scenario("lost-reply")?)?;
+fn a_pods_own_ports_are_out_of_reach() -> Result<()> {
+    let outcome = controller("reference").build()?.run(&scenario("crd-deleted")?)?;
     assert_eq!(outcome.verdict, Verdict::Unsupported);
-    assert!(outcome.reason.as_ref().is_some_and(|reason| reason.contains("proxy")), "{outcome}");
+    assert!(outcome.reason.as_ref().is_some_and(|reason| reason.contains("port")), "{outcome}");
+    Ok(())
+}
+
+#[test]
+#[ignore = "boots a kind cluster"]
+fn a_chart_meets_faults() -> Result<()> {
+    let harness = controller("reference").build()?;
+    for name in ["lost-reply", "take-over", "api-server-restart"] {
+        harness.run(&scenario(name)?)?.assert_passed();
+    }
     Ok(())
 }
 
@@ -65,5 +74,15 @@ fn manifests_are_judged_like_a_program() -> Result<()> {
 fn a_target_that_refuses_the_parked_nodes_is_unsupported() -> Result<()> {
     let outcome = target("kube-controller-manager").build()?.run(&scenario("new-node")?)?;
     assert_eq!(outcome.verdict, Verdict::Unsupported, "{outcome}");
+    Ok(())
+}
+
+#[test]
+#[ignore = "boots a kind cluster"]
+fn kubernetes_90922_cuts_pods_off() -> Result<()> {
+    let outcome = target("kube-controller-manager").build()?.run(&scenario("mask-changes-under-pods")?)?;
+    let [overlap, traffic] = &outcome.violations[..] else { panic!("{outcome}") };
+    assert!(overlap.message.contains("got 10.244.0.0/23, which overlaps 10.244.0.0/24"), "{outcome}");
+    assert!(traffic.requirement == "KIND-05" && traffic.message.contains("has not reached"), "{outcome}");
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Every built-in scenario against `reference`, extended ones included, on the back end that `IPAMCHECK_BACKEND` names.
 
+use std::env::var;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
@@ -8,7 +9,14 @@ use rstest::rstest;
 
 use crate::common;
 
-static REFERENCE: LazyLock<Harness> = LazyLock::new(|| common::reference().build().expect("the target is valid"));
+/// The whole sweep takes hours on kind. `IPAMCHECK_SAMPLE` asks for more of it.
+const SAMPLE_ON_KIND: usize = 10;
+
+static REFERENCE: LazyLock<Harness> = LazyLock::new(|| {
+    let is_sampled = var("IPAMCHECK_BACKEND").is_ok_and(|it| it == "kind") && var("IPAMCHECK_SAMPLE").is_err();
+    let builder = if is_sampled { common::reference().sample(SAMPLE_ON_KIND) } else { common::reference() };
+    builder.build().expect("the target is valid")
+});
 
 // The `kind` profile cannot run on every back end, which an attribute cannot say: see kind_profile.rs.
 #[rstest]
@@ -24,6 +32,7 @@ fn reference_passes(
     Ok(())
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "the local back end needs Linux")]
 #[test]
 fn a_target_can_say_by_a_probe_that_it_is_ready() -> ipamcheck::Result<()> {
     let (folder, built_in) = (tempfile::tempdir().unwrap(), concat!(env!("CARGO_MANIFEST_DIR"), "/targets"));
@@ -41,6 +50,7 @@ fn a_target_can_say_by_a_probe_that_it_is_ready() -> ipamcheck::Result<()> {
 }
 
 /// Left out above, because only the `local` back end can restore etcd.
+#[cfg_attr(not(target_os = "linux"), ignore = "the local back end needs Linux")]
 #[test]
 fn reference_survives_a_restored_etcd() -> ipamcheck::Result<()> {
     common::reference().backend(Backend::Local).build()?.assert_passes(&Scenario::built_in("etcd-restored")?);
@@ -48,6 +58,7 @@ fn reference_survives_a_restored_etcd() -> ipamcheck::Result<()> {
 }
 
 /// Left out above, because this control plane really fails it.
+#[cfg_attr(not(target_os = "linux"), ignore = "the local back end needs Linux")]
 #[test]
 fn kubernetes_1_34_3_gives_services_addresses_outside_a_64() -> ipamcheck::Result<()> {
     let harness = common::reference().backend(Backend::Local).kubernetes("1.34.3").build()?;

@@ -46,6 +46,14 @@ fn a_cause_is_shown_once_and_can_be_repeated_merged_replayed_and_known(place: Wo
 }
 
 #[rstest]
+fn a_sample_says_that_it_is_one(place: Workplace) {
+    place.run("run --scenario sweep-serve/ipv4 --sample 2 --out out", 0).says(&["The sample of the sweep had 2 cases"]);
+    let report = place.json("out/report.json");
+    let story = report["scenarios"].as_array().unwrap().iter().find(|it| it["verdict"] == "passed").unwrap();
+    assert!(story["sweep"]["leftOut"].as_u64() > Some(100) && story["repeat"].as_str().unwrap().contains("--sample=2"));
+}
+
+#[rstest]
 fn a_story_with_no_case_has_not_passed(place: Workplace) {
     place.write("stories.yaml", &STORIES.replace("[blocks]", "[pods]"));
     place.run(&format!("{RUN} --scenario own/ipv4"), 3).says(&["it has no case"]);

@@ -21,7 +21,7 @@ const DAMAGE: Sign = Breaks("INV-05");
 
 /// Makes both the table, and a test of each of its rows.
 macro_rules! mutants {
-    ($($name:ident: $requirement:literal, $scenario:literal, $($step:literal)|+, $sign:ident, $words:literal;)*) => {
+    ($($(#[$attribute:meta])? $name:ident: $requirement:literal, $scenario:literal, $($step:literal)|+, $sign:ident, $words:literal;)*) => {
         const MUTANTS: &[Mutant] = &[$(Mutant {
             name: stringify!($name),
             requirement: $requirement,
@@ -32,7 +32,7 @@ macro_rules! mutants {
         }),*];
 
         #[rstest]
-        $(#[case::$name(stringify!($name))])*
+        $($(#[$attribute])? #[case::$name(stringify!($name))])*
         fn mutant(#[case] name: &str) {
             MUTANTS.iter().find(|mutant| mutant.name == name).unwrap().assert_caught_for_its_fault();
         }
@@ -104,6 +104,7 @@ mutants! {
     retries_from_deleted_pools:    "FIN-04",    "pool-deleted-during-retries", 8 | 9, Wrong, "should have stayed unserved";
     retries_into_service_cidrs:    "SVC-01",    "service-cidr-added-during-retries", 8 | 9, Wrong, "should have stayed unserved";
     jams_on_failing_node:          "FAULT-15",  "one-node-cannot-be-written", 5, Stalls, "0 of 2 nodes";
+    #[cfg_attr(not(target_os = "linux"), ignore = "the local back end needs Linux")]
     resumes_after_outage:          "DIS-02",    "etcd-restored", 10, Stalls, "0 of 2 nodes";
     covers_node_addresses:         "DIS-03",    "node-address-in-pool", 3, Wrong, "2 nodes fit, but 3";
     lists_any_version:             "DIS-04",    "stale-first-list", 6 | 7, OVERLAP, "of node holder";

@@ -8,6 +8,7 @@ mod forms;
 mod lawful;
 mod mistakes;
 mod mutant;
+mod packaged;
 mod silence;
 mod stores;
 mod swept;

@@ -5,7 +5,7 @@ use std::fs;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use ipamcheck::{Outcome, Verdict};
+use ipamcheck::{Backend, Builder, Outcome, Verdict};
 
 use crate::{logs, scenario, target};
 
@@ -58,7 +58,7 @@ impl Mutant {
     }
 
     pub fn run(&self, patience: Option<Duration>) -> Outcome {
-        let mut builder = target("mutant", &self.fault()).set("fault", self.fault());
+        let mut builder = mutant_for(self.scenario, &self.fault()).set("fault", self.fault());
         if let Some(patience) = patience {
             builder = builder.patience(patience);
         }
@@ -98,10 +98,19 @@ impl Mutant {
     }
 }
 
+fn mutant_for(scenario: &str, variant: &str) -> Builder {
+    // No other back end can restore etcd.
+    if scenario == "etcd-restored" {
+        target("mutant", variant).backend(Backend::Local)
+    } else {
+        target("mutant", variant)
+    }
+}
+
 /// What the allocator makes of a scenario with no fault on. Mutants that share a scenario share this run.
 fn healthy_outcome(name: &'static str) -> Outcome {
     static OUTCOMES: Mutex<BTreeMap<&str, Arc<OnceLock<Outcome>>>> = Mutex::new(BTreeMap::new());
     let outcome = OUTCOMES.lock().expect("nothing panics under the lock").entry(name).or_default().clone();
-    let run = || target("mutant", "healthy").build()?.run(scenario(name));
+    let run = || mutant_for(name, "healthy").build()?.run(scenario(name));
     outcome.get_or_init(|| run().expect("a cluster starts")).clone()
 }

@@ -85,6 +85,16 @@ fn addresses(of_services: &[&str], of_records: &[&str]) -> Observation {
     Observation::IpAddresses { of_services: pairs(of_services), of_records: pairs(of_records) }
 }
 
+fn pods_at(addresses: [&str; 2]) -> Observation {
+    Observation::AddressHolders {
+        pods: addresses.iter().map(|it| it.parse().unwrap()).zip(strings(&["x", "y"])).collect(),
+    }
+}
+
+fn forbidden() -> Event {
+    Event::Forbidden { id: 1, permission: "patch nodes".into() }
+}
+
 fn connections(exit_code: Option<i64>) -> Observation {
     Observation::PodConnections { node: "a".into(), urls: Vec::new(), exit_code }
 }
@@ -120,6 +130,10 @@ fn connections(exit_code: Option<i64>) -> Observation {
 #[case::status(running().sees(answer(503, &["waiting 2"])), Failed, r#"answers 503 and not 200: "waiting 2""#)]
 #[case::text(running().sees(answer(200, &["up 1"])), Failed, r#"does not mention "waiting""#)]
 #[case::line(running().sees(answer(200, &["up 10", "waiting 2"])), Failed, r#"has no line "up 1", but "up 10""#)]
+#[case::pods_apart(running().sees(pods_at(["10.0.1.2", "10.0.1.3"])), Passed, "")]
+#[case::pods_share(running().sees(pods_at(["10.0.1.2", "10.0.1.2"])), Failed, "pods x and y both have 10.0.1.2")]
+#[case::forbidden(running().add("b").then(forbidden()).waits(60, 60, served("b")), Failed, "RBAC rules lack `patch nodes`")]
+#[case::forbidden_in_vain(running().then(forbidden()), Passed, "")]
 #[case::paired(running().sees(addresses(&["a"], &["a"])), Passed, "")]
 #[case::shared(running().sees(addresses(&["a", "b"], &[])), Failed, "Services a and b both have")]
 #[case::unrecorded(running().sees(addresses(&["a"], &[])), Failed, "there is no IPAddress")]

@@ -52,6 +52,7 @@ fn shape(response: &Response<Bytes>) -> Value {
 }
 
 /// One test, since a control plane costs more than all of its checks.
+#[cfg_attr(not(target_os = "linux"), ignore = "the local back end needs Linux")]
 #[tokio::test]
 async fn errors_are_those_of_a_real_server() {
     let notify: Notify = Arc::new(|line| eprintln!("{line}"));
