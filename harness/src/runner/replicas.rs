@@ -44,6 +44,8 @@ pub(super) struct ReplicaCount {
     pub asked: usize,
     /// A chart may make another number of pods of that.
     pub actual: usize,
+    /// Those without the allocator's helpers.
+    allocators: usize,
 }
 
 impl ReplicaCount {
@@ -51,17 +53,20 @@ impl ReplicaCount {
         let file = &config.target.file;
         let asked = if file.is_running() { 0 } else { scenario.replicas.or(file.replicas).unwrap_or(1) };
         Ok(match prepared.deployer.as_ref().filter(|_| config.launcher.abilities().proxied) {
-            Some(deployer) => Self { asked, actual: deployer.pod_count(&config.target, asked).await?.max(1) },
-            None => Self { asked, actual: asked },
+            Some(deployer) => {
+                let (pods, allocators) = deployer.pod_count(&config.target, asked).await?;
+                Self { asked, actual: pods.max(1), allocators: allocators.max(1) }
+            }
+            None => Self { asked, actual: asked, allocators: asked },
         })
     }
 
     pub fn check(self) -> Result<()> {
-        let Self { asked, actual } = self;
+        let Self { asked, allocators, .. } = self;
         let too_few =
-            Error::unsupported(format!("the scenario takes {asked} replicas, but the target has {actual} here"))
+            Error::unsupported(format!("the scenario takes {asked} replicas, but the target has {allocators} here"))
                 .help("pass `{{ replicas }}` to its chart, or give --kind-config a file with more nodes");
-        if actual < asked { Err(too_few) } else { Ok(()) }
+        if allocators < asked { Err(too_few) } else { Ok(()) }
     }
 }
 
@@ -373,7 +378,7 @@ impl Replica {
             |state: &State| state.follows(number, "nodes") || (!is_alone && state.has_asked_for_lease(number));
         tokio::select! {
             () = self.proxy.until(is_ready) => {}
-            () = process.settled(), if !is_alone || !self.config.launcher.abilities().proxied => {}
+            () = process.settled() => {}
         }
         self.note(ReplicaChange::Ready);
         self.status.send_modify(|status| status.ready = true);

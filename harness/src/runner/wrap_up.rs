@@ -25,9 +25,10 @@ impl ScenarioRun {
                 self.recorder.record(Event::from(&error));
             }
         }
-        if self.recorder.ask(Checker::is_decided) && self.has_made_workloads() {
-            let reason = "the target makes workloads of its own, whose pods run only in the `kind` profile".into();
-            self.recorder.record(Event::Unsupported { reason });
+        if self.recorder.ask(Checker::is_decided)
+            && let Some(reason) = self.what_its_pods_lack().await
+        {
+            self.recorder.record(Event::Broken { reason: reason.into() });
         }
         self.config
             .health
@@ -84,10 +85,17 @@ impl ScenarioRun {
         Ok((outcome, rerun))
     }
 
-    /// The allocator may be in one of those, as with an operator's chart.
-    fn has_made_workloads(&self) -> bool {
+    /// What an ordinary cluster would have done for the target, and may be why it has failed.
+    async fn what_its_pods_lack(&self) -> Option<&'static str> {
+        let deployer = self.prepared.deployer.as_ref().filter(|_| self.config.launcher.abilities().proxied)?;
         let is_workload = |it: &Collection| it.group == "apps" && it.resource != "controllerrevisions";
-        self.prepared.deployer.is_some() && self.proxy.read(|state| state.created_in.iter().any(is_workload))
+        if self.proxy.read(|state| state.created_in.iter().any(is_workload)) {
+            return Some(
+                "the target makes workloads, whose pods run only in the `kind` profile; give those as `manifests`",
+            );
+        }
+        let cure = "the target has an admission webhook, which is reached only in the `kind` profile; turn it off";
+        deployer.needs_a_webhook().await.then_some(cure)
     }
 
     fn save(&self, history: &History, folder: &Path, outcome: &mut Outcome) -> Result<()> {

@@ -183,6 +183,6 @@ fn a_full_tmpdir_is_named_with_the_cure(place: Workplace, #[case] options: &str)
     }
     let head = "apiVersion: ipamcheck/v1, kind: Target, name: filler, profiles: [core]";
     place.write("target.yaml", &format!("{{{head}, command: [sh, -c, 'cat /dev/zero >$TMPDIR/zeros']}}"));
-    let run = [crate::common::IPAMCHECK, "run", "--target=target.yaml", "--scenario=new-node/ipv4"];
+    let run = [crate::common::IPAMCHECK, "run", "--backend=local", "--target=target.yaml", "--scenario=new-node/ipv4"];
     Finished::of(unshared().args(run), 3).says(&["small is full", "set TMPDIR"]);
 }

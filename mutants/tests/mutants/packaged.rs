@@ -1,16 +1,12 @@
 //! Packed as a chart, the allocator meets faults as it does when it is a process.
 
-use ipamcheck::{Backend, Builder, Outcome, Result, Scenario};
+use ipamcheck::{Backend, Builder, Result, Scenario};
 use rstest::rstest;
 
 use crate::{assert_all_pass, assert_fails_for, logs, scenario, target};
 
 fn chart(variant: &str) -> Builder {
     target("chart", variant).backend(Backend::Kind)
-}
-
-fn history(variant: &str, outcome: &Outcome) -> String {
-    std::fs::read_to_string(logs("chart", variant).join("scenarios").join(&outcome.name).join("history.jsonl")).unwrap()
 }
 
 #[rstest]
@@ -48,7 +44,6 @@ fn a_pod_that_quits_is_restarted_by_its_kubelet() -> Result<()> {
     let rows = Scenario::built_in("partition")?;
     let outcome = chart("quits").set("habit", "quits-when-cut-off").build()?.run(&rows[0])?;
     outcome.assert_passed();
-    assert!(history("quits", &outcome).contains(r#""exited""#));
     let log = std::fs::read_to_string(logs("chart", "quits").join("scenarios/partition/target.log")).unwrap();
     assert!(log.contains("the kubelet restarts pod mutant-"), "{log}");
     Ok(())

@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{Node, Service};
-use kube::api::{Api, DeleteParams, ListParams, Patch, PatchParams};
+use kube::api::{Api, DeleteParams, ListParams, Patch, PatchParams, PostParams};
 use serde_json::json;
 
 use super::KindCluster;
@@ -15,12 +15,14 @@ use crate::model::error::{Context, Error, Result};
 /// The label that numbers a cluster's own nodes, from 0.
 pub(crate) const REAL_NODE: &str = "ipamcheck/real-node";
 
-// Parked blocks come from the ranges that are set aside for benchmarks.
-const PARKING_IPV4: &str = "198.19.";
-const PARKING_IPV6: &str = "2001:2:0:";
+/// An IPv4 and an IPv6 block, from the ranges that are set aside for benchmarks.
+fn parking(index: usize) -> [String; 2] {
+    [format!("198.19.{index}.0/24"), format!("2001:2:0:{:x}::/64", index + 1)]
+}
 
+/// A pod's own address, which is in such a block, does not count.
 pub(crate) fn mentions_parking(log: &str) -> bool {
-    log.contains(PARKING_IPV4) || log.contains(PARKING_IPV6)
+    (0..=u8::MAX.into()).flat_map(parking).any(|block| log.contains(&block))
 }
 
 /// What becomes of the Node objects of a kind cluster's own nodes.
@@ -52,7 +54,9 @@ impl RealNodes {
             match self {
                 Self::Removed => remove(kind, &api, name).await?,
                 Self::Parked { .. } => park(kind, client, name, index).await?,
-                Self::Ordinary => {}
+                Self::Ordinary => {
+                    eventually("its nodes take pods", || Ok(()), async || untaint(&api, name).await).await?
+                }
             }
         }
         Ok(())
@@ -71,6 +75,14 @@ async fn remove_add_ons(client: &kube::Client) -> Result<()> {
     unless_gone(services.delete("kube-dns", &at_once).await).map(drop).api(doing)
 }
 
+/// Scenarios remove the only worker, and a target need not tolerate the control plane.
+async fn untaint(api: &Api<Node>, name: &str) -> Result<()> {
+    let mut node = api.get(name).await.cannot(format!("read the node {name}"))?;
+    let taints = node.spec.get_or_insert_default().taints.get_or_insert_default();
+    taints.retain(|taint| !taint.key.starts_with("node-role.kubernetes.io/"));
+    api.replace(name, &PostParams::default(), &node).await.map(drop).cannot(format!("untaint the node {name}"))
+}
+
 async fn remove(kind: &KindCluster, api: &Api<Node>, name: &str) -> Result<()> {
     // A kubelet registers as it starts, and kubeadm may just have restarted this one.
     let stop_registering = "echo 'registerNode: false' >>/var/lib/kubelet/config.yaml && systemctl restart kubelet";
@@ -85,9 +97,10 @@ async fn park(kind: &KindCluster, client: &kube::Client, name: &str, index: usiz
             "$2" -t nat -A $chain -d "$3" -p tcp --dport 443 -j DNAT --to-destination "$4" || exit
         done"#;
     let service = api_service_address(client).await?;
+    let [ipv4, ipv6] = parking(index);
     let (block, everywhere, iptables) = match service {
-        IpAddr::V4(_) => (format!("{PARKING_IPV4}{index}.0/24"), "0.0.0.0/0", "iptables"),
-        IpAddr::V6(_) => (format!("{PARKING_IPV6}{:x}::/64", index + 1), "::/0", "ip6tables"),
+        IpAddr::V4(_) => (ipv4, "0.0.0.0/0", "iptables"),
+        IpAddr::V6(_) => (ipv6, "::/0", "ip6tables"),
     };
     let ipam = json!({"type": "host-local", "ranges": [[{"subnet": block}]], "routes": [{"dst": everywhere}]});
     let cni =
@@ -106,4 +119,13 @@ pub(super) async fn api_service_address(client: &kube::Client) -> Result<IpAddr>
     let service = Api::<Service>::namespaced(client.clone(), "default").get("kubernetes").await;
     let address = service.cannot("read the kubernetes Service")?.spec.and_then(|spec| spec.cluster_ip?.parse().ok());
     address.ok_or_else(|| Error::environment("the kubernetes Service has no address"))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_pods_own_address_is_no_parked_block() {
+        assert!(super::mentions_parking("failed to mark cidr[198.19.1.0/24] at idx [0] as occupied"));
+        assert!(!super::mentions_parking("read tcp 198.19.0.2:43210->10.96.0.1:443: connection reset by peer"));
+    }
 }

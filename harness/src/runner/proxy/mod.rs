@@ -2,7 +2,7 @@
 //! faults.
 //!
 //! Headers and bodies pass untouched, so the target keeps its own identity and any encoding works. The proxy has no
-//! identity of its own.
+//! identity of its own. Only a held write that outlives its pod gets another token, of the same account.
 
 mod call;
 mod dry_run;

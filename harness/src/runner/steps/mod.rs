@@ -5,6 +5,7 @@ pub(super) mod borrowed;
 mod expect;
 mod faults;
 mod finish;
+mod kubelets;
 mod lifecycle;
 mod node_maker;
 mod node_replacement;

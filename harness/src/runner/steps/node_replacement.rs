@@ -5,7 +5,7 @@ use kube::ResourceExt;
 use kube::api::{Api, DeleteParams, ListParams};
 use serde_json::json;
 
-use super::real_nodes::{KUBELET_PATIENCE, await_kubelet, kind, real_nodes};
+use super::kubelets::{KUBELET_PATIENCE, await_kubelet, kind, real_nodes};
 use crate::cluster::api::{self, ApiContext};
 use crate::model::history::{Event, Expectation};
 use crate::runner::{POLL, Played, ScenarioRun};
@@ -32,9 +32,10 @@ pub(super) async fn remove(run: &ScenarioRun, name: &str) -> Played<Node> {
     drained.retain(|pod| !is_owned_by(pod, "DaemonSet"));
     delete_pods(run, name, |pod| drained.iter().any(|it| it.uid() == pod.uid())).await?;
 
+    let can_finalize = await_target_pod(run, is_unschedulable).await?;
     run.recorder.record(Event::DeletingNode { name: name.into() });
     api::delete(&run.prepared.discovery.nodes(), name).await?;
-    if !target_has_a_pod(run).await? {
+    if !can_finalize {
         api::strip_finalizers(&run.prepared.discovery.nodes(), name).await?;
     }
     run.expect(Expectation::Gone { nodes: vec![name.into()] }).await?;
@@ -56,23 +57,30 @@ pub(super) async fn register(run: &ScenarioRun, old: &Node) -> Played {
         api::merge(&run.prepared.discovery.nodes(), &name, &json!({"metadata": {"labels": labels}})).await
     };
     await_kubelet(run, &format!("register node {name}"), registered).await?;
-    // The drain may have taken its only pod. Whether one can come back is for the next expectation to judge.
-    let since = run.recorder.now();
-    while !run.replicas.running().is_empty()
-        && !target_has_a_pod(run).await?
-        && !run.clock.has_passed(since, KUBELET_PATIENCE).await?
-    {
-        tokio::time::sleep(POLL * 10).await;
-    }
-    Ok(())
+    // Whether a pod can come back is for the next expectation to judge.
+    await_target_pod(run, |_| false).await.map(drop)
 }
 
-async fn target_has_a_pod(run: &ScenarioRun) -> Played<bool> {
-    let Some(deployer) = run.prepared.deployer.as_ref().filter(|_| !run.replicas.running().is_empty()) else {
-        return Ok(false);
-    };
-    let is_running = |pod: &Pod| pod.status.as_ref().is_some_and(|it| it.phase.as_deref() == Some("Running"));
-    Ok(deployer.pods().await?.iter().any(|pod| is_running(pod) && pod.metadata.deletion_timestamp.is_none()))
+/// A drain may have taken the target's only pod. Tells whether one runs, unless all have no hope to.
+async fn await_target_pod(run: &ScenarioRun, is_hopeless: fn(&Pod) -> bool) -> Played<bool> {
+    let since = run.recorder.now();
+    while let Some(deployer) = run.prepared.deployer.as_ref().filter(|_| !run.replicas.running().is_empty()) {
+        let mut pods = deployer.pods().await?;
+        pods.retain(|pod| pod.metadata.deletion_timestamp.is_none());
+        if pods.iter().any(|pod| json!(pod.status)["phase"] == "Running") {
+            return Ok(true);
+        }
+        if (!pods.is_empty() && pods.iter().all(is_hopeless)) || run.clock.has_passed(since, KUBELET_PATIENCE).await? {
+            break;
+        }
+        tokio::time::sleep(POLL * 10).await;
+    }
+    Ok(false)
+}
+
+fn is_unschedulable(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|it| it.type_ == "PodScheduled" && it.status == "False")
 }
 
 /// Returns once the kubelet has stopped them, and given their addresses back.
@@ -87,9 +95,10 @@ async fn delete_pods(run: &ScenarioRun, node: &str, is_chosen: impl Fn(&Pod) -> 
             for pod in pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none()) {
                 let home =
                     Api::<Pod>::namespaced(run.prepared.discovery.client.clone(), &pod.namespace().unwrap_or_default());
-                api::unless_gone(
-                    home.delete(&pod.name_any(), &DeleteParams::default().grace_period(GRACE_SECONDS)).await,
-                )?;
+                // Older containerd cannot tear down a sandbox that the CNI has never set up.
+                let has_address = pod.status.as_ref().is_some_and(|it| it.pod_ip.is_some());
+                let grace = if has_address { GRACE_SECONDS } else { 0 };
+                api::unless_gone(home.delete(&pod.name_any(), &DeleteParams::default().grace_period(grace)).await)?;
             }
             tokio::time::sleep(POLL * 10).await;
         }

@@ -9,7 +9,7 @@ use kube::api::{Api, ListParams, Patch, PatchParams};
 use kube::runtime::wait::await_condition;
 use serde_json::{Value, json};
 
-use super::real_nodes::{KUBELET_PATIENCE, await_kubelet, kind, real_nodes};
+use super::kubelets::{KUBELET_PATIENCE, await_kubelet, kind, real_nodes};
 use crate::cluster::api::ApiContext;
 use crate::model::error::{Error, Result};
 use crate::model::history::{Expectation, Observation};

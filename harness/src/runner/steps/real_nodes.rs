@@ -1,6 +1,5 @@
 //! Steps about a kind cluster's own nodes.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Node, Pod};
@@ -10,18 +9,17 @@ use kube::runtime::wait::{await_condition, conditions};
 use serde_json::{Value, json};
 
 use super::expect::{await_all_served, check_source, expect_unserved};
+use super::kubelets::{KUBELET_PATIENCE, await_kubelet, real_nodes};
 use super::node_replacement::{register, remove, replace};
 use super::pod_traffic::{expect_pod_addresses, expect_pods_connect};
+use crate::cluster::REAL_NODE;
 use crate::cluster::api::ApiContext;
-use crate::cluster::{KindCluster, REAL_NODE};
-use crate::model::error::{Context, Error, Result};
-use crate::model::history::{Expectation, NodeState, Observation};
+use crate::model::error::{Error, Result};
+use crate::model::history::{Expectation, Observation};
 use crate::runner::{Played, ScenarioRun};
 use crate::spec::scenario::steps::{ExpectRealNodes, RealNodeCondition, RealNodeNumbers, RealNodeStep};
 
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
-/// Kubelets are slow, which must not cost the target its patience.
-pub(super) const KUBELET_PATIENCE: Duration = Duration::from_mins(5);
 
 pub(super) async fn play(run: &mut ScenarioRun, step: &RealNodeStep) -> Played {
     match step {
@@ -84,25 +82,6 @@ async fn delete_leader_pod(run: &mut ScenarioRun) -> Played {
             .await?;
     }
     Ok(())
-}
-
-pub(super) fn kind(run: &ScenarioRun) -> Result<&KindCluster> {
-    run.prepared.cluster.pod_host().ok_or_else(|| Error::usage("only kind clusters have real nodes"))
-}
-
-pub(super) async fn await_kubelet<T, E: std::error::Error>(
-    run: &ScenarioRun,
-    what: &str,
-    wait: impl Future<Output = Result<T, E>>,
-) -> Result<T> {
-    let late = || Error::environment(format!("the kubelet did not {what}")).help("look at its log");
-    run.clock.within(run.recorder.now(), KUBELET_PATIENCE, wait).await?.ok_or_else(late)?.cannot(what)
-}
-
-/// The names of those that are registered, by their numbers.
-pub(super) fn real_nodes(run: &ScenarioRun) -> BTreeMap<usize, String> {
-    let numbered = |state: &NodeState| Some((state.labels.get(REAL_NODE)?.parse().ok()?, state.name.clone()));
-    run.world(|world| world.nodes.all().filter_map(|node| numbered(&node.state)).collect())
 }
 
 fn select(run: &ScenarioRun, RealNodeNumbers { nodes, except }: &RealNodeNumbers) -> Result<Vec<String>> {

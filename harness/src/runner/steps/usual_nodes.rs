@@ -28,7 +28,7 @@ impl UsualNodes {
         // A session has no steps ahead of time.
         run.world(|world| pools.extend(world.pools.ever_offered().cloned()));
         (!abilities.is_borrowed && !run.scenario.has_real_nodes())
-            .then(|| Self { pools, runs_pods: abilities.runs_pods })
+            .then_some(Self { pools, runs_pods: abilities.runs_pods })
     }
 
     /// Gives the scenario's `number`th node what it lacks.

@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::Helm;
-use super::placement::{Slot, place};
+use super::placement::{Program, Slot, allocator, place, program_of};
 use super::workloads::{Workloads, is_running_target, node_of};
 use crate::cluster::api::{self, ApiContext, Discovery};
 use crate::cluster::{Cluster, GROUPS, KindCluster, Relay};
@@ -22,7 +22,10 @@ use crate::host::pki::Issued;
 use crate::model::error::{Error, Result};
 use crate::model::selector::Labels;
 use crate::runner::{RunConfig, install};
-use crate::spec::target::{LocalImage, Package, Target};
+use crate::spec::target::{Feature, LocalImage, Package, Target};
+
+/// The built-in kinds in which a program keeps its state.
+const STORES: [&str; 3] = ["ConfigMap", "Secret", "Lease"];
 
 pub(crate) struct Deployer {
     pub(super) kind: KindCluster,
@@ -46,6 +49,9 @@ struct State {
     objects: Vec<Value>,
     /// Those of the manifests' objects.
     uids: HashSet<String>,
+    /// The version in which each of the objects that a target could keep its state in was installed.
+    versions: Vec<(Value, Option<String>)>,
+    allocator: Option<Program>,
     /// The objects for made-up pools, by the number of replicas.
     samples: HashMap<usize, Vec<Value>>,
     tokens: HashMap<(String, String), String>,
@@ -102,9 +108,20 @@ impl Deployer {
         Ok(self.sample(target, 1).await?.into_iter().filter(api::is_definition).collect())
     }
 
-    /// How many pods it has, when its templates are told of this many replicas.
-    pub async fn pod_count(&self, target: &Target, replicas: usize) -> Result<usize> {
-        Ok(place(&self.sample(target, replicas).await?, &self.nodes).len())
+    /// How many pods it has when its templates are told of this many replicas, and how many of those are like the first.
+    pub async fn pod_count(&self, target: &Target, replicas: usize) -> Result<(usize, usize)> {
+        let most = if target.file.has(Feature::Replicas) { 2 } else { 1 };
+        let allocator = allocator(&self.sample(target, 1).await?, &self.sample(target, most).await?);
+        let slots = place(&self.sample(target, replicas).await?, allocator.as_ref(), &self.nodes);
+        self.state.lock().await.allocator = allocator;
+        Ok((slots.len(), slots.iter().filter(|it| program_of(&it.workload) == program_of(&slots[0].workload)).count()))
+    }
+
+    /// Whether it has the API server call a Service, and refuse the request if that fails.
+    pub async fn needs_a_webhook(&self) -> bool {
+        let state = self.state.lock().await;
+        let mut webhooks = state.objects.iter().filter_map(|it| it["webhooks"].as_array()).flatten();
+        webhooks.any(|it| it["clientConfig"]["service"].is_object() && it["failurePolicy"] != "Ignore")
     }
 
     /// The place of a replica. The package is installed first, unless it is already.
@@ -120,7 +137,15 @@ impl Deployer {
                 _ => "the number of the target's pods changes with its pools",
             })
         };
-        place(&self.state.lock().await.objects, &self.nodes).into_iter().nth(replica).ok_or_else(missing)
+        let state = self.state.lock().await;
+        let slot = place(&state.objects, state.allocator.as_ref(), &self.nodes)
+            .into_iter()
+            .nth(replica)
+            .ok_or_else(missing)?;
+        if slot.workload["spec"]["volumeClaimTemplates"][0].is_object() {
+            return Err(Error::unsupported("the target's pods claim volumes, which this cluster does not provision"));
+        }
+        Ok(slot)
     }
 
     pub(super) async fn install(&self, package: &Package) -> Result<()> {
@@ -137,20 +162,33 @@ impl Deployer {
             }
             Package::ChartValues(values) => self.helm()?.install(values, &self.kubeconfig).await?,
         };
-        state.package = Some(package.clone());
+        let mut versions = Vec::new();
+        for object in state.objects.iter().filter(|it| STORES.iter().any(|kind| it["kind"] == *kind)) {
+            versions.push((object.clone(), self.version_of(object).await?));
+        }
+        (state.package, state.versions) = (Some(package.clone()), versions);
         state.tokens.clear();
         Ok(())
     }
 
-    /// Removes the package's objects of custom kinds, in which pools and blocks could reach the next scenario. It tells how
-    /// to know those that stay.
+    async fn version_of(&self, object: &Value) -> Result<Option<String>> {
+        let found = self.discovery.home_of(object).await?.get_opt(api::name_of(object)).await;
+        Ok(found.api("read one of the target's objects")?.and_then(|it| it.resource_version()))
+    }
+
+    /// Removes those of the package's objects in which pools and blocks could reach the next scenario: all of custom kinds,
+    /// and those that the target has written to. It tells how to know the others.
     pub async fn clean_up(&self) -> Result<impl Fn(&DynamicObject) -> bool + use<>> {
         let mut state = self.state.lock().await;
         let is_custom = |object: &Value| {
             let group = object["apiVersion"].as_str().and_then(|it| it.split_once('/')).unwrap_or_default().0;
             group.contains('.') && !group.ends_with(".k8s.io")
         };
-        for object in Vec::from_iter(state.objects.extract_if(.., |it| is_custom(it))) {
+        let mut spent = Vec::from_iter(state.objects.extract_if(.., |it| is_custom(it)));
+        for (object, version) in state.versions.clone() {
+            spent.extend((self.version_of(&object).await? != version).then_some(object));
+        }
+        for object in spent {
             state.package = None;
             api::purge(&self.discovery.home_of(&object).await?, api::name_of(&object)).await?;
         }

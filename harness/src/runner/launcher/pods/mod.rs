@@ -54,7 +54,8 @@ impl Launcher for Pods {
     fn start<'a>(&'a self, launch: &'a Launch, home: Home<'a>) -> BoxFuture<'a, Result<Arc<dyn Instance>>> {
         Box::pin(async move {
             let (place, package) = parts(launch, home)?;
-            pod::start(place, place.deployer.slot(package, place.replica).await?, home.log).await
+            pod::start(place, place.deployer.slot(package, place.replica).await?, home.log, home.config.health.clone())
+                .await
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::cluster::api::name_of;
+use crate::cluster::api::{name_of, overlay};
 use crate::model::selector::{Labels, Term};
 
 pub(super) const WORKLOAD_KINDS: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
@@ -14,19 +14,46 @@ pub(super) struct Slot {
     /// Its number among the workload's pods.
     pub ordinal: usize,
     pub node: String,
+    /// Whether it may be something other than the allocator, such as a webhook.
+    pub may_be_helper: bool,
 }
 
-/// Spare pods, for which there is no node, are left out.
-pub(super) fn place(objects: &[Value], nodes: &[(String, Labels)]) -> Vec<Slot> {
-    let mut slots = Vec::<Slot>::new();
-    for workload in workloads(objects) {
+/// The names and images of a pod's containers. A chart may have a workload for each replica of one program.
+pub(super) type Program = Vec<[Value; 2]>;
+
+pub(super) fn program_of(workload: &Value) -> Program {
+    items(&spec_of(workload)["containers"]).map(|it| [it["name"].clone(), it["image"].clone()]).collect()
+}
+
+/// The allocator is what a chart has more of, when it is told of two replicas.
+pub(super) fn allocator(for_one: &[Value], for_two: &[Value]) -> Option<Program> {
+    let count = |objects: &[Value], program: &Program| -> usize {
+        workloads(objects).filter(|it| program_of(it) == *program).filter_map(wanted).sum()
+    };
+    workloads(for_two).map(program_of).find(|program| count(for_two, program) > count(for_one, program))
+}
+
+/// The allocator's pods come first, if it is known. Spare pods, for which there is no node, are left out.
+pub(super) fn place(objects: &[Value], allocator: Option<&Program>, nodes: &[(String, Labels)]) -> Vec<Slot> {
+    let may_be_helper = |workload: &Value| {
+        let program = program_of(workload);
+        allocator != Some(&program) && workloads(objects).any(|other| program_of(other) != program)
+    };
+    let (mut slots, mut ordered) = (Vec::<Slot>::new(), Vec::from_iter(workloads(objects)));
+    ordered.sort_by_key(|it| may_be_helper(it));
+    for workload in ordered {
         for ordinal in 0..wanted(workload).unwrap_or(nodes.len()) {
             let on = |node: &str| Vec::from_iter(slots.iter().filter(|it| it.node == node).map(|it| &it.workload));
             let fits = |(name, labels): &&(String, Labels)| {
                 admits(spec_of(workload), name, labels) && on(name).iter().all(|other| can_share(workload, other))
             };
             let Some((node, _)) = nodes.iter().filter(fits).min_by_key(|(name, _)| on(name).len()) else { break };
-            slots.push(Slot { workload: workload.clone(), ordinal, node: node.clone() });
+            slots.push(Slot {
+                workload: workload.clone(),
+                ordinal,
+                node: node.clone(),
+                may_be_helper: may_be_helper(workload),
+            });
         }
     }
     slots
@@ -36,7 +63,7 @@ pub(super) fn place(objects: &[Value], nodes: &[(String, Labels)]) -> Vec<Slot> 
 pub(super) fn fit_on_one_node(objects: &[Value], replicas: usize) -> bool {
     let labels = [("kubernetes.io/os", "linux"), ("node-role.kubernetes.io/control-plane", "")];
     let node = (String::new(), labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect());
-    let count = place(objects, &[node]).len();
+    let count = place(objects, None, &[node]).len();
     count >= replicas && count == workloads(objects).map(|it| wanted(it).unwrap_or(1)).sum::<usize>()
 }
 
@@ -66,7 +93,7 @@ fn can_share(one: &Value, other: &Value) -> bool {
     let (spec, ports) = (spec_of(one), host_ports(spec_of(other)));
     let repels = spec["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"][0].is_object();
     let is_one_a_node = repels || spec["hostNetwork"] == true || wanted(one).is_none();
-    !(is_one_a_node && one == other) && !host_ports(spec).iter().any(|port| ports.contains(port))
+    (!is_one_a_node || one != other) && host_ports(spec).iter().all(|port| !ports.contains(port))
 }
 
 fn host_ports(spec: &Value) -> Vec<u64> {
@@ -92,12 +119,15 @@ impl Slot {
             json!({"labels": template["metadata"]["labels"], "annotations": template["metadata"]["annotations"]});
         let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]});
         if self.workload["kind"] == "StatefulSet" {
-            pod["metadata"]["name"] = format!("{name}-{}", self.ordinal).into();
+            let name = format!("{name}-{}", self.ordinal);
+            let labels = json!({"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": self.ordinal.to_string()});
+            let spec = json!({"hostname": name, "subdomain": self.workload["spec"]["serviceName"]});
+            overlay(&mut pod, json!({"metadata": {"name": name, "labels": labels}, "spec": spec}));
         } else {
             pod["metadata"]["generateName"] = format!("{name}-").into();
         }
         let ours = json!({"nodeName": self.node, "securityContext": {"supplementalGroups": [group]}});
-        crate::cluster::api::overlay(&mut pod["spec"], ours);
+        overlay(&mut pod["spec"], ours);
         for container in pod["spec"]["containers"].as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut)
         {
             container.retain(|field, _| field != "livenessProbe" && field != "startupProbe");
@@ -118,7 +148,7 @@ mod tests {
 
     fn nodes_of(objects: &[Value]) -> String {
         let nodes = ["a", "b"].map(|name| (name.to_owned(), Labels::from([("name".into(), name.into())])));
-        place(objects, &nodes).iter().map(|slot| &*slot.node).collect()
+        place(objects, None, &nodes).iter().map(|slot| &*slot.node).collect()
     }
 
     #[rstest]
@@ -144,9 +174,26 @@ mod tests {
     #[test]
     fn a_pod_keeps_its_own_groups() {
         let spec = json!({"securityContext": {"supplementalGroups": [7]}, "containers": [{"livenessProbe": {}}]});
-        let pod = Slot { workload: workload("StatefulSet", "it", 2, &spec), ordinal: 1, node: "a".into() }.pod(9);
+        let pod = Slot {
+            workload: workload("StatefulSet", "it", 2, &spec),
+            ordinal: 1,
+            node: "a".into(),
+            may_be_helper: false,
+        }
+        .pod(9);
         assert_eq!(pod["metadata"]["name"], "it-1");
-        let spec = json!({"securityContext": {"supplementalGroups": [7, 9]}, "containers": [{}], "nodeName": "a"});
-        assert_eq!(pod["spec"], spec);
+        assert_eq!(pod["metadata"]["labels"]["apps.kubernetes.io/pod-index"], "1");
+        assert_eq!(pod["spec"]["securityContext"]["supplementalGroups"], json!([7, 9]));
+        assert_eq!((&pod["spec"]["containers"], &pod["spec"]["nodeName"]), (&json!([{}]), &json!("a")));
+    }
+
+    #[test]
+    fn what_grows_with_the_replicas_comes_first_and_is_no_helper() {
+        let of =
+            |name: &str, replicas| workload("Deployment", name, replicas, &json!({"containers": [{"name": name}]}));
+        let [for_one, for_two] = [1, 2].map(|replicas| [of("webhook", 1), of("ipam", replicas)]);
+        let slots = place(&for_two, allocator(&for_one, &for_two).as_ref(), &[("a".into(), Labels::new())]);
+        let found = Vec::from_iter(slots.iter().map(|it| (name_of(&it.workload), it.may_be_helper)));
+        assert_eq!(found, [("ipam", false), ("ipam", false), ("webhook", true)]);
     }
 }

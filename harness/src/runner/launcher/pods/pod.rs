@@ -25,14 +25,15 @@ use crate::cluster::api::{ApiContext, unless_gone};
 use crate::cluster::{Arrival, Relay, mentions_parking};
 use crate::host::process::{Exit, log_tail, process_of_container};
 use crate::model::error::{Context, Error, Result};
+use crate::runner::health::TargetHealth;
 use crate::runner::launcher::{Instance, PodHome, Signal};
 use crate::runner::replicas::GRACE;
 use crate::runner::{POLL, SETUP_PATIENCE};
 
 /// How long a pod that reads neither nodes nor a Lease must have been Ready, to be taken for a helper of the allocator.
 const HELPER_SETTLES: Duration = Duration::from_secs(5);
-/// Why a container waits, where waiting longer cannot help.
-const NO_IMAGE: [&str; 2] = ["ErrImageNeverPull", "InvalidImageName"];
+/// Why a container waits, where that is not up to the target.
+const NO_IMAGE: [&str; 3] = ["ErrImageNeverPull", "ImagePullBackOff", "InvalidImageName"];
 const KILLED: Exit = Exit { code: None, signal: Some(9) };
 
 /// A pod, from its creation to its removal.
@@ -42,6 +43,8 @@ struct Running {
     group: u32,
     relay: Arc<Relay>,
     token: String,
+    may_be_helper: bool,
+    health: Arc<TargetHealth>,
     log: PathBuf,
     seen: Sender<Seen>,
     _tasks: JoinSet<()>,
@@ -68,7 +71,12 @@ struct Life {
     restarts: i32,
 }
 
-pub(super) async fn start(home: PodHome<'_>, slot: Slot, log_path: &Path) -> Result<Arc<dyn Instance>> {
+pub(super) async fn start(
+    home: PodHome<'_>,
+    slot: Slot,
+    log_path: &Path,
+    health: Arc<TargetHealth>,
+) -> Result<Arc<dyn Instance>> {
     let deployer = home.deployer;
     let (api, group) =
         (Api::<Pod>::namespaced(deployer.discovery.client.clone(), slot.namespace()), deployer.next_group());
@@ -84,7 +92,9 @@ pub(super) async fn start(home: PodHome<'_>, slot: Slot, log_path: &Path) -> Res
     tasks.spawn(follow_status(api.clone(), name.clone(), seen.clone()));
     tasks.spawn(follow_relay(arrivals, home.proxy, log, seen.clone()));
     let token = deployer.token(slot.namespace(), &account).await?;
-    let pod = Running { api, name, group, relay, token, log: log_path.into(), seen, _tasks: tasks };
+    let may_be_helper = slot.may_be_helper;
+    let pod =
+        Running { api, name, group, relay, token, may_be_helper, health, log: log_path.into(), seen, _tasks: tasks };
     Ok(Arc::new(Life { pod: Arc::new(pod), restarts: 0 }))
 }
 
@@ -229,7 +239,7 @@ impl Seen {
         let (name, why) = (self.pod.name_any(), obstacle(&self.pod));
         if reasons.any(|it| NO_IMAGE.contains(&&*it)) {
             let error = Error::environment(format!("pod {name} cannot start: {}", why.unwrap_or_default()));
-            return Some(error.help("list the image under `localImages`, by the name that the pod has for it"));
+            return Some(error.help("list the image under `localImages`, by the name that the pod has for it, and with a pull policy other than `Always`"));
         }
         let why = self.pod.status.as_ref().and_then(|it| it.message.as_deref()).unwrap_or("it was deleted");
         (self.is_gone || self.phase() == "Failed").then(|| Error::environment(format!("pod {name} cannot run: {why}")))
@@ -253,7 +263,8 @@ impl Life {
         let is_unasked = !self.pod.seen.borrow().is_stopping;
         // It brings in the last of the log.
         self.pod.send("ZERO").await?;
-        let is_refusal = is_unasked && mentions_parking(&log_tail(&self.pod.log, 5));
+        let is_refusal =
+            is_unasked && !self.pod.health.has_served.get() && mentions_parking(&log_tail(&self.pod.log, 5));
         if ended.is_err() || is_refusal || !self.is_restarted_in_place() {
             self.pod.remove().await?;
         }
@@ -291,7 +302,7 @@ impl Instance for Life {
 
     fn settled(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {
-            let _ = self.pod.until(|seen| is_ready(&seen.pod).then_some(())).await;
+            let _ = self.pod.until(|seen| (self.pod.may_be_helper && is_ready(&seen.pod)).then_some(())).await;
             tokio::time::sleep(HELPER_SETTLES).await;
         })
     }
