@@ -64,14 +64,17 @@ impl Runtime {
         self.command().args(["ps", "--all", "--format={{.Names}}", &format!("--filter={CLUSTER_LABEL}={cluster}")])
     }
 
-    /// Removes a cluster's containers when dropped. Unlike `kind delete cluster`, it needs no kubeconfig.
+    /// Removes a cluster's containers and volumes when dropped. Unlike `kind delete cluster`, it needs no kubeconfig.
     pub(in crate::cluster) fn removal(self, cluster: &str) -> Result<Cleanup> {
-        // More than once, since a boot that is being killed may still add a node.
+        // More than once, since a boot that is being killed may still add a node. On podman kind names the volumes, which
+        // `rm --volumes` would leave, at over 1 GB a node.
         const SCRIPT: &str = r#"for _ in 1 2 3; do
             nodes=$("$1" ps --all --quiet --filter "$2")
             [ -n "$nodes" ] || break
+            volumes=$("$1" inspect --format '{{range .Mounts}}{{.Name}} {{end}}' $nodes)
             "$1" kill $nodes
-            "$1" rm --force --volumes $nodes
+            "$1" rm --force $nodes
+            "$1" volume rm $volumes
         done"#;
         Cleanup::new(SCRIPT, &[self.name().as_ref(), format!("{CLUSTER_LABEL}={cluster}").as_ref()])
     }

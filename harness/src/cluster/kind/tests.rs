@@ -33,6 +33,11 @@ async fn a_cluster_has_no_nodes_survives_a_restart_and_leaves_nothing(#[case] co
     let kind = cluster.pod_host().unwrap();
     let containers = kind.runtime.list(&kind.name);
     assert_ne!(containers.read_blocking().unwrap(), "");
+    let mounts = ["inspect", "--format={{range .Mounts}}{{.Name}}{{end}}", &kind.first_node()];
+    let volume = kind.runtime.command().args(mounts).read_blocking().unwrap();
+    let volumes = kind.runtime.command().args(["volume", "ls", "--quiet"]);
+    assert!(volumes.read_blocking().unwrap().lines().any(|it| it == volume.trim()));
     drop(cluster);
+    assert!(!volumes.read_blocking().unwrap().contains(volume.trim()));
     assert_eq!(containers.read_blocking().unwrap(), "");
 }
