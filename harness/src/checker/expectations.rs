@@ -138,6 +138,10 @@ impl Assessor<'_> {
             && world.nodes.all().all(is_rightly_held)
             && world.unallocated_despite_capacity(names).is_none()
         {
+            // Who gets a freed block is a race, if nodes that have one want more. It has been reused either way.
+            if world.block_use.several_blocks && world.has_grown_since_deletion == Some(true) {
+                return Ok(());
+            }
             return Err(self.miscounted(format!("no pool that selects node {name} has a free block for it")));
         }
         let (count, all, seen) = (holding.len(), names.len(), self.describe(&[waiting, holding].concat()));

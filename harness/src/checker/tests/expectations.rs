@@ -59,6 +59,13 @@ fn full() -> Story {
     story().up(0).served("a", "10.0.1.0/24").preset("all", "10.0.0.0/16").add("b")
 }
 
+/// In a pool of two blocks, node b has gone and c waits. Node a may have several.
+fn freed() -> Story {
+    let story = Story { block_use: BlockUse { several_blocks: true, ..BlockUse::default() }, ..Story::default() };
+    let story = story.pool(json!({"name": "main", "ipv4": "10.0.0.0/23", "hostBits": 8})).up(0);
+    story.served("a", "10.0.0.0/24").served("b", "10.0.1.0/24").delete("b").add("c")
+}
+
 fn served(name: &str) -> Expectation {
     Expectation::Served { nodes: strings(&[name]), at_least: 1 }
 }
@@ -107,6 +114,8 @@ fn connections(exit_code: Option<i64>) -> Observation {
 #[case::target_down(full().replica(&[Stopping]).exits(0).quiet(7, SECOND).waits(0, 0, unserved(&["b"])), Inconclusive, "was down")]
 #[case::no_node(full().quiet(7, SECOND).waits(0, 0, unserved(&[])), Inconclusive, "no node to check")]
 #[case::no_room(full().waits(60, 60, served("b")), Inconclusive, "scenario is at fault")]
+#[case::freed_block_taken_as_a_second(freed().gets("a", "10.0.1.0/24").waits(60, 60, served("c")), Passed, "")]
+#[case::freed_block_unused(freed().waits(60, 60, served("c")), Failed, "CORE-01")]
 #[case::never_served(running().add("b").waits(60, 60, served("b")), Failed, "CORE-01: 0 of 1 nodes")]
 #[case::stall_in_the_wait(running().add("b").stalls_in(25).waits(60, 60, served("b")), Inconclusive, "all of that time")]
 #[case::time_made_up(running().add("b").stalls_in(25).waits(85, 60, served("b")), Failed, "CORE-01")]

@@ -40,6 +40,8 @@ pub(crate) struct World {
     pub last_service: Option<Micros>,
     /// Whether the present step restarts the control plane.
     pub is_restarting: bool,
+    /// Whether a node that had blocks has got another since the last node went, once one has.
+    pub has_grown_since_deletion: Option<bool>,
     /// When a step last began that could change which nodes are served.
     changed: Moment,
     faults: BTreeMap<String, Fault>,
@@ -93,6 +95,11 @@ impl World {
         let is_at_ease =
             matches!(event, Event::CreatingNode { .. }) && self.is_unhindered() && !self.replicas.are_between_leaders();
         let change = self.nodes.apply(event, self.moment, self.now, is_at_ease)?;
+        if change.gone.is_some() {
+            self.has_grown_since_deletion = Some(false);
+        } else if (1..self.nodes.blocks(&change.before.name).len()).contains(&change.before.blocks.len()) {
+            self.has_grown_since_deletion = self.has_grown_since_deletion.and(Some(true));
+        }
         if let Some(node) = self.nodes.get(&change.before.name).filter(|_| change.is_first_service) {
             self.replicas.note_service(&node.state.name);
             if self.is_timed(node) {
