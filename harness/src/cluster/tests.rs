@@ -35,6 +35,7 @@ async fn as_service_account(cluster: &Cluster, dir: &RunDir) -> Access {
 }
 
 #[rstest]
+#[cfg_attr(not(target_os = "linux"), ignore = "the local back end needs Linux")]
 #[case("1.34")]
 #[ignore = "fetches another Kubernetes release"]
 #[case("1.33")]
@@ -44,7 +45,6 @@ async fn as_service_account(cluster: &Cluster, dir: &RunDir) -> Access {
 #[case("1.30")]
 #[ignore = "fetches another Kubernetes release"]
 #[case("1.25")]
-#[cfg_attr(not(target_os = "linux"), ignore = "the local back end needs Linux")]
 #[tokio::test]
 async fn a_cluster_enforces_rbac_survives_a_restart_and_leaves_nothing(#[case] kubernetes: &str) {
     let cluster = start(ClusterSpec { service_cidr_controller: true, ..spec(kubernetes) }).await.unwrap();
