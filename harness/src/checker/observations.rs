@@ -1,6 +1,7 @@
 //! Expectations of what the runner has read: objects, logs, endpoints, Services and pods.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::net::IpAddr;
 
 use super::expectations::Shortfall::{self, Mistake, Pending, Unproven, Wrong};
@@ -80,13 +81,7 @@ pub(super) fn assess(seen: &Observation, world: &World, counted: &[String]) -> R
                 Wrong(format!("a pod on node {node} got {addresses:?}, but the node has {}", texts.join(" and ")))
             })
         }
-        Observation::AddressHolders { pods } => {
-            let mut holders = BTreeMap::new();
-            pods.iter().try_for_each(|(address, pod)| match holders.insert(address, pod) {
-                Some(other) => Err(Wrong(format!("pods {other} and {pod} both have {address}"))),
-                None => Ok(()),
-            })
-        }
+        Observation::AddressHolders { pods } => sole_holders("pods", pods).map(drop).map_err(Wrong),
         Observation::PodConnections { node, urls, exit_code } => unless(*exit_code == Some(0), || {
             let complaint = format!("a pod on node {node} has not reached all of {}", urls.join(", "));
             if exit_code.is_some() {
@@ -137,14 +132,26 @@ fn wrong_answer(wanted: &EndpointAnswer, status: u16, body: &[String]) -> Option
     Some(format!("has no line {missing:?}{}", nearest.map(|line| format!(", but {}", quote(line))).unwrap_or_default()))
 }
 
-/// A way in which Services and IPAddresses do not pair up, if there is one.
-fn unpaired(of_services: &[(String, String)], of_records: &[(String, String)]) -> Option<String> {
+/// Who has each address, or else which two share one.
+fn sole_holders<'a, A: Ord + Display>(
+    kind: &str,
+    held: &'a [(A, String)],
+) -> Result<BTreeMap<&'a A, &'a String>, String> {
     let mut holders = BTreeMap::new();
-    for (address, service) in of_services {
-        if let Some(other) = holders.insert(address, service) {
-            return Some(format!("Services {other} and {service} both have {address}"));
+    for (address, holder) in held {
+        if let Some(other) = holders.insert(address, holder) {
+            return Err(format!("{kind} {other} and {holder} both have {address}"));
         }
     }
+    Ok(holders)
+}
+
+/// A way in which Services and IPAddresses do not pair up, if there is one.
+fn unpaired(of_services: &[(String, String)], of_records: &[(String, String)]) -> Option<String> {
+    let mut holders = match sole_holders("Services", of_services) {
+        Ok(holders) => holders,
+        Err(clash) => return Some(clash),
+    };
     if let Some((address, service)) =
         of_records.iter().find(|(address, service)| holders.remove(address) != Some(service))
     {

@@ -8,7 +8,6 @@ use clap::Args;
 
 use super::{init_chart, say};
 use crate::host::process::quoted;
-use crate::library::harness::block_on;
 use crate::model::error::{Context, Error, Result};
 use crate::report::Status;
 use crate::spec::target::Target;
@@ -30,10 +29,10 @@ pub(super) struct Init {
 }
 
 impl Init {
-    pub fn execute(self) -> Result<Status> {
+    pub async fn execute(self) -> Result<Status> {
         let (content, advice, flags) = match (&self.chart, &self.from) {
             (Some(chart), _) => {
-                let content = block_on(|| init_chart::draft(chart, &self.file))?;
+                let content = init_chart::draft(chart, &self.file).await?;
                 let advice = format!("It has {} TODOs to go through.", init_chart::count_todos(&content));
                 (content, advice, "--backend kind --scenario new-node".to_owned())
             }

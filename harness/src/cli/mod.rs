@@ -162,7 +162,7 @@ impl Command {
             Self::Doctor(cluster) => block_on(|| doctor::doctor(&cluster)),
             Self::Clean(existing) => block_on(|| doctor::clean(&existing)),
             Self::Fetch(fetch) => block_on(|| fetch.execute()),
-            Self::Init(init) => init.execute(),
+            Self::Init(init) => block_on(|| init.execute()),
             Self::Schema { kind } => print(format!("{:#}", schema::of(kind)), Status::Success),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

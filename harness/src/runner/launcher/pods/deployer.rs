@@ -13,16 +13,16 @@ use kube::api::{Api, DeleteParams, DynamicObject, ListParams};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use super::Helm;
 use super::placement::{Program, Slot, allocator, place, program_of};
 use super::workloads::{Workloads, is_running_target, node_of};
+use super::{Helm, most_replicas};
 use crate::cluster::api::{self, ApiContext, Discovery};
 use crate::cluster::{Cluster, GROUPS, KindCluster, Relay};
 use crate::host::pki::Issued;
 use crate::model::error::{Error, Result};
 use crate::model::selector::Labels;
 use crate::runner::{RunConfig, install};
-use crate::spec::target::{Feature, LocalImage, Package, Target};
+use crate::spec::target::{LocalImage, Package, Target};
 
 /// The built-in kinds in which a program keeps its state.
 const STORES: [&str; 3] = ["ConfigMap", "Secret", "Lease"];
@@ -76,7 +76,7 @@ impl Deployer {
             relays.insert(node.clone(), Arc::new(Relay::start(cluster, &kind, node).await?));
         }
         Ok(Some(Arc::new(Self {
-            helm: if config.target.file.chart.is_some() { Some(Helm::new(config).await?) } else { None },
+            helm: if config.target.file.chart.is_some() { Some(Helm::new(config, cluster.dir()).await?) } else { None },
             certificate: kind.api_server_certificate().await?,
             api_server: kind.in_cluster_api_address().await?,
             kubeconfig: cluster.access.kubeconfig.clone(),
@@ -110,8 +110,7 @@ impl Deployer {
 
     /// How many pods it has when its templates are told of this many replicas, and how many of those are like the first.
     pub async fn pod_count(&self, target: &Target, replicas: usize) -> Result<(usize, usize)> {
-        let most = if target.file.has(Feature::Replicas) { 2 } else { 1 };
-        let allocator = allocator(&self.sample(target, 1).await?, &self.sample(target, most).await?);
+        let allocator = allocator(&self.sample(target, 1).await?, &self.sample(target, most_replicas(target)).await?);
         let slots = place(&self.sample(target, replicas).await?, allocator.as_ref(), &self.nodes);
         self.state.lock().await.allocator = allocator;
         Ok((slots.len(), slots.iter().filter(|it| program_of(&it.workload) == program_of(&slots[0].workload)).count()))

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::Value;
-use tempfile::TempDir;
 
 use crate::host::binaries::locate;
 use crate::host::process::Invocation;
@@ -18,19 +17,19 @@ pub(super) struct Helm {
     release: String,
     namespace: String,
     chart: PathBuf,
-    scratch: TempDir,
+    values_file: PathBuf,
 }
 
 impl Helm {
-    pub async fn new(RunConfig { target, spec, notify, .. }: &RunConfig) -> Result<Self> {
-        let scratch = tempfile::tempdir().cannot("make a temporary folder")?;
+    /// It keeps its files in `scratch`.
+    pub async fn new(RunConfig { target, spec, notify, .. }: &RunConfig, scratch: &Path) -> Result<Self> {
         let chart = target.file.chart.as_ref().ok_or_else(|| Error::usage("the target has no chart"))?;
         Ok(Self {
             program: locate("helm", &spec.kubernetes, &spec.sources, notify).await?,
             release: target.name().into(),
             namespace: chart.namespace.clone(),
-            chart: target.locate_chart(chart, scratch.path())?,
-            scratch,
+            chart: target.locate_chart(chart, scratch)?,
+            values_file: scratch.join("values.json"),
         })
     }
 
@@ -53,10 +52,9 @@ impl Helm {
     }
 
     fn command(&self, subcommand: &str, values: &Value) -> Result<Invocation> {
-        let file = self.scratch.path().join("values.json");
-        std::fs::write(&file, values.to_string()).cannot("write the chart's values")?;
+        std::fs::write(&self.values_file, values.to_string()).cannot("write the chart's values")?;
         let command = Invocation::new(&self.program).args([subcommand, &self.release]).arg(&self.chart);
-        Ok(command.args(["--namespace", &self.namespace, "--values"]).arg(file))
+        Ok(command.args(["--namespace", &self.namespace, "--values"]).arg(&self.values_file))
     }
 
     /// Those that name no namespace get the release's, unless they are definitions.

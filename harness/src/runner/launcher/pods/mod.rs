@@ -17,9 +17,9 @@ use self::helm::Helm;
 pub(super) use self::installation::Installations;
 pub(crate) use self::workloads::is_ready;
 use super::{Home, Instance, Launcher, LauncherAbilities, PodHome};
-use crate::model::error::{Error, Result};
+use crate::model::error::{Context, Error, Result};
 use crate::runner::RunConfig;
-use crate::spec::target::{Feature, Launch, Package};
+use crate::spec::target::{Feature, Launch, Package, Target};
 
 /// Each pod is a replica. A scenario says when one is down, so the harness makes the pods of the target's workloads, in a
 /// cluster whose workload controllers are off.
@@ -36,10 +36,13 @@ impl Launcher for Pods {
     /// Its images go into each cluster, as that is readied.
     fn fetch<'a>(&'a self, config: &'a RunConfig) -> BoxFuture<'a, Result<()>> {
         let decide = async || {
-            let replicas = if config.target.file.has(Feature::Replicas) { 2 } else { 1 };
+            let replicas = most_replicas(&config.target);
             let objects = match config.target.sample_package(replicas)? {
                 Package::Objects(objects) => Ok(objects),
-                Package::ChartValues(values) => Helm::new(config).await?.render(&values, &config.spec.kubernetes).await,
+                Package::ChartValues(values) => {
+                    let scratch = tempfile::tempdir().cannot("make a temporary folder")?;
+                    Helm::new(config, scratch.path()).await?.render(&values, &config.spec.kubernetes).await
+                }
             };
             // A chart may ask for a patch release that only the cluster can tell.
             Ok(!objects.is_ok_and(|objects| placement::fit_on_one_node(&objects, replicas)))
@@ -58,6 +61,11 @@ impl Launcher for Pods {
                 .await
         })
     }
+}
+
+/// How many its templates are tried with, to learn which pods it has.
+fn most_replicas(target: &Target) -> usize {
+    if target.file.has(Feature::Replicas) { 2 } else { 1 }
 }
 
 fn parts<'a>(launch: &'a Launch, home: Home<'a>) -> Result<(PodHome<'a>, &'a Package)> {
