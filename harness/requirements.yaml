@@ -22,6 +22,8 @@ invariants:
       cordon as the scenario set them. A node keeps its blocks while it exists, unless the target has the feature `returnsSpareBlocks`.
   - id: INV-06
     text: A target that watches comes to rest when it has nothing to do. It keeps no core busy, and logs under 10 kB a second.
+  - id: INV-07
+    text: The target's logs have no report from Go's race detector or a sanitizer, and no line that matches its `failOnLog`.
 
 expectation:
   id: EXPECT
@@ -36,7 +38,7 @@ start:
 profiles:
   - name: core
     title: One pool, one family
-    notes: Scenarios run once for each family that the target claims.
+    notes: The cluster is healthy, and nobody has made a mistake. Scenarios run once for each family that the target claims.
     requirements:
       - id: CORE-01
         text: Creating a node is enough to get it served; no later update is needed.
@@ -70,14 +72,6 @@ profiles:
       - id: CORE-15
         level: should
         text: An Event tells of a node that cannot be served.
-      - id: CORE-16
-        level: should
-        text: A block that two nodes hold comes free only when both have been deleted.
-      - id: CORE-17
-        level: should
-        text: >-
-          A held block counts however it is spelled, if the API server accepts it: with host bits set, with leading
-          zeros, in upper case, or IPv4-mapped.
       - id: CORE-18
         text: A cluster of a thousand nodes is served, and every one of them is known after a restart.
       - id: CORE-19
@@ -107,15 +101,13 @@ profiles:
       - id: DUAL-06
         level: should
         text: When a pool loses a family, the target keeps running and existing nodes keep both blocks.
-      - id: DUAL-07
-        level: should
-        text: Preset blocks count whichever family comes first, and a clash in one family leaves the other's block taken.
       - id: DUAL-08
         level: should
         text: Each family can have its own number of host bits, as with a /24 and a /64.
 
   - name: reconfigure
     title: Pools change under existing nodes
+    trigger: change
     requirements:
       - id: RECONF-01
         text: Once blocks are made wider, a wide block stays taken while any narrow block inside it is held.
@@ -135,6 +127,7 @@ profiles:
 
   - name: faults
     title: The API server misbehaves
+    trigger: fault
     requirements:
       - id: FAULT-01
         text: A node whose writes were refused, with any status but 404 and however often, is served in the end, with no block lost or shared.
@@ -179,6 +172,7 @@ profiles:
 
   - name: ha
     title: Two replicas
+    trigger: fault
     requirements:
       - id: HA-01
         text: Replicas that run side by side never hand out the same addresses.
@@ -193,7 +187,10 @@ profiles:
 
   - name: disasters
     title: What only the best allocators survive
-    notes: Leader election alone does not meet these, so a target may well leave this profile unclaimed.
+    trigger: disaster
+    notes: >-
+      These start from damage, or from a mistake such as a block that two nodes hold. Leader election alone does not meet
+      them, so a target may well leave this profile unclaimed.
     requirements:
       - id: HA-04
         text: No overlap comes of a leader that wakes after its lease has expired, or of a write that outlives its leader.
@@ -207,6 +204,17 @@ profiles:
         text: The target does not serve from a first list that an API server has answered from a stale cache.
       - id: DIS-05
         text: A failed write is not tried again once another party has given its block to another node.
+      - id: CORE-16
+        level: should
+        text: A block that two nodes hold comes free only when both have been deleted.
+      - id: CORE-17
+        level: should
+        text: >-
+          A held block counts however it is spelled, if the API server accepts it: with host bits set, with leading
+          zeros, in upper case, or IPv4-mapped.
+      - id: DUAL-07
+        level: should
+        text: Preset blocks count whichever family comes first, and a clash in one family leaves the other's block taken.
 
   - name: cluster-cidr
     title: The ClusterCIDR API of KEP-2593
@@ -286,6 +294,7 @@ profiles:
 
   - name: flags
     title: Moving over from kube-controller-manager
+    trigger: change
     requirements:
       - id: FLAG-01
         text: The target turns `--cluster-cidr` and the mask flags into a pool called `created-from-flags-<hash>`.
@@ -308,6 +317,7 @@ profiles:
 
   - name: operations
     title: What this project's controller promises its operators
+    trigger: change
     notes: >-
       These hold a target to the manual of `clustercidr-controller`, with its names for annotations, Events and metrics. The
       profile is for that controller, its builds and its forks. No other allocator is expected to claim it.
@@ -396,5 +406,6 @@ tolerated:
   - Retrying slowly, as long as that is within its patience.
   - A limit of 2^16 blocks in a pool, except in RECONF-06.
   - Refusing to start while a node holds a block outside its pools, except in RECONF-04 and DUAL-06.
-  - A minimum of 4 host bits.
+  - A minimum of 4 host bits, or other `blockSizes` that include 8 host bits.
+  - Its `poolCommand` refusing to change a range in which nodes hold blocks.
   - Putting its own labels, annotations, conditions, taints or finalizers on a node.

@@ -2,7 +2,7 @@ apiVersion: ipamcheck/v1
 kind: Target
 name: antrea
 description: The NodeIPAM of Antrea's controller. Written from its source at fc70f2b.
-requires: Its antrea-controller, and build/yamls/antrea-crds.yml. It listens on every interface, and writes to /var/run/antrea.
+requires: Its antrea-controller, and build/yamls/antrea-crds.yml. It listens on every interface.
 profiles: [core, dual-stack, reconfigure, faults]
 families: [ipv4, ipv6]
 features: [splitHostBits, serviceRanges]
@@ -21,5 +21,9 @@ files:
       {% for range in serviceRanges %}
       serviceCIDR{{ 'v6' if ':' in range else '' }}: {{ range | tojson }}
       {% endfor %}
+privateRun: true # It writes to /var/run/antrea.
+# Its informer watches at once, and its allocator starts 10 s later.
+ready: {log: Starting range CIDR allocator}
+startup: 60s
 objects:
   - file: "{{ crds }}"

@@ -2,7 +2,7 @@ apiVersion: ipamcheck/v1
 kind: Target
 name: cilium-multi-pool
 description: Cilium's operator in multi-pool mode, with each node asking for one address. Written from its docs.
-requires: Its cilium-operator-generic, and its folder pkg/k8s/apis/cilium.io/client/crds.
+requires: Its cilium-operator-generic, and its folder pkg/k8s/apis/cilium.io/client/crds, up to 1.20.
 profiles: [core, faults, ha]
 features: [severalBlocks, replicas]
 variables: {binary: null, crds: null}
@@ -11,9 +11,9 @@ command: ["{{ binary }}", --ipam=multi-pool, "--k8s-kubeconfig-path={{ kubeconfi
   --identity-allocation-mode=crd, "--operator-api-serve-addr=127.0.0.1:{{ port }}", "--gops-port={{ ports.gops }}"]
 objects:
   - file: "{{ crds }}/v2/ciliumnodes.yaml"
-  - file: "{{ crds }}/v2/ciliumpodippools.yaml"
+  - file: "{{ crds }}/v2alpha1/ciliumpodippools.yaml"
 poolObject:
-  apiVersion: cilium.io/v2
+  apiVersion: cilium.io/v2alpha1
   kind: CiliumPodIPPool
   metadata: {name: "{{ pool.name }}"}
   spec: {ipv4: {cidrs: ["{{ pool.ipv4 }}"], maskSize: "{{ pool.maskIPv4 }}"}}
@@ -23,7 +23,7 @@ nodeObjects:
     metadata:
       name: "{{ node }}"
       ownerReferences: [{apiVersion: v1, kind: Node, name: "{{ node }}", uid: "{{ uid }}"}]
-    spec: {ipam: {pools: {requested: [{pool: "{{ pool.name }}", needed: {ipv4-addrs: 1}}]}}}
+    spec: {ipam: {pools: {requested: [{pool: "{{ pool.name if pool else 'default' }}", needed: {ipv4-addrs: 1}}]}}}
 blocks:
   claims:
     - apiVersion: cilium.io/v2
@@ -36,4 +36,4 @@ blocks:
         apiVersion: cilium.io/v2
         kind: CiliumNode
         metadata: {name: "{{ node }}"}
-        spec: {ipam: {pools: {allocated: [{pool: "{{ pool.name }}", cidrs: "{{ blocks }}"}]}}}
+        spec: {ipam: {pools: {allocated: [{pool: "{{ pool.name if pool else 'default' }}", cidrs: "{{ blocks }}"}]}}}

@@ -8,6 +8,9 @@ inputs:
   known-failures:
     description: A file that lists failures which do not fail the job.
     required: false
+  target-version:
+    description: The version or commit of the allocator, for the reports.
+    required: false
   baseline:
     description: The report folder of an earlier run. The summary then says what broke and what was mended since.
     required: false
@@ -40,6 +43,7 @@ runs:
         INPUT_BINARY: ${{ inputs.binary || steps.install.outputs.binary }}
         INPUT_TARGET: ${{ inputs.target }}
         INPUT_KNOWN_FAILURES: ${{ inputs.known-failures }}
+        INPUT_TARGET_VERSION: ${{ inputs.target-version }}
         INPUT_BASELINE: ${{ inputs.baseline }}
         INPUT_ARGS: ${{ inputs.args }}
     - if: always() && steps.run.outputs.report != ''

@@ -7,6 +7,7 @@ echo "report=$report" >>"${GITHUB_OUTPUT:-/dev/stdout}"
 
 arguments=(--target="${INPUT_TARGET:?give the action a target}" --out="$report")
 [[ -z ${INPUT_KNOWN_FAILURES-} ]] || arguments+=(--known-failures="$INPUT_KNOWN_FAILURES")
+[[ -z ${INPUT_TARGET_VERSION-} ]] || arguments+=(--target-version="$INPUT_TARGET_VERSION")
 # xargs honours quotes and, unlike a shell, runs and expands nothing.
 words=$(xargs --no-run-if-empty printf '%s\n' <<<"${INPUT_ARGS-}")
 [[ -z $words ]] || mapfile -t -O "${#arguments[@]}" arguments <<<"$words"

@@ -15,17 +15,25 @@ def cause: if .violations == [] then .reason // "" else .violations[0] | "\(.req
 .scenarios as $scenarios
 | def count($profile; $verdict): $scenarios | map(select(.profile == $profile and .verdict == $verdict)) | length;
 
-"## ipamcheck: \(.target.name | text)",
+"## ipamcheck: \([.target.name, .target.version | values] | join(" ") | text)",
 "",
 "Kubernetes \(.cluster.kubernetes // "was not started" | text) (\(.backend)), ipamcheck \(.ipamcheck | text), \(.seconds | round) s",
 (select(.interrupted or .error) | "", "**The run was cut short:** \(.error // "interrupted" | text)"),
+table(
+    ["Harm", "Broken requirement", "Rule", "Scenarios"];
+    .brokenRequirements[]? | [.harm, .requirement + (if .excuse then " (\(.excuse))" else "" end), .text, .folded]
+),
+table(
+    ["Mended\(if .failOnMended then ", which fails the job" else "" end): remove it from the known failures"];
+    ($scenarios[] | select(.verdict == "passed" and .knownFailure) | .name), .mendedFindings[]? | [.]
+),
 table(
     ["Profile", "Result", "Passed", "Failed", "Inconclusive", "Unsupported", "Skipped"];
     (.profiles[], ($scenarios | select(any(.profile == null)) | {result: ""}))
     | [.name // "no profile", .result, count(.name; "passed", "failed", "inconclusive", "unsupported", "skipped")]
 ),
-table(
+([table(
     ["Scenario", "Verdict", "Why", "Notes"];
     $scenarios[] | select(.verdict == "failed" or .verdict == "inconclusive" or .knownFailure)
     | [.name, .verdict, cause, notes]
-)
+)] | select(length > 0) | "", "<details><summary>Each scenario</summary>", .[], "", "</details>")

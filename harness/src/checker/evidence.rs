@@ -8,6 +8,9 @@ use crate::model::history::{Event, Record, ReplicaChange, StallCause};
 const MOST_EVENTS: usize = 12;
 
 pub(super) fn attach(violation: &mut Violation, records: &[Record]) {
+    if let Some(Event::Logged { lines, .. }) = records.get(violation.record).map(|it| &it.event) {
+        return violation.events.clone_from(lines);
+    }
     let mut step = None;
     let mut shown: HashMap<&str, (&[String], bool)> = HashMap::new();
     // What happened to the violation's own nodes is never crowded out by the rest.
@@ -42,6 +45,7 @@ pub(super) fn attach(violation: &mut Violation, records: &[Record]) {
             | Event::Exited { .. }
             | Event::DeletingLease { .. }
             | Event::RestoringEtcd
+            | Event::NextBuild { .. }
             | Event::Stalled { cause: StallCause::Cluster | StallCause::Cpu, micros: 1_000_000.. }
             | Event::ApiServerRestarting => context.push(index),
             _ => {}

@@ -105,16 +105,16 @@ impl Exits {
                     _ if state.is_stopping || self.is_owed_a_restart(*replica, *code) => {}
                     Some(code) if self.may_refuse == Some(false) => {
                         let message = format!("the target did not start: it ended with exit code {code}");
-                        findings.violate_unless_starved(&findings.requirement_for_start(), message, world.now);
+                        findings.crash_unless_starved(&findings.requirement_for_start(), message, world.now);
                     }
                     Some(_) => {}
                     None => {
                         let message = format!("{event}, though nobody asked it to stop");
-                        findings.violate_unless_starved(UNASKED_EXIT, message, world.now);
+                        findings.crash_unless_starved(UNASKED_EXIT, message, world.now);
                     }
                 }
             }
-            Event::AgentFailed { .. } => findings.violate_unless_starved(UNASKED_EXIT, event.to_string(), world.now),
+            Event::AgentFailed { .. } => findings.crash_unless_starved(UNASKED_EXIT, event.to_string(), world.now),
             _ => {}
         }
     }

@@ -5,6 +5,7 @@ mod coverage;
 mod evidence;
 mod exits;
 mod expectations;
+mod harm;
 mod nodes;
 mod observations;
 mod other_nodes;
@@ -15,6 +16,7 @@ mod starts;
 mod tests;
 
 pub(crate) use coverage::Coverage;
+pub(crate) use harm::Harm;
 pub use outcome::Outcome;
 pub(crate) use outcome::{CASE_FILE, ClusterFacts, HISTORY_FILE, Times, Tries};
 pub(crate) use running::Checker;
@@ -61,6 +63,8 @@ pub struct Violation {
     /// The few events that led there.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub events: Vec<String>,
+    #[serde(default)]
+    harm: Harm,
     /// The UIDs of the nodes involved.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) nodes: Vec<String>,
@@ -78,6 +82,7 @@ const IN_SERVICE_RANGE: &str = "INV-03";
 const UNASKED_EXIT: &str = "INV-04";
 const NODE_MODIFIED: &str = "INV-05";
 const RESTLESS: &str = "INV-06";
+pub(crate) const ALARM_IN_LOG: &str = "INV-07";
 
 /// A broken target can break an invariant on every event; past this many, more say nothing new.
 const MOST_VIOLATIONS: usize = 100;
@@ -86,7 +91,7 @@ const MOST_VIOLATIONS: usize = 100;
 pub(crate) struct Judgement {
     pub verdict: Verdict,
     pub violations: Vec<Violation>,
-    /// Why the verdict is inconclusive or unsupported.
+    /// Why the verdict is inconclusive or unsupported, or why a scenario that passed ended early.
     pub reason: Option<String>,
     /// Whether the cluster cannot express the scenario, which then does not count.
     pub inexpressible: bool,
@@ -137,19 +142,19 @@ struct Findings {
 
 impl Findings {
     fn violate(&mut self, requirement: &str, message: String, nodes: &[&str]) {
-        self.add(requirement, message, nodes, None);
+        self.add(requirement, Harm::of_requirement(requirement), message, nodes, None);
     }
 
-    fn violate_unless_starved(&mut self, requirement: &str, message: String, at: Micros) {
-        self.add(requirement, message, &[], Some(at));
+    fn crash_unless_starved(&mut self, requirement: &str, message: String, at: Micros) {
+        self.add(requirement, Harm::Crash, message, &[], Some(at));
     }
 
-    fn add(&mut self, requirement: &str, message: String, nodes: &[&str], doubtful_at: Option<Micros>) {
+    fn add(&mut self, requirement: &str, harm: Harm, message: String, nodes: &[&str], doubtful_at: Option<Micros>) {
         let is_first_of_its_kind = || self.violations.iter().all(|earlier| earlier.requirement != requirement);
         if self.violations.len() < MOST_VIOLATIONS || is_first_of_its_kind() {
             let (requirement, nodes) = (requirement.into(), nodes.iter().map(ToString::to_string).collect());
             let (step, events, record) = (None, Vec::new(), self.now);
-            self.violations.push(Violation { requirement, message, step, events, nodes, record, doubtful_at });
+            self.violations.push(Violation { requirement, message, step, events, harm, nodes, record, doubtful_at });
         }
     }
 

@@ -28,7 +28,7 @@ pub struct Outcome {
     pub seconds: f64,
     /// What the target did wrong.
     pub violations: Vec<Violation>,
-    /// Why it neither passed nor failed.
+    /// Why it neither passed nor failed, or why it passed before its last step.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// Whether it verifies only SHOULD requirements.
@@ -169,6 +169,10 @@ impl Outcome {
     /// Whether it failed as the file of known failures says that it does.
     pub fn is_known_failure(&self) -> bool {
         self.verdict == Verdict::Failed && self.known_failure.is_some()
+    }
+
+    pub(crate) fn is_sampled(&self) -> bool {
+        self.sweep.as_ref().is_some_and(|it| it.left_out > 0)
     }
 
     pub(crate) fn was_played(&self) -> bool {

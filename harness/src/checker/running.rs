@@ -10,12 +10,14 @@ use super::observations::fitting_uids;
 use super::other_nodes::interference;
 use super::starts::Starts;
 use super::{
-    Findings, IN_SERVICE_RANGE, Judgement, NODE_MODIFIED, OVERLAP, RESTLESS, Rerun, Times, UNLAWFUL_BLOCK, Verdict,
+    ALARM_IN_LOG, Findings, Harm, IN_SERVICE_RANGE, Judgement, NODE_MODIFIED, OVERLAP, RESTLESS, Rerun, Times,
+    UNLAWFUL_BLOCK, Verdict,
 };
 use crate::model::catalogue::CATALOGUE;
 use crate::model::duration::Period;
 use crate::model::history::{Delivery, Event, Expectation, Header, Micros, Observation, Record, StallCause};
-use crate::model::world::World;
+use crate::model::pool::Pool;
+use crate::model::world::{World, cidrs};
 
 /// Stalls of this much, within `NEAR` of a failure, may have changed the story: a Lease ran out, or a hold overran.
 const STARVED: Micros = 1_000_000;
@@ -52,6 +54,10 @@ pub(crate) struct Checker {
     dead_end: Option<String>,
     /// Why the scenario could not go on, through no fault of the target.
     broken: Option<Judgement>,
+    /// Whether only the build that is to hand over has run so far.
+    awaits_next_build: bool,
+    /// The change that the target was right to refuse, with which the scenario ends.
+    refusal: Option<String>,
     has_ended: bool,
 }
 
@@ -65,6 +71,7 @@ impl Checker {
             nodes: Nodes::new(header),
             is_borrowed: header.borrowed,
             has_real_nodes: header.has_real_nodes,
+            awaits_next_build: header.has_two_builds,
             ..Self::default()
         }
     }
@@ -101,7 +108,12 @@ impl Checker {
             }
             Event::Forbidden { permission, .. } => _ = self.forbidden.insert(permission.clone()),
             Event::Expected { that, since, limit } => self.check(that, *since, *limit),
-            Event::Unmet { message } => self.fail(self.findings.requirement.clone(), message.clone(), None),
+            Event::Unmet { message } => {
+                self.fail(self.findings.requirement.clone(), Harm::Other, message.clone(), None)
+            }
+            Event::ChangeRefused { pool, .. } => self.check_refusal(pool, event.to_string()),
+            Event::NextBuild { .. } => self.awaits_next_build = false,
+            Event::Logged { .. } => self.findings.violate(ALARM_IN_LOG, event.to_string(), &[]),
             Event::Doubt { reason } => self.doubt(reason.clone()),
             Event::WatchGap => self.doubt(format!("{event}, in which an overlap could have hidden; {LESS_LOAD}")),
             Event::Interrupted => self.dead_end = Some(event.to_string()),
@@ -155,6 +167,7 @@ impl Checker {
             Expectation::Seen(Observation::Effort { .. }) => RESTLESS.into(),
             _ => self.findings.requirement.clone(),
         };
+        let harm = Harm::of_unmet(that, &self.world);
         // A stall that is found just as the wait ends may take a little off it.
         let had_its_time = stretches.last().is_some_and(|&last| last >= limit - limit / 10);
         match self.assess(that, limit) {
@@ -163,9 +176,9 @@ impl Checker {
                 self.dead_end = Some(format!("{what}, but the target did not have all of that time; {LESS_LOAD}"));
             }
             // With nothing in its way, a target must start and serve in its own time, whatever stalled before.
-            Err(Shortfall::Pending(what)) if self.is_plain_wait(that) => self.fail(requirement, what, None),
-            Err(Shortfall::Pending(what)) => self.fail(requirement, what, Some(since)),
-            Err(Shortfall::Wrong(what)) => self.fail(requirement, what, Some(self.world.now)),
+            Err(Shortfall::Pending(what)) if self.is_plain_wait(that) => self.fail(requirement, harm, what, None),
+            Err(Shortfall::Pending(what)) => self.fail(requirement, harm, what, Some(since)),
+            Err(Shortfall::Wrong(what)) => self.fail(requirement, harm, what, Some(self.world.now)),
             Err(Shortfall::Unproven(why)) => self.dead_end = Some(why),
             Err(Shortfall::Mistake(why)) => self.blame_scenario(&why),
         }
@@ -219,12 +232,25 @@ impl Checker {
         }
     }
 
-    fn fail(&mut self, requirement: String, message: String, doubtful_at: Option<Micros>) {
+    /// A refusal protects the nodes that hold blocks in the pool's range. With none there, it is only a missing feature.
+    fn check_refusal(&mut self, pool: &Pool, refusal: String) {
+        // Removing the range's last pool may have taken them off their nodes, while pods still use them.
+        let mut first_blocks = self.world.nodes.all().flat_map(|node| &node.first_blocks).flat_map(|(blocks, _)| cidrs(blocks));
+        let is_in_use = first_blocks.any(|block| pool.ranges().any(|range| range.overlaps(block)));
+        if is_in_use {
+            self.refusal = Some(refusal);
+        } else {
+            let message = format!("{refusal}; no node holds a block there");
+            self.fail(self.findings.requirement_for_start(), Harm::NeverServed, message, Some(self.world.now));
+        }
+    }
+
+    fn fail(&mut self, requirement: String, harm: Harm, message: String, doubtful_at: Option<Micros>) {
         match self.interference.clone() {
             Some(change) => {
                 self.break_off(Verdict::Inconclusive, format!("{message}, but {change} meanwhile; run it again"))
             }
-            None => self.findings.add(&requirement, message, &[], doubtful_at),
+            None => self.findings.add(&requirement, harm, message, &[], doubtful_at),
         }
     }
 
@@ -259,7 +285,11 @@ impl Checker {
             .map(|it| format!("the fault `{it}` never hit; aim it at what the target sends"));
         let unfinished = (!self.has_ended).then(|| "the history has no end".to_owned());
         let was_starved = self.world.stalls.starved(0, self.world.now) >= STARVED;
-        let mut judgement = if !violations.is_empty() {
+        let mut judgement = if let Some(first) = violations.first().filter(|_| self.awaits_next_build) {
+            let reason =
+                format!("the first build fails before the next starts: {}: {}", first.requirement, first.message);
+            Judgement::of(Verdict::Unsupported, Some(reason))
+        } else if !violations.is_empty() {
             Judgement { violations, ..Judgement::of(Verdict::Failed, None) }
         } else if let Some(reason) = self.findings.other_allocator {
             unproven(reason, None)
@@ -275,8 +305,10 @@ impl Checker {
             unproven(reason, late.or(was_starved.then_some(Rerun::Starved)))
         } else if let Some(late) = self.starts.late_start() {
             unproven(late.reason, Some(Rerun::LateStart(late.took)))
+        } else if self.awaits_next_build {
+            Judgement::of(Verdict::Unsupported, Some("it ends before the next build can take over".into()))
         } else {
-            Judgement::of(Verdict::Passed, None)
+            Judgement::of(Verdict::Passed, self.refusal)
         };
         name_missing_permissions(&mut judgement, &self.forbidden);
         Judgement { times, quickest_start, ..judgement }
@@ -286,7 +318,10 @@ impl Checker {
 /// They explain what a target has left undone, but are no excuse for a wrong block.
 fn name_missing_permissions(judgement: &mut Judgement, forbidden: &BTreeSet<String>) {
     let permissions = Vec::from_iter(forbidden.iter().map(|it| format!("`{it}`"))).join(", ");
-    let omissions = judgement.violations.iter_mut().filter(|it| !WRONG_BLOCKS.contains(&&*it.requirement));
+    let omissions = judgement
+        .violations
+        .iter_mut()
+        .filter(|it| !WRONG_BLOCKS.contains(&&*it.requirement) && it.requirement != ALARM_IN_LOG);
     let reason = judgement.reason.as_mut().filter(|_| judgement.verdict == Verdict::Inconclusive);
     for text in omissions.map(|it| &mut it.message).chain(reason).filter(|_| !forbidden.is_empty()) {
         *text += &format!("; the likely cause is that the target's RBAC rules lack {permissions}");

@@ -9,6 +9,7 @@ mod explore;
 mod fetch;
 mod init;
 mod init_chart;
+mod known_failures;
 mod list;
 mod merge;
 mod options;
@@ -19,6 +20,7 @@ mod run;
 mod schema;
 mod selection;
 mod signals;
+mod upgrade;
 mod validate;
 
 use std::path::PathBuf;
@@ -84,7 +86,7 @@ enum Command {
         run: PathBuf,
         /// A scenario that failed in it
         scenario: String,
-        /// The version or commit of the allocator that was run
+        /// The version or commit of the allocator that was run [default: the run's --target-version]
         #[arg(long, value_name = "VERSION")]
         target_version: Option<String>,
     },

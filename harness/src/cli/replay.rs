@@ -1,14 +1,18 @@
 //! `ipamcheck replay`
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 
+use super::known_failures::KnownFailureOptions;
 use super::say;
 use crate::checker::{Verdict, judge};
 use crate::model::error::{Error, Result};
 use crate::model::history::History;
 use crate::report::{HISTORY_FILE, OutFolder, Outcome, REPORT_FILE, Status, Stored, printable};
+use crate::spec::known_failures::KnownFailures;
+use crate::spec::scenario::Scenario;
 
 const SWEEP_AGAIN: &str = "its findings are no longer failures; sweep it again";
 
@@ -23,38 +27,44 @@ pub(super) struct Replay {
     /// Write a run's reports again, with the new verdicts, into this folder
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    #[command(flatten)]
+    known: KnownFailureOptions,
 }
 
 impl Replay {
     pub fn execute(self) -> Result<Status> {
+        let known = self.known.load()?;
         match self.paths.as_slice() {
             [path] if path.join(REPORT_FILE).is_file() || path.ends_with(REPORT_FILE) => {
                 let claim = |out: &PathBuf| Stored::check_apart(path, out).and_then(|()| OutFolder::claim(out));
                 let _out = self.out.as_ref().map(claim).transpose()?;
-                self.run(&Stored::read(path)?)
+                self.run(&Stored::read(path)?, &known)
             }
-            _ if self.out.is_some() => Err(Error::usage("--out needs the folder of one run, with its report.json")
-                .help("give that folder alone, or leave --out off")),
-            _ => self.histories(),
+            _ => match [("--out", &self.out), ("--write-known-failures", &self.known.write_known_failures)]
+                .into_iter()
+                .find(|(_, value)| value.is_some())
+            {
+                Some((flag, _)) => {
+                    Err(Error::usage(format!("{flag} needs the folder of one run, with its report.json"))
+                        .help(format!("give that folder alone, or leave {flag} off")))
+                }
+                None => self.histories(&known),
+            },
         }
     }
 
-    fn run(&self, run: &Stored) -> Result<Status> {
-        let mut report = run.report.clone();
+    fn run(&self, run: &Stored, known: &KnownFailures) -> Result<Status> {
+        let (mut report, has_list) = (run.report.clone(), self.known.known_failures.is_some());
+        known.check_names(&Vec::from_iter(report.scenarios.iter().map(|it| Scenario::blank(&it.name))))?;
+        let stored_verdicts = HashMap::<_, _>::from_iter(run.report.scenarios.iter().map(|it| (&it.name, it.verdict)));
         let (mut outcomes, mut unreadable) = (std::mem::take(&mut report.scenarios), Vec::new());
         for outcome in &mut outcomes {
             let Some(folder) = &outcome.folder else { continue };
-            let (path, stored) = (run.folder.join(folder).join(HISTORY_FILE), outcome.verdict);
+            let path = run.folder.join(folder).join(HISTORY_FILE);
             match History::read(&path).and_then(|history| check_belongs(history, &report.target.name, outcome, &path)) {
                 Ok(history) => outcome.set_judgement(judge(&history)),
-                Err(error) => {
-                    unreadable.push(error);
-                    continue;
-                }
+                Err(error) => unreadable.push(error),
             }
-            let change =
-                if outcome.verdict == stored { String::new() } else { format!("  (the report said {stored})") };
-            say(format_args!("{}{change}", printable(&outcome.headline())));
         }
         all_read(unreadable)?;
         if self.strict && !report.strict {
@@ -69,17 +79,28 @@ impl Replay {
             let findings = std::mem::take(&mut story.findings);
             story.take_findings(findings);
         }
+        // Without a list, the run's own marks stand.
+        outcomes.iter_mut().filter(|_| has_list).for_each(|outcome| known.mark(outcome));
         report.conclude(outcomes);
+        if has_list {
+            self.known.settle(known, &mut report);
+        }
+        for outcome in report.scenarios.iter().filter(|it| it.folder.is_some()) {
+            let stored = stored_verdicts.get(&outcome.name).filter(|&&it| it != outcome.verdict);
+            let change = stored.map(|it| format!("  (the report said {it})")).unwrap_or_default();
+            say(format_args!("{}{change}", printable(&outcome.headline())));
+        }
         say(report.summary());
         if let Some(out) = &self.out {
             run.copy_evidence(out)?;
             report.write(out)?;
             say(format_args!("report: {}", out.join(REPORT_FILE).display()));
         }
+        self.known.write(&report)?;
         Ok(report.status())
     }
 
-    fn histories(&self) -> Result<Status> {
+    fn histories(&self, known: &KnownFailures) -> Result<Status> {
         let (mut verdicts, mut unreadable) = (Vec::new(), Vec::new());
         for path in &self.paths {
             let files = if path.is_dir() { histories_under(path) } else { vec![path.clone()] };
@@ -94,9 +115,13 @@ impl Replay {
             for file in files {
                 match History::read(&file) {
                     Ok(history) => {
-                        let outcome = Outcome::of_history(&history);
+                        let mut outcome = Outcome::of_history(&history);
+                        known.mark(&mut outcome);
                         say(&outcome);
-                        verdicts.extend(outcome.counts(self.strict).then_some(outcome.verdict));
+                        let mended = outcome.unexpected_pass().inspect(|note| say(note));
+                        verdicts.extend(mended.filter(|_| self.known.fail_on_mended).map(|_| Verdict::Failed));
+                        let counts = outcome.counts(self.strict) && !outcome.is_known_failure();
+                        verdicts.extend(counts.then_some(outcome.verdict));
                     }
                     Err(error) => unreadable.push(error),
                 }

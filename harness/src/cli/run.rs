@@ -12,10 +12,12 @@ use clap::Args;
 
 use super::debugging::Debugging;
 use super::existing::ExistingOptions;
+use super::known_failures::KnownFailureOptions;
 use super::options::TargetOptions;
 use super::progress::Progress;
 use super::selection::{Choice, Filters, keep_chosen_profiles};
 use super::signals::interrupt_on_signal;
+use super::upgrade::UpgradeOptions;
 use super::{say, tell};
 use crate::checker::Verdict;
 use crate::cluster::ClusterSpec;
@@ -25,7 +27,6 @@ use crate::report::{
     AFTER_A_FAILURE, CASE_FILE, IN_ANOTHER_SHARD, OutFolder, Outcome, REPORT_FILE, Report, Shard, Status, Tries,
 };
 use crate::runner::RunConfig;
-use crate::spec::known_failures::KnownFailures;
 use crate::spec::scenario::fitting::{WITHOUT_FILL, why_unfit, without_fill};
 use crate::spec::scenario::{Scenario, suite};
 use crate::spec::target::{Target, is_secret};
@@ -53,9 +54,9 @@ pub(super) struct Run {
     /// Sweep only N cases of each story; a profile that has stories is then partial at best
     #[arg(long, value_name = "N", env = "IPAMCHECK_SAMPLE")]
     sample: Option<NonZeroUsize>,
-    /// A file that lists failures which do not fail the run
-    #[arg(long, value_name = "FILE")]
-    known_failures: Option<PathBuf>,
+    /// The version or commit of the allocator, for the reports
+    #[arg(long, value_name = "TEXT")]
+    target_version: Option<String>,
     /// Scenarios to run at a time, each on a control plane of its own [default: six for each core, up to 12, as memory allows; on kind two, up to 8]
     #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
     jobs: Option<u8>,
@@ -84,6 +85,10 @@ pub(super) struct Run {
     /// Nothing depends on the cluster, so scenarios may fill its pools
     #[arg(long, requires = "kubeconfig", help_heading = "An existing cluster")]
     disposable: bool,
+    #[command(flatten)]
+    known: KnownFailureOptions,
+    #[command(flatten)]
+    upgrade: UpgradeOptions,
 }
 
 fn shard(text: &str) -> Result<Shard, &'static str> {
@@ -98,11 +103,11 @@ impl Run {
         // First of all, so that no failure below leaves the last report standing.
         let out = OutFolder::claim(&self.out)?;
         let target = self.options.load_target()?;
-        let known_failures = KnownFailures::load(self.known_failures.as_deref())?;
+        let known_failures = self.known.load()?;
         // What failed may be in a profile that the target does not claim.
         let claims = (!self.rerun_failed).then(|| target.claims_on(self.options.cluster.backend));
         let mut choices = self.filters.choose(&self.paths, claims.as_deref())?;
-        if self.known_failures.is_some() {
+        if self.known.known_failures.is_some() {
             known_failures.check_names(&suite::load(&self.paths)?)?;
         }
         let spec = self.cluster()?;
@@ -135,6 +140,7 @@ impl Run {
             target.check_program()?;
         }
         let mut config = self.options.config_on(spec, target, self.out.clone(), Arc::new(|line| tell(line)))?;
+        self.upgrade.apply(&self.options, &mut config)?;
         let supported: Vec<_> = to_run.iter().filter(|it| config.why_unsupported(it).is_none()).collect();
         self.debugging.apply(&mut config, &supported, self.options.patience.map(|it| it.0))?;
         if let Some(cluster) = config.spec.existing.as_ref().filter(|_| !supported.is_empty()) {
@@ -155,7 +161,9 @@ impl Run {
         out.begin()?;
         let command = command_line(self.options.cluster.complete(typed_words()));
         let mut report = Report::begin(&config.target, config.spec.backend, command, self.strict, self.shard);
-        let settings = report.settings.insert(self.options.shared_by_shards(self.known_failures.as_deref()));
+        report.target.version = self.target_version.clone().filter(|it| !it.trim().is_empty());
+        report.upgrade = Some(public_words(self.upgrade.words())).filter(|it| !it.is_empty());
+        let settings = report.settings.insert(self.options.shared_by_shards(self.known.known_failures.as_deref()));
         settings.extend(self.deep.then(|| ("--deep".into(), String::new())));
         settings.extend(self.sample.map(|count| ("--sample".into(), count.to_string())));
 
@@ -176,13 +184,13 @@ impl Run {
         report.interrupted = config.interrupt.is_cancelled();
         report.error = error.as_ref().map(|error| config.target.redact(&error.to_string()));
         report.conclude(outcomes);
+        self.known.settle(&config.known_failures, &mut report);
         say(report.summary());
         out.finish(&report)?;
         say(format_args!("report: {}", self.out.join(REPORT_FILE).display()));
-        if report.status() == Status::Failed && !self.debugging.debug {
-            let debug = if config.target.file.command.is_empty() { "--pause-on-failure" } else { "--debug" };
-            let page = self.out.join("report.html");
-            say(format_args!("next:   open {}, add {debug} to a `repeat` line, or use --rerun-failed", page.display()));
+        self.known.write(&report)?;
+        if report.status() == Status::Failed && !self.debugging.debug && self.known.write_known_failures.is_none() {
+            self.say_what_next(&report, &config.target);
         }
 
         if report.status() == Status::Usage {
@@ -190,6 +198,18 @@ impl Run {
                 .help("see the reasons above, and check the target's `families` and `features`"));
         }
         conclude("run", report.status(), error)
+    }
+
+    fn say_what_next(&self, report: &Report, target: &Target) {
+        let file = quoted(self.known.known_failures.as_deref().unwrap_or("known-failures.yaml".as_ref()));
+        let update = format!("ipamcheck replay {} --write-known-failures {file}", quoted(&self.out));
+        if !report.scenarios.iter().any(|it| it.verdict == Verdict::Failed && report.bears_on_status(it)) {
+            return say(format_args!("next:   drop the mended entries with `{update}`"));
+        }
+        let debug = if target.file.command.is_empty() { "--pause-on-failure" } else { "--debug" };
+        let page = self.out.join("report.html");
+        say(format_args!("next:   open {}, add {debug} to a `repeat` line, or use --rerun-failed", page.display()));
+        say(format_args!("        to accept these failures: {update}"));
     }
 
     fn cluster(&self) -> Result<ClusterSpec> {
@@ -251,7 +271,7 @@ impl Run {
     fn command_for(&self, file: Option<String>, outcome: &Outcome) -> String {
         let mut words = vec!["run".to_owned()];
         words.extend(file);
-        words.extend([self.options.words(), self.existing.words()].concat());
+        words.extend([self.options.words(), self.existing.words(), self.upgrade.words()].concat());
         words.extend(self.disposable.then(|| "--disposable".into()));
         match outcome.found_in {
             // A run clears its folder first, and the case's file is in this one.
@@ -291,9 +311,16 @@ pub(super) fn typed_words() -> Vec<String> {
 
 /// A command to paste into a shell, and to publish: it holds no credential that `--set` gave.
 pub(super) fn command_line(words: impl IntoIterator<Item = String>) -> String {
-    let public = words.into_iter().map(|word| match word.strip_prefix("--set=").unwrap_or(&word).split_once('=') {
-        Some((name, value)) if is_secret(name) => format!("{}[{name}]", &word[..word.len() - value.len()]),
-        _ => word,
+    format!("ipamcheck {}", public_words(words))
+}
+
+fn public_words(words: impl IntoIterator<Item = String>) -> String {
+    let public = words.into_iter().map(|word| {
+        let setting = word.split_once('=').filter(|_| word.starts_with("--")).map_or(&*word, |(_, value)| value);
+        match setting.split_once('=') {
+            Some((name, value)) if is_secret(name) => quoted(format!("{}[{name}]", &word[..word.len() - value.len()])),
+            _ => quoted(&word),
+        }
     });
-    public.fold("ipamcheck".into(), |line, word| format!("{line} {}", quoted(word)))
+    Vec::from_iter(public).join(" ")
 }

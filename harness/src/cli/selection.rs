@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use globset::GlobMatcher;
 
 use crate::host::process::quoted;
 use crate::model::catalogue::CATALOGUE;
@@ -19,6 +20,9 @@ pub(super) struct Filters {
     /// Only scenarios with such a name, in any profile; may be repeated
     #[arg(long = "scenario", value_name = "GLOB")]
     pub scenarios: Vec<String>,
+    /// Leave out scenarios with such a name; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    pub skip: Vec<String>,
 }
 
 /// A scenario, and whether it was asked for. Those that were not are the rest of a chosen profile.
@@ -41,28 +45,37 @@ impl Filters {
             return Err(Error::usage(format!("{path}: there is no such file or folder")).help(help));
         }
         let mut all = if paths.is_empty() { Scenario::suite().to_vec() } else { suite::load(paths)? };
+        // One list of skips can serve runs of different profiles.
+        let skipped = self.skip.iter().map(|it| matcher_for("--skip", it, &all)).collect::<Result<Vec<_>>>()?;
         let is_unfiltered = paths.is_empty() && self.profiles.is_empty() && self.scenarios.is_empty();
         let profiles = if is_unfiltered { claims } else { Some(&*self.profiles).filter(|it| !it.is_empty()) };
         all.retain(|it| profiles.is_none_or(|profiles| profiles.iter().any(|name| it.profile() == Some(name))));
 
-        let mut chosen = vec![self.scenarios.is_empty(); all.len()];
-        for pattern in &self.scenarios {
-            let matcher = glob(pattern).map_err(|problem| Error::usage(format!("--scenario: {problem}")))?;
-            let fits = |scenario: &Scenario| is_named(&matcher, scenario.name());
-            if !all.iter().any(fits) {
-                let help = did_you_mean(pattern, all.iter().map(Scenario::name));
-                return Err(Error::usage(format!("--scenario {pattern} selects nothing")).help(help));
-            }
-            chosen.iter_mut().zip(&all).for_each(|(chosen, scenario)| *chosen |= fits(scenario));
-        }
-        let mut choices: Vec<Choice> = all.into_iter().zip(chosen).collect();
+        let wanted = self.scenarios.iter().map(|it| matcher_for("--scenario", it, &all)).collect::<Result<Vec<_>>>()?;
+        let choose = |scenario: Scenario| {
+            let fits = |globs: &[GlobMatcher]| globs.iter().any(|glob| is_named(glob, scenario.name()));
+            let is_chosen = (wanted.is_empty() || fits(&wanted)) && !fits(&skipped);
+            (scenario, is_chosen)
+        };
+        let mut choices: Vec<Choice> = all.into_iter().map(choose).collect();
         keep_chosen_profiles(&mut choices);
         choices.sort_by_key(|(scenario, _)| CATALOGUE.rank(scenario.profile()));
         if choices.is_empty() {
-            return Err(Error::usage("no scenario is selected").help("check --profile, and the target's `profiles`"));
+            return Err(
+                Error::usage("no scenario is selected").help("check --profile, --skip, and the target's `profiles`")
+            );
         }
         Ok(choices)
     }
+}
+
+fn matcher_for(flag: &str, pattern: &str, all: &[Scenario]) -> Result<GlobMatcher> {
+    let matcher = glob(pattern).map_err(|problem| Error::usage(format!("{flag}: {problem}")))?;
+    if all.iter().any(|scenario| is_named(&matcher, scenario.name())) {
+        return Ok(matcher);
+    }
+    let help = did_you_mean(pattern, all.iter().map(Scenario::name));
+    Err(Error::usage(format!("{flag} {pattern} selects nothing")).help(help))
 }
 
 /// The flag that the user probably forgot, if this is not a path but a built-in name.

@@ -37,6 +37,32 @@ pub(crate) struct KeptLog {
     pub times: Vec<(usize, u64)>,
 }
 
+impl KeptLog {
+    /// One log in order of time, with each line after the prefix of its source.
+    pub fn interleave(logs: &[(String, Self)]) -> Self {
+        let lines = logs.iter().flat_map(|(prefix, log)| {
+            log.text.lines().enumerate().map(move |(index, line)| (time_of(&log.times, index), prefix, line))
+        });
+        let (mut lines, mut whole) = (Vec::from_iter(lines), Self { text: String::new(), times: Vec::new() });
+        lines.sort_by_key(|(time, ..)| *time);
+        for (index, (time, prefix, line)) in lines.into_iter().enumerate() {
+            whole.note_time(index, time);
+            whole.text.extend([prefix, line, "\n"]);
+        }
+        whole
+    }
+
+    fn note_time(&mut self, line: usize, time: u64) {
+        if self.times.last().is_none_or(|last| last.1 != time) {
+            self.times.push((line, time));
+        }
+    }
+}
+
+fn time_of(times: &[(usize, u64)], line: usize) -> u64 {
+    times[..times.partition_point(|(first, _)| *first <= line)].last().map_or(0, |it| it.1)
+}
+
 impl LogClock {
     /// Follows the `*.log` files of `folder`, with times that count from `began`.
     pub fn start(folder: &Path, began: Instant) -> Self {
@@ -57,18 +83,16 @@ impl LogClock {
         Self { began, logs, _ticking: AbortOnDropHandle::new(ticking) }
     }
 
-    /// Reads what is kept of a log, cut between lines.
-    pub fn keep(&self, log: &Path) -> io::Result<KeptLog> {
+    /// Reads what is kept of a log, cut between lines. It shares its room with others, if `sharers` is over 1.
+    pub fn keep(&self, log: &Path, sharers: usize) -> io::Result<KeptLog> {
         let growth = self.logs.lock().unwrap_or_else(PoisonError::into_inner).get(log).cloned().unwrap_or_default();
         let now = self.began.elapsed().as_micros() as u64;
-        let parts = head_and_tail(log, STORED)?;
+        let parts = head_and_tail(log, (STORED.0 / sharers as u64, STORED.1 / sharers as u64))?;
         let (mut kept, mut lines) = (KeptLog { text: text_of(&parts), times: Vec::new() }, 0);
         for (mut offset, bytes) in parts {
             for line in bytes.split_inclusive(|&byte| byte == b'\n') {
                 let time = growth.get(growth.partition_point(|(length, _)| *length <= offset)).map_or(now, |it| it.1);
-                if kept.times.last().is_none_or(|last| last.1 != time) {
-                    kept.times.push((lines, time));
-                }
+                kept.note_time(lines, time);
                 (offset, lines) = (offset + line.len() as u64, lines + 1);
             }
             // The note between the parts.
@@ -169,8 +193,7 @@ impl LogTimes {
             let is_plain = path.symlink_metadata().is_ok_and(|it| it.is_file());
             let text = is_plain.then(|| std::fs::read_to_string(path).ok()).flatten().unwrap_or_default();
             for (index, text) in text.lines().enumerate() {
-                let micros = times[..times.partition_point(|(first, _)| *first <= index)].last().map_or(0, |it| it.1);
-                lines.push(LogLine { micros, log: log.clone(), text: text.into() });
+                lines.push(LogLine { micros: time_of(&times, index), log: log.clone(), text: text.into() });
             }
         }
         lines.sort_by_key(|line| line.micros);
@@ -195,6 +218,8 @@ pub(crate) fn excerpt(log: &str) -> String {
 
 /// As the runtimes of Go, Rust, Python and Java put it, and the `Fatal` of klog and of etcd.
 pub(crate) fn begins_crash(line: &str) -> bool {
+    // An agent's line starts with its node.
+    let line = line.strip_prefix("node ").and_then(|it| it.split_once(": ")).map_or(line, |(_, rest)| rest);
     let openings =
         ["panic: ", "fatal error: ", "SIGSEGV: ", "SIGABRT: ", "Traceback (most recent", "Exception in thread "];
     let is_fatal =
@@ -222,7 +247,7 @@ mod tests {
             tokio::time::sleep(TICK).await;
         }
         file.seek(SeekFrom::Start(8 << 30)).and_then(|_| file.write_all(b"\nlast\n")).unwrap();
-        let kept = clock.keep(&path).unwrap();
+        let kept = clock.keep(&path, 1).unwrap();
         assert_eq!(kept.text, format!("first\n[ipamcheck left out {} bytes here]\nlast\n", (8_u64 << 30) - 5));
         assert!(matches!(kept.times[..], [(0, early), (2, late)] if early < late), "{:?}", kept.times);
     }

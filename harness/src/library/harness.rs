@@ -14,7 +14,7 @@ use crate::cluster::{Backend, ClusterSpec, KindOptions, Sharing};
 use crate::library::session::Session;
 use crate::model::error::{Error, Result};
 use crate::report::defused;
-use crate::runner::RunConfig;
+use crate::runner::{Direction, RunConfig};
 use crate::spec::known_failures::KnownFailures;
 use crate::spec::scenario::Scenario;
 use crate::spec::target::Target;
@@ -28,6 +28,7 @@ use crate::sweep;
 pub struct Harness {
     pub(crate) config: Arc<RunConfig>,
     pub(crate) strict: bool,
+    pub(crate) fails_on_mended: bool,
 }
 
 /// The settings of a [`Harness`].
@@ -46,6 +47,8 @@ pub struct Builder {
     strict: bool,
     sample: Option<usize>,
     known_failures: Option<PathBuf>,
+    fails_on_mended: bool,
+    other_build: Option<(Box<Builder>, Direction)>,
 }
 
 impl Harness {
@@ -62,6 +65,8 @@ impl Harness {
             strict: false,
             sample: None,
             known_failures: None,
+            fails_on_mended: false,
+            other_build: None,
         }
     }
 
@@ -134,6 +139,24 @@ impl Builder {
         self
     }
 
+    /// Makes a scenario fail its test if it passes though it is listed as a known failure.
+    pub fn fail_on_mended(mut self) -> Self {
+        self.fails_on_mended = true;
+        self
+    }
+
+    /// Lets the target of `old`, with its variables, start each scenario, as `--upgrade-from` does.
+    pub fn upgrade_from(mut self, old: Self) -> Self {
+        self.other_build = Some((old.into(), Direction::Upgrade));
+        self
+    }
+
+    /// Lets the target of `old`, with its variables, take over in each scenario, as `--downgrade-to` does.
+    pub fn downgrade_to(mut self, old: Self) -> Self {
+        self.other_build = Some((old.into(), Direction::Downgrade));
+        self
+    }
+
     /// Reads and checks the target file. It starts nothing.
     pub fn build(self) -> Result<Harness> {
         let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
@@ -167,7 +190,10 @@ impl Builder {
         });
         config.sample = self.sample.or(sample.transpose()?);
         config.patience = self.patience.unwrap_or(config.patience);
-        Ok(Harness { config: Arc::new(config), strict: self.strict })
+        if let Some((other, direction)) = self.other_build {
+            config.set_other_build(Target::load(&other.target, &other.settings)?, direction)?;
+        }
+        Ok(Harness { config: Arc::new(config), strict: self.strict, fails_on_mended: self.fails_on_mended })
     }
 }
 

@@ -54,6 +54,9 @@ impl Harness {
     fn complete(&self, scenario: &Scenario, is_lenient: bool) -> Result<Completion, Failed> {
         let outcome = self.run(scenario).map_err(|error| defused(&error.to_string()))?;
         if let Some(note) = outcome.unexpected_pass() {
+            if self.fails_on_mended {
+                return Err(note.into());
+            }
             // `eprintln!` would be swallowed with the rest of a passing test's output.
             let _ = writeln!(std::io::stderr(), "{note}");
         }

@@ -21,6 +21,8 @@ pub(crate) struct Profile {
     pub title: String,
     #[serde(default)]
     pub judges: Judged,
+    #[serde(default)]
+    pub trigger: Trigger,
     /// The only back end on which it can run.
     pub backend: Option<Backend>,
     pub requirements: Vec<Requirement>,
@@ -32,6 +34,17 @@ pub(crate) enum Judged {
     #[default]
     Target,
     Cluster,
+}
+
+/// What it takes for a cluster to meet a profile's scenarios, the most ordinary first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Trigger {
+    #[default]
+    Everyday,
+    Change,
+    Fault,
+    Disaster,
 }
 
 #[derive(Debug, Deserialize)]

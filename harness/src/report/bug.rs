@@ -4,33 +4,43 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
+use super::html::LOG_LAG_MICROS;
+use super::telling_lines::{names, telling_lines};
 use super::{HISTORY_FILE, Stored, listed, printable, render};
-use crate::checker::{Outcome, Verdict};
+use crate::checker::{Outcome, Verdict, Violation};
+use crate::host::logs::LogTimes;
 use crate::model::catalogue::CATALOGUE;
 use crate::model::error::{Error, Result};
 use crate::model::history::{Event, History, Record, ReplicaChange};
 use crate::model::settings::spell_settings;
+use crate::spec::scenario::without_row;
 use crate::spec::yaml::did_you_mean;
 
 /// The maximum number of violations shown.
 const MAX_SHOWN: usize = 5;
 
-/// `version` is the allocator's, which a run does not know.
+/// `version` is the allocator's, in place of the one that the run was told.
 pub(crate) fn bug_report(run: &Stored, scenario: &str, version: Option<&str>) -> Result<String> {
     let outcome = failure(run, scenario)?;
-    let history = History::read(&run.folder.join(outcome.folder.as_deref().unwrap_or_default()).join(HISTORY_FILE))?;
+    let folder = run.folder.join(outcome.folder.as_deref().unwrap_or_default());
+    let history = History::read(&folder.join(HISTORY_FILE))?;
     let violations = &outcome.violations[..outcome.violations.len().min(MAX_SHOWN)];
     let ids = BTreeSet::from_iter(outcome.verifies.iter().chain(violations.iter().map(|it| &it.requirement)));
     let until = violations.iter().map(|it| it.record + 1).max().unwrap_or_default().min(history.records.len());
+    let mut log = LogTimes::lines(&folder);
+    let end = history.records[..until].last().map_or(u64::MAX, |it| it.micros.saturating_add(LOG_LAG_MICROS));
+    log.retain(|line| line.micros <= end);
+    let telling =
+        Some(telling_lines(&log, &nodes_involved(violations, &history)).join("\n")).filter(|it| !it.is_empty());
     let context = json!({
         "report": run.report,
-        "version": version,
+        "version": version.or(run.report.target.version.as_deref()),
         "outcome": outcome,
         "violations": violations,
         "requirements": ids.iter().filter_map(|id| CATALOGUE.requirement(id)).map(|it| [&it.id, &it.text]).collect::<Vec<_>>(),
         "steps": steps(&history.records[..until]),
         "events": violations.first().map(|first| code(&first.events.join("\n"))),
-        "log": outcome.log_tail.as_deref().map(code),
+        "log": telling.as_ref().or(outcome.log_tail.as_ref()).map(|it| code(it)),
         "repeat": code(outcome.repeat.as_ref().unwrap_or(&run.report.command)),
     });
     render::template("bug.md", &context)
@@ -43,17 +53,29 @@ fn failure<'a>(run: &'a Stored, scenario: &str) -> Result<&'a Outcome> {
         Some(_) => did_you_mean(scenario, failed().map(|it| it.name.as_str())),
         None => "nothing failed in that run".into(),
     };
-    let is_row = |it: &&Outcome| it.name.split_once('/').is_some_and(|(table, _)| table == scenario);
-    match all.iter().find(|it| it.name == scenario).or_else(|| failed().find(is_row)) {
+    let is_part = |it: &&Outcome| without_row(&it.name) == scenario || it.found_in.as_deref() == Some(scenario);
+    let part = failed().filter(|it| it.folder.is_some()).find(is_part);
+    match part.or_else(|| all.iter().find(|it| it.name == scenario)) {
         Some(outcome) if outcome.verdict == Verdict::Failed => Ok(outcome),
         Some(it) => Err(Error::usage(format!("{folder}: the verdict of {scenario} is `{}`", it.verdict)).help(help)),
         None => Err(Error::usage(format!("{folder}: there is no scenario `{scenario}` in it")).help(help)),
     }
 }
 
+/// Those that a violation names.
+fn nodes_involved<'a>(violations: &[Violation], history: &'a History) -> Vec<&'a str> {
+    let nodes =
+        history.records.iter().filter_map(|it| if let Event::Node(node) = &it.event { Some(node) } else { None });
+    let all = BTreeSet::from_iter(nodes.map(|node| node.name.as_str()));
+    all.into_iter().filter(|name| violations.iter().any(|it| names(&it.message, name))).collect()
+}
+
 /// An indented code block, which its content cannot break out of.
 fn code(text: &str) -> String {
-    text.lines().map(|line| format!("    {}", printable(line))).collect::<Vec<_>>().join("\n")
+    text.lines()
+        .map(|line| format!("    {}", printable(&console::truncate_str(line, 2000, "..."))))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// What was done in the set-up and in each step.

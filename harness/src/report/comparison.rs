@@ -44,8 +44,8 @@ fn context(reports: &[&Report]) -> Value {
 
 fn column(reports: &[&Report], index: usize) -> Value {
     let name = |report: &Report| match &report.cluster {
-        Some(cluster) => format!("{} on {}", report.target.name, cluster.kubernetes),
-        None => report.target.name.clone(),
+        Some(cluster) => format!("{} on {}", report.target, cluster.kubernetes),
+        None => report.target.to_string(),
     };
     let report = reports[index];
     let is_unique = reports.iter().filter(|other| name(other) == name(report)).count() == 1;

@@ -9,7 +9,7 @@ use crate::checker::Verdict;
 use crate::model::error::{Context, Result};
 
 pub(super) fn xml(report: &Report) -> Result<String> {
-    let mut junit = quick_junit::Report::new(format!("ipamcheck {}", report.target.name));
+    let mut junit = quick_junit::Report::new(format!("ipamcheck {}", report.target));
     junit.set_time(duration(report.seconds));
     for group in report.scenarios.chunk_by(|a, b| a.profile == b.profile) {
         let name = group[0].profile.as_deref().unwrap_or("custom");
@@ -23,6 +23,15 @@ pub(super) fn xml(report: &Report) -> Result<String> {
             }
             suite.add_test_case(case);
         }
+        junit.add_test_suite(suite);
+    }
+    if let notes @ [_, ..] = &report.mended()[..]
+        && report.fail_on_mended
+    {
+        let (mut suite, mut status) =
+            (TestSuite::new("known-failures"), TestCaseStatus::non_success(NonSuccessKind::Failure));
+        status.set_message("remove the mended entries").set_description(notes.join("\n"));
+        suite.add_test_case(TestCase::new("all-still-fail", status));
         junit.add_test_suite(suite);
     }
     // quick-junit removes the control characters, but not the other two that XML 1.0 forbids.

@@ -1,5 +1,6 @@
 //! The results of a run, and the forms in which they are written.
 
+mod broken;
 mod bug;
 mod changes;
 mod comparison;
@@ -10,6 +11,7 @@ mod render;
 mod requirement_result;
 mod shards;
 mod stored;
+mod telling_lines;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -33,7 +35,8 @@ use crate::checker::{Times, Verdict};
 use crate::host::files::write_text;
 use crate::model::backend::Backend;
 use crate::model::catalogue::{CATALOGUE, Judged};
-use crate::model::error::{Context, Result};
+use crate::model::error::Result;
+use crate::spec::known_failures::KnownFailures;
 use crate::spec::scenario::Scenario;
 use crate::spec::target::Target;
 use crate::spec::yaml::API_VERSION;
@@ -44,7 +47,11 @@ pub(crate) const REPORT_FILE: &str = "report.json";
 type Reporter = fn(&Report, &Path) -> Result<String>;
 
 const REPORTERS: &[(&str, Reporter)] = &[
-    (REPORT_FILE, |report, _| Ok(serde_json::to_string_pretty(report).cannot("write JSON")? + "\n")),
+    (REPORT_FILE, |report, _| {
+        let mut fields = serde_json::json!(report);
+        fields["brokenRequirements"] = serde_json::json!(report.broken());
+        Ok(format!("{fields:#}\n"))
+    }),
     ("junit.xml", |report, _| junit::xml(report)),
     ("report.html", html::page),
 ];
@@ -68,6 +75,15 @@ pub(crate) struct Report {
     /// The flags that shards must agree on, and their values. The first release wrote none.
     pub settings: Option<BTreeMap<String, String>>,
     pub strict: bool,
+    /// The flags that name the other build, in a run of two.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upgrade: Option<String>,
+    /// Whether a known failure that is mended fails the run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fail_on_mended: bool,
+    /// The sweep's findings that are listed as known, and that it no longer has.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mended_findings: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shard: Option<Shard>,
     pub started: jiff::Timestamp,
@@ -84,6 +100,8 @@ pub(crate) struct Report {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct TargetFacts {
     pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
     pub digest: String,
     pub claims: Vec<String>,
 }
@@ -121,6 +139,13 @@ pub(crate) enum Status {
     Interrupted = 130,
 }
 
+impl std::fmt::Display for TargetFacts {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.name)?;
+        self.version.iter().try_for_each(|version| write!(f, " {version}"))
+    }
+}
+
 fn first_suite() -> u32 {
     1
 }
@@ -135,6 +160,7 @@ impl Report {
             suite: CATALOGUE.suite,
             target: TargetFacts {
                 name: target.name().into(),
+                version: None,
                 digest: target.digest.clone(),
                 claims: target.file.profiles.clone(),
             },
@@ -143,6 +169,9 @@ impl Report {
             command,
             settings: None,
             strict,
+            upgrade: None,
+            fail_on_mended: false,
+            mended_findings: Vec::new(),
             shard,
             started: jiff::Timestamp::now(),
             seconds: 0.0,
@@ -219,9 +248,8 @@ impl Report {
         if verdicts.contains(&Verdict::Failed) {
             ProfileResult::Failed
         } else if is_whole
-            && !self
-                .outcomes_in(profile)
-                .any(|it| self.counts(it) && it.sweep.as_ref().is_some_and(|it| it.left_out > 0))
+            && self.upgrade.is_none()
+            && !self.outcomes_in(profile).any(|it| self.counts(it) && it.is_sampled())
             && self.times_in(Some(profile)).are_within_ceiling()
             && verdicts.iter().all(|verdict| *verdict == Verdict::Passed)
         {
@@ -231,11 +259,24 @@ impl Report {
         }
     }
 
+    /// The findings that this list has, and that a sweep of every story in the claimed profiles no longer does.
+    pub fn findings_mended_since(&self, known: &KnownFailures) -> Vec<String> {
+        let is_claimed = |it: &&Scenario| self.target.claims.iter().any(|claim| it.profile() == Some(claim));
+        let stories = Vec::from_iter(Scenario::suite().iter().filter(is_claimed).filter(|it| it.sweep().is_some()));
+        let is_whole = |it: &Outcome| it.sweep.is_some() && !it.is_sampled() && it.verdict != Verdict::Inconclusive;
+        let is_settled = |story: &&Scenario| {
+            let is_done = |it: &Outcome| is_whole(it) || it.verdict == Verdict::Unsupported;
+            self.scenarios.iter().any(|it| it.name == story.name && is_done(it))
+        };
+        let has_swept_all = self.scenarios.iter().any(is_whole) && stories.iter().all(is_settled);
+        if has_swept_all { known.mended_findings(&self.stories_with_findings()) } else { Vec::new() }
+    }
+
     pub fn status(&self) -> Status {
         let counted = |verdict| self.scenarios.iter().any(|it| it.verdict == verdict && self.bears_on_status(it));
         if self.interrupted {
             Status::Interrupted
-        } else if counted(Verdict::Failed) {
+        } else if counted(Verdict::Failed) || (self.fail_on_mended && !self.mended().is_empty()) {
             Status::Failed
         } else if self.error.is_some() || counted(Verdict::Inconclusive) {
             Status::Undecided

@@ -85,6 +85,8 @@ fn check_alike(first: &Stored, other: &Stored) -> Result<()> {
         (a.target != b.target, "the target"),
         (a.backend != b.backend, "the back end"),
         (a.strict != b.strict, "--strict"),
+        (a.upgrade != b.upgrade, "the other build"),
+        (a.fail_on_mended != b.fail_on_mended, "--fail-on-mended"),
         (ours != theirs, "their scenarios"),
         (a.settings.is_none() && options(a) != options(b), "their commands"),
     ];

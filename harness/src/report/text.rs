@@ -4,12 +4,14 @@ use std::fmt::{self, Write};
 
 use console::{Style, StyledObject};
 
+use super::broken::Broken;
 use super::{Outcome, ProfileResult, Report};
 use crate::checker::{Coverage, Times, Verdict, Violation};
 use crate::model::catalogue::CATALOGUE;
 use crate::model::cidr::Cidr;
 
 const MAX_VIOLATIONS_SHOWN: usize = 3;
+const RULE_WIDTH: usize = 64;
 
 /// Text from a cluster or a log, without the control characters that could drive a terminal.
 pub(crate) fn printable(text: &str) -> String {
@@ -123,7 +125,10 @@ impl Outcome {
     /// One line, for a list of results.
     pub(crate) fn headline(&self) -> String {
         let note = match (self.violations.first(), &self.reason) {
-            (Some(violation), _) => format!("  {}", violation.requirement),
+            (Some(violation), _) => match self.broken_requirement().filter(|it| *it != violation.requirement) {
+                Some(cause) => format!("  {cause}: {} ({})", self.harm(), violation.requirement),
+                None => format!("  {}: {}", violation.requirement, self.harm()),
+            },
             (_, Some(reason)) => format!("  ({})", printable(reason.lines().next().unwrap_or_default())),
             _ => self.sweep.as_ref().map(|coverage| format!("  ({coverage})")).unwrap_or_default(),
         };
@@ -148,16 +153,25 @@ impl Outcome {
 }
 
 impl Report {
-    /// Each scenario that went wrong in full, and then the totals.
+    /// A line for each broken requirement, one failure of each in full, what was inconclusive, and then the totals.
     pub fn summary(&self) -> String {
-        let went_wrong = |outcome: &&Outcome| {
-            let was_cut_short = self.interrupted && outcome.verdict == Verdict::Inconclusive;
-            // A story's findings speak for it.
-            (outcome.folder.is_some() || outcome.sweep.as_ref().is_some_and(|it| it.causes.is_empty()))
-                && matches!(outcome.verdict, Verdict::Failed | Verdict::Inconclusive)
-                && !was_cut_short
+        let broken = self.broken();
+        let line = |it: &Broken<'_>| {
+            let excuse = it.excuse.map(|excuse| format!(" ({excuse})")).unwrap_or_default();
+            let text = console::truncate_str(it.text, RULE_WIDTH, "...");
+            [format!("  {}", it.harm), format!("{}{excuse}", it.requirement), text.into(), it.folded.clone()]
         };
-        let mut lines: Vec<String> = self.scenarios.iter().filter(went_wrong).map(|it| format!("\n{it}")).collect();
+        let list = table(broken.iter().map(|it| line(it).map(|cell| printable(&cell))));
+        let mut lines =
+            Vec::from_iter(broken.first().map(|_| format!("\nBroken requirements, the worst first:\n{list}")));
+        let is_doubt = |it: &&Outcome| {
+            // A story's findings speak for it.
+            (it.folder.is_some() || it.sweep.as_ref().is_some_and(|it| it.causes.is_empty()))
+                && it.verdict == Verdict::Inconclusive
+                && !self.interrupted
+        };
+        let examples = broken.iter().filter_map(|it| it.outcomes.iter().copied().find(|it| !it.is_known_failure()));
+        lines.extend(examples.chain(self.scenarios.iter().filter(is_doubt)).map(|it| format!("\n{it}")));
         lines.push(format!("\n{} ({}), suite {}", self.subject(), self.backend, self.suite));
         if self.suite < CATALOGUE.suite {
             lines.push(format!("  suite {} asks for more, so a profile that has grown is partial", CATALOGUE.suite));
@@ -174,15 +188,7 @@ impl Report {
         }
         lines.extend(self.times_taken().map(|times| format!("  {times}")));
         lines.extend(self.swept().map(|swept| format!("  {swept}")));
-        for (outcome, overlap) in self
-            .scenarios
-            .iter()
-            .filter(|it| it.sweep.is_none())
-            .filter_map(|it| it.overlap().map(|overlap| (it, overlap)))
-        {
-            lines.push(format!("  overlap in {}: {}", outcome.name, printable(&overlap.message)));
-        }
-        lines.extend(self.scenarios.iter().filter_map(Outcome::unexpected_pass).map(|note| format!("  {note}")));
+        lines.extend(self.mended().iter().map(|note| format!("  {note}")));
         let repeated: Vec<_> =
             self.scenarios.iter().filter_map(|it| Some([format!("  {}", it.name), it.tries?.to_string()])).collect();
         lines.extend((!repeated.is_empty()).then(|| format!("\n{}\n", table(repeated))));
@@ -192,7 +198,18 @@ impl Report {
 
     pub(super) fn subject(&self) -> String {
         let cluster = self.cluster.as_ref().map(|it| format!(" on Kubernetes {}", it.kubernetes));
-        self.target.name.clone() + &cluster.unwrap_or_default()
+        let upgrade = self.upgrade.as_ref().map(|flags| format!(", with {flags}"));
+        printable(&format!("{}{}{}", self.target, cluster.unwrap_or_default(), upgrade.unwrap_or_default()))
+    }
+
+    /// A note for each known failure that no longer fails.
+    pub fn mended(&self) -> Vec<String> {
+        let note = |name: &String| format!("unexpected pass: the sweep no longer finds {}", printable(name));
+        self.scenarios
+            .iter()
+            .filter_map(Outcome::unexpected_pass)
+            .chain(self.mended_findings.iter().map(note))
+            .collect()
     }
 
     /// What all the stories together have covered.

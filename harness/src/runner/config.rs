@@ -50,6 +50,8 @@ pub(crate) struct RunConfig {
     pub health: Arc<TargetHealth>,
     /// What starts the target. It follows from the target's form, unless the caller puts another in its place.
     pub launcher: Arc<dyn Launcher>,
+    /// For an upgrade.
+    pub(super) other_build: Option<(Arc<Self>, super::Direction)>,
     release: Release,
 }
 
@@ -95,6 +97,7 @@ impl RunConfig {
             known_failures: KnownFailures::default(),
             interrupt: CancellationToken::new(),
             health: Arc::default(),
+            other_build: None,
             release,
             launcher,
         })
@@ -125,6 +128,10 @@ impl RunConfig {
     pub fn why_unsupported(&self, scenario: &Scenario) -> Option<String> {
         let of_needs = scenario.needs.iter().find_map(|&need| self.lacks(need, scenario.judges()));
         let of_needs = of_needs.or_else(|| self.target.exemption_from(scenario));
+        let of_needs = of_needs.or_else(|| self.target.lacks_block_size(scenario));
+        if self.other_build.is_some() && (scenario.has_real_nodes() || scenario.judges() == Judged::Cluster) {
+            return Some("no replica of it can be upgraded".into());
+        }
         if let Some(existing) = &self.spec.existing {
             let of_family = scenario.families().find_map(|family| self.target.lacks(Need::Family(family)));
             let unfit = || why_unfit(scenario, &self.target.file.pools, existing.disposable);

@@ -2,6 +2,7 @@
 
 mod agents;
 mod attempts;
+mod builds;
 mod clock;
 mod cluster_pool;
 mod config;
@@ -9,9 +10,11 @@ mod health;
 mod install;
 mod jobs;
 pub(crate) mod launcher;
+mod logs;
 mod made;
 mod observer;
 mod pause;
+mod pool_command;
 mod pool_state;
 mod proxy;
 mod recorder;
@@ -28,6 +31,7 @@ mod wrap_up;
 use std::time::Duration;
 
 pub(crate) use attempts::{run_scenario, time_start};
+pub(crate) use builds::Direction;
 pub(crate) use cluster_pool::{PreparedCluster, stop_idle_clusters};
 pub(crate) use config::RunConfig;
 pub(crate) use jobs::Jobs;

@@ -10,8 +10,10 @@ use tokio::sync::watch::Sender;
 use tokio::task::JoinSet;
 
 use super::agents::{Placeholder, SideProcesses};
+use super::builds::Builds;
 use super::clock::Clock;
-use super::launcher::{Deployer, Home, Instance, PodHome, Signal};
+use super::health::TargetHealth;
+use super::launcher::{Deployer, Home, Instance, PodHome, Signal, write_files};
 use super::{PreparedCluster, RunConfig};
 use crate::cluster;
 use crate::host::process::{Exit, Port, is_busy};
@@ -26,6 +28,8 @@ use crate::spec::target::{Launch, ReadySign, Setting};
 
 /// How long a process has between SIGTERM and SIGKILL.
 pub(super) const GRACE: Duration = Duration::from_secs(10);
+/// The same at the end of a scenario. A race build of Go sleeps for a second as it exits.
+const LAST_GRACE: Duration = Duration::from_secs(3);
 /// Between the starts of a process that gives up at once, for as long as an outage lasts.
 const CRASH_LOOP_PAUSE: Duration = Duration::from_millis(250);
 /// How long after its first list a target of unknown habits may take to open a watch.
@@ -36,6 +40,7 @@ pub(crate) struct Replicas {
     pub(super) counted: ReplicaCount,
     supervisors: JoinSet<()>,
     pub(super) side: Arc<SideProcesses>,
+    pub(super) builds: Arc<Builds>,
 }
 
 #[derive(Clone, Copy)]
@@ -73,8 +78,9 @@ impl ReplicaCount {
 struct Replica {
     number: usize,
     count: ReplicaCount,
-    config: Arc<RunConfig>,
+    builds: Arc<Builds>,
     deployer: Option<Arc<Deployer>>,
+    health: Arc<TargetHealth>,
     proxy: Arc<Proxy>,
     clock: Clock,
     dir: PathBuf,
@@ -88,7 +94,9 @@ struct Replica {
 #[derive(Clone, Default)]
 struct Status {
     process: Option<Arc<dyn Instance>>,
+    /// That of the last build, whichever runs.
     launch: Option<Launch>,
+    is_first_build: bool,
     ready: bool,
     stopping: bool,
     /// How many lines its log had when it started.
@@ -100,6 +108,12 @@ struct Status {
 pub(super) struct Configuration<'a> {
     pub pools: &'a [Pool],
     pub service_ranges: &'a [Cidr],
+}
+
+impl Configuration<'_> {
+    pub fn to_owned(self) -> (Vec<Pool>, Vec<Cidr>) {
+        (self.pools.to_vec(), self.service_ranges.to_vec())
+    }
 }
 
 impl Replicas {
@@ -126,15 +140,17 @@ impl Replicas {
             written.cannot(format_args!("write {}", kubeconfig.display()))?;
             Ok((dir, kubeconfig))
         };
-        let side = SideProcesses::new(config, &clock.recorder, scratch, write_kubeconfig(count)?.1)?;
+        let builds = Arc::new(Builds::of(config));
+        let side = SideProcesses::new(config, &builds, &clock.recorder, scratch, write_kubeconfig(count)?.1)?;
         let mut all = Vec::new();
         for number in 0..count {
             let ((dir, kubeconfig), ports) = (write_kubeconfig(number)?, side.claim_ports()?);
             all.push(Arc::new(Replica {
                 number,
                 count: counted,
-                config: config.clone(),
+                builds: builds.clone(),
                 deployer: prepared.deployer.clone(),
+                health: config.health.clone(),
                 proxy: proxy.clone(),
                 clock: clock.clone(),
                 log: scratch.join(if count == 1 { "target.log".into() } else { format!("target-{number}.log") }),
@@ -147,15 +163,20 @@ impl Replicas {
         }
         let (side, mut supervisors) = (Arc::new(side), JoinSet::new());
         supervisors.spawn(kill_for_faults(proxy.clone(), all.clone(), side.clone()));
-        Ok(Self { all, counted, supervisors, side })
+        Ok(Self { all, counted, supervisors, side, builds })
     }
 
     pub fn count(&self) -> usize {
         self.all.len()
     }
 
+    /// Those of the replicas alone.
     pub fn logs(&self) -> impl Iterator<Item = PathBuf> {
-        self.all.iter().map(|replica| replica.log.clone()).chain(self.side.logs())
+        self.all.iter().map(|replica| replica.log.clone())
+    }
+
+    pub(super) fn runs_first_build(&self) -> bool {
+        !self.those(|status| status.is_first_build).is_empty()
     }
 
     pub(super) fn log(&self, number: usize) -> &Path {
@@ -192,18 +213,17 @@ impl Replicas {
     /// Whether the running replicas were started with other flags or files than these.
     pub(super) fn need_restart_for(&self, configuration: Configuration<'_>) -> Result<bool> {
         let Some(replica) = self.running().first().map(|&number| &self.all[number]) else { return Ok(false) };
-        let launch = replica.launch(configuration)?;
+        let launch = replica.launch(&self.builds.last, configuration)?;
         Ok(replica.status.borrow().launch.as_ref() != Some(&launch))
     }
 
-    /// Starts those that are down.
-    pub(super) async fn start(&mut self, configuration: Configuration<'_>) -> Result<()> {
+    /// Starts those that are down, among the first `count`.
+    pub(super) async fn start(&mut self, configuration: Configuration<'_>, count: usize) -> Result<()> {
         self.side.start_companions().await?;
-        for number in self.those(|status| status.process.is_none()) {
-            let replica = self.all[number].clone();
-            let launch = replica.launch(configuration)?;
-            let process = replica.spawn(&launch, None).await?;
-            self.supervisors.spawn(replica.supervise(process, launch));
+        for number in self.those(|status| status.process.is_none()).into_iter().filter(|&it| it < count) {
+            let (replica, told) = (self.all[number].clone(), configuration.to_owned());
+            let process = replica.spawn(configuration, None).await?;
+            self.supervisors.spawn(replica.supervise(process, told));
         }
         self.side.start_agents(configuration.pools, configuration.service_ranges).await
     }
@@ -245,6 +265,14 @@ impl Replicas {
         }
     }
 
+    /// Gives them a moment to write what they keep for their exit, such as coverage counters, and then kills them.
+    pub(super) async fn wind_down(&self, is_in_a_hurry: bool) {
+        if !is_in_a_hurry {
+            let _ = tokio::time::timeout(LAST_GRACE, self.stop(&self.running(), false)).await;
+        }
+        self.stop(&self.running(), true).await;
+    }
+
     pub(super) async fn set_paused(&self, number: usize, paused: bool) -> Result<()> {
         let replica = &self.all[number];
         let Some(process) = replica.status.borrow().process.clone() else { return Ok(()) };
@@ -265,8 +293,8 @@ async fn kill_for_faults(proxy: Arc<Proxy>, all: Vec<Arc<Replica>>, side: Arc<Si
 }
 
 impl Replica {
-    fn launch(&self, Configuration { pools, service_ranges }: Configuration<'_>) -> Result<Launch> {
-        self.config.target.launch(&Setting {
+    fn launch(&self, build: &RunConfig, Configuration { pools, service_ranges }: Configuration<'_>) -> Result<Launch> {
+        build.target.launch(&Setting {
             kubeconfig: &self.kubeconfig,
             dir: &self.dir,
             port: self.ports[0].number(),
@@ -280,14 +308,18 @@ impl Replica {
     }
 
     /// `predecessor` is the one that has just ended, if this is a restart.
-    async fn spawn(&self, launch: &Launch, predecessor: Option<&dyn Instance>) -> Result<Arc<dyn Instance>> {
-        for (name, content) in &launch.files {
-            fs::write(self.dir.join(name), content).cannot(format_args!("write the target's file {name}"))?;
+    async fn spawn(&self, told: Configuration<'_>, predecessor: Option<&dyn Instance>) -> Result<Arc<dyn Instance>> {
+        let first_build = self.builds.note_start();
+        let (config, is_first_build) = (&**first_build.unwrap_or(&self.builds.last), first_build.is_some());
+        let (launch, last_launch) = (&self.launch(config, told)?, self.launch(&self.builds.last, told)?);
+        write_files(launch, &self.dir)?;
+        if self.builds.are_two() && !is_first_build {
+            self.clock.recorder.record(Event::NextBuild { replica: self.number });
         }
-        let earlier_lines = self.config.target.file.ready.as_ref().map_or(0, |_| logs::read(&self.log).lines().count());
+        let earlier_lines = config.target.file.ready.as_ref().map_or(0, |_| logs::read(&self.log).lines().count());
         self.proxy.begin_life(self.number);
         self.note(ReplicaChange::Started);
-        let (config, replica, proxy) = (&*self.config, self.number, self.proxy.address(self.number));
+        let (replica, proxy) = (self.number, self.proxy.address(self.number));
         let pod = self.deployer.as_ref().map(|deployer| PodHome { deployer, replica, proxy });
         let home = Home { config, pod, dir: &self.dir, kubeconfig: &self.kubeconfig, log: &self.log };
         let process: Arc<dyn Instance> = match predecessor.and_then(Instance::successor) {
@@ -296,13 +328,14 @@ impl Replica {
             None => config.launcher.start(launch, home).await?,
         };
         self.status.send_modify(|status| {
-            let (process, launch) = (Some(process.clone()), Some(launch.clone()));
-            *status = Status { process, launch, earlier_lines, stopping: status.stopping, ready: false };
+            let (process, launch) = (Some(process.clone()), Some(last_launch));
+            *status =
+                Status { process, launch, is_first_build, earlier_lines, stopping: status.stopping, ready: false };
         });
         Ok(process)
     }
 
-    async fn supervise(self: Arc<Self>, mut process: Arc<dyn Instance>, launch: Launch) {
+    async fn supervise(self: Arc<Self>, mut process: Arc<dyn Instance>, (pools, ranges): (Vec<Pool>, Vec<Cidr>)) {
         loop {
             let exit = tokio::select! {
                 biased;
@@ -320,7 +353,7 @@ impl Replica {
             if !self.status.borrow().ready {
                 tokio::time::sleep(CRASH_LOOP_PAUSE).await;
             }
-            match self.spawn(&launch, Some(&*process)).await {
+            match self.spawn(Configuration { pools: &pools, service_ranges: &ranges }, Some(&*process)).await {
                 Ok(next) => process = next,
                 Err(error) => break self.note_broken(&error),
             }
@@ -341,7 +374,7 @@ impl Replica {
 
     /// Finds out whether it watches nodes or polls. A standby may do neither until long after it is ready.
     async fn learn_how_it_reads(&self) {
-        let (proxy, health, number) = (&self.proxy, &self.config.health, self.number);
+        let (proxy, health, number) = (&self.proxy, &self.health, self.number);
         let polling = async {
             // While a fault keeps it from watching, a list with no watch shows nothing.
             let mut lists = 0;

@@ -37,7 +37,8 @@ impl ScenarioRun {
     /// The working time of the replicas and the node agents, and the size of their logs.
     fn effort_so_far(&self) -> (Duration, u64) {
         let processes = self.replicas.process_ids().into_iter().chain(self.replicas.side.agent_ids());
-        let logs = self.replicas.logs().filter_map(|log| log.metadata().ok());
+        let of_agents = self.replicas.side.agent_logs().into_iter().map(|(_, log)| log);
+        let logs = self.replicas.logs().chain(of_agents).filter_map(|log| log.metadata().ok());
         (processes.map(working_time).sum(), logs.map(|it| it.len()).sum())
     }
 }

@@ -63,15 +63,18 @@ impl ScenarioRun {
     pub async fn open(config: &Arc<RunConfig>, scenario: &Scenario) -> Result<Self> {
         let target = &config.target;
         if scenario.judges() == Judged::Target {
-            config.launcher.fetch(config).await?;
+            for build in config.other_build.iter().map(|(other, _)| other).chain([config]) {
+                build.launcher.fetch(build).await?;
+            }
         }
         let prepared = PreparedCluster::lease(config, config.spec_for(scenario)).await?;
         let (writes_visible, borrowed) = (config.shows_writes(), config.spec.abilities().is_borrowed);
         let blocks_stay = !target.file.features.contains(&Feature::ReturnsSpareBlocks);
         let (block_use, header) = (target.file.block_use(), scenario.header(target.name()));
-        let has_real_nodes = scenario.has_real_nodes();
-        let recorder =
-            Recorder::new(Header { writes_visible, borrowed, has_real_nodes, blocks_stay, block_use, ..header });
+        let (has_real_nodes, has_two_builds) = (scenario.has_real_nodes(), config.other_build.is_some());
+        let header =
+            Header { writes_visible, borrowed, has_real_nodes, blocks_stay, block_use, has_two_builds, ..header };
+        let recorder = Recorder::new(header);
         let clock = Clock::new(&recorder, prepared.discovery.nodes(), borrowed);
 
         let nodes = prepared.discovery.nodes();

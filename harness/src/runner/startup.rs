@@ -18,13 +18,17 @@ impl ScenarioRun {
         let is_urgent = self.world(|world| world.replicas.any_running() && world.has_active_fault());
         let configuration =
             Configuration { pools: &self.pool_state.in_force(), service_ranges: self.pool_state.service_ranges() };
-        self.replicas.start(configuration).await?;
-        if !wait {
-            return Ok(());
-        }
-        match self.await_start(&Vec::from_iter(0..self.replicas.count())).await {
-            Err(Stop::Exited) if may_refuse => return Err(Stop::Ended),
-            started => started?,
+        // The first of two builds gets a head start, so that it leads.
+        let head_start = (wait && self.replicas.builds.first_is_to_start() && self.replicas.count() > 1).then_some(1);
+        for count in head_start.into_iter().chain([self.replicas.count()]) {
+            self.replicas.start(configuration, count).await?;
+            if !wait {
+                return Ok(());
+            }
+            match self.await_start(&Vec::from_iter(0..count), count == 1).await {
+                Err(Stop::Exited) if may_refuse => return Err(Stop::Ended),
+                started => started?,
+            }
         }
         // A target works through what it has listed some time later. Whether the next step came before or after that
         // would be left to chance, and the verdict with it.
@@ -48,7 +52,7 @@ impl ScenarioRun {
         if awake.is_empty() || self.world(|world| world.start.is_up || world.start.has_served) {
             Ok(())
         } else if !is_faulty {
-            self.await_start(&awake).await
+            self.await_start(&awake, self.replicas.count() == 1).await
         } else if self.proxy.read(|state| awake.iter().any(|&it| state.follows(it, "nodes"))) {
             self.warm_up().await
         } else {
@@ -56,7 +60,7 @@ impl ScenarioRun {
         }
     }
 
-    async fn await_start(&self, replicas: &[usize]) -> Played {
+    async fn await_start(&self, replicas: &[usize], is_alone: bool) -> Played {
         let (since, config) = (self.recorder.now(), &self.config);
         let is_unseen = !config.launcher.abilities().proxied || config.target.file.has_only_agents();
         let knows_nodes = |state: &State| {
@@ -101,7 +105,7 @@ impl ScenarioRun {
         let missing = missing.lock().map_or(None, |it| it.clone());
         self.submit(Expectation::Start { missing }, since, limit)?;
         // A lone replica may follow nodes while it still waits for its predecessor's Lease.
-        if self.replicas.count() == 1 && has_asked_for_lease() {
+        if is_alone && has_asked_for_lease() {
             let leads = self.recorder.until_world(|it| it.replicas.leader().is_some() || it.has_active_fault());
             tokio::select! {
                 waited = self.clock.within(self.recorder.now(), config.patience, leads) => drop(waited?),

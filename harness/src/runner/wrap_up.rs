@@ -1,23 +1,23 @@
 //! The end of a scenario: its verdict, its files, and an empty cluster for the next.
 
-use std::fs;
 use std::path::Path;
 
 use super::ScenarioRun;
 use super::cluster_pool::drop_aside;
 use crate::checker::{Checker, HISTORY_FILE, Outcome, Rerun, Verdict, judge};
 use crate::cluster::api::Collection;
-use crate::host::files::write_text;
-use crate::host::logs::{LogTimes, excerpt};
 use crate::host::process::quoted;
-use crate::model::error::{Context, Error, Result};
+use crate::model::error::{Error, Result};
 use crate::model::history::{Event, History};
 
 impl ScenarioRun {
     pub async fn close(mut self) -> Result<(Outcome, Option<Rerun>)> {
         self.background.stop().await;
         self.attempt(async |run| Ok(run.catch_up().await?)).await;
+        self.attempt(Self::hand_over_to_last_build).await;
         self.attempt(Self::expect_rest).await;
+        // A wrong block is often seen before the answer to its write.
+        self.writes_land().await;
         // A failure needs a sound cluster, and this is the last chance to find that it was not.
         if !self.config.interrupt.is_cancelled() {
             let reached = self.clock.probe().await;
@@ -38,14 +38,20 @@ impl ScenarioRun {
         let mut history = self.recorder.finish();
         history.redact(|text| self.redact(text));
         let seconds = self.recorder.began().elapsed().as_secs_f64();
-        let judgement = judge(&history);
-        let rerun = judgement.rerun;
+        let mut judgement = judge(&history);
         self.config.health.quickest_start(judgement.quickest_start);
         if let Some(violation) = judgement.violations.first().filter(|_| self.config.pauses.on_failure) {
             self.pause(&format!("at a failure of {}: {}", violation.requirement, violation.message)).await;
         }
         self.config.launcher.end_scenario();
-        self.replicas.stop(&self.replicas.running(), true).await;
+        let is_in_a_hurry = self.config.interrupt.is_cancelled() || !self.config.launcher.abilities().proxied;
+        self.replicas.wind_down(is_in_a_hurry).await;
+        // Only now are the logs whole: some sanitizers report as the program exits.
+        if let alarms @ [_, ..] = &self.alarms()[..] {
+            history.insert_before_end(alarms);
+            judgement = judge(&history);
+        }
+        let rerun = judgement.rerun;
 
         let mut outcome = Outcome::judged(&self.scenario, &self.config.target, judgement, seconds);
         outcome.cluster = Some(self.prepared.cluster.facts.clone());
@@ -99,20 +105,10 @@ impl ScenarioRun {
     }
 
     fn save(&self, history: &History, folder: &Path, outcome: &mut Outcome) -> Result<()> {
-        remove_old_logs(folder)?;
         history.write(&folder.join(HISTORY_FILE))?;
-        let (mut tails, mut times) = (Vec::new(), LogTimes::new());
-        for log in self.replicas.logs().filter(|log| log.exists()) {
-            let name = log.file_name().unwrap_or_default();
-            let kept = self.log_clock.keep(&log).cannot("read the target's log")?;
-            let text = self.redact(&kept.text);
-            write_text(&folder.join(name), &text)?;
-            times.logs.insert(name.to_string_lossy().into(), kept.times);
-            tails.push(excerpt(&text));
-        }
-        times.write(folder)?;
+        let excerpt = self.save_logs(folder)?;
         if outcome.verdict != Verdict::Passed {
-            outcome.log_tail = Some(tails.join("\n")).filter(|tail| !tail.trim().is_empty());
+            outcome.log_tail = Some(excerpt).filter(|tail| !tail.trim().is_empty());
             // The verdict matters more than these.
             if let Err(error) = self.prepared.cluster.save_logs(folder) {
                 (self.config.notify)(&format!("the cluster's logs of {} are incomplete: {error}", outcome.name));
@@ -121,7 +117,7 @@ impl ScenarioRun {
         Ok(())
     }
 
-    fn redact(&self, text: &str) -> String {
+    pub(super) fn redact(&self, text: &str) -> String {
         let token = Some(self.prepared.token()).filter(|token| !token.is_empty());
         self.config.target.redact(&token.map_or(text.into(), |token| text.replace(token, "[token]")))
     }
@@ -133,11 +129,4 @@ impl ScenarioRun {
         let collections = self.proxy.read(|state| state.created_in.clone());
         self.made.remove(&self.prepared, collections).await
     }
-}
-
-/// Logs of an earlier run into the same folder would pass for this one's.
-fn remove_old_logs(folder: &Path) -> Result<()> {
-    let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut logs = paths.filter(|path| path.is_file() && path.extension().is_some_and(|ending| ending == "log"));
-    logs.try_for_each(fs::remove_file).cannot(format_args!("clear {}", folder.display()))
 }

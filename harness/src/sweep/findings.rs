@@ -50,7 +50,6 @@ impl Sweeper<'_> {
         write_text(&self.config.out.join(&folder).join(CASE_FILE), &file)?;
         (outcome.name, outcome.description, outcome.digest) = (scenario.name, scenario.description, scenario.digest);
         outcome.found_in = Some(self.story.scenario.name.clone());
-        self.config.known_failures.mark(&mut outcome);
         Ok(outcome)
     }
 }

@@ -21,6 +21,7 @@ pub(crate) enum Symptom {
     Exit,
     DamagedNode,
     Restless,
+    Alarm,
     /// A node was not served as it should have been.
     Unserved,
     /// Any other step failed, such as a start.
@@ -37,6 +38,7 @@ impl Symptom {
             "INV-04" => Self::Exit,
             "INV-05" => Self::DamagedNode,
             "INV-06" => Self::Restless,
+            "INV-07" => Self::Alarm,
             _ if matches!(step, Some("expect" | "fill" | "finish")) => Self::Unserved,
             _ => Self::Stuck,
         }
@@ -50,6 +52,7 @@ impl Symptom {
             Self::Exit => "exit",
             Self::DamagedNode => "damaged-node",
             Self::Restless => "restless",
+            Self::Alarm => "alarm",
             Self::Unserved => "unserved",
             Self::Stuck => "stuck",
         }

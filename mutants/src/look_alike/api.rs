@@ -35,8 +35,8 @@ impl Cluster {
         list(Api::all_with(self.0.clone(), &resource("", "v1", "Node"))).await
     }
 
-    pub async fn cilium(&self, kind: &str) -> Result<Listed> {
-        list(Api::all_with(self.0.clone(), &resource("cilium.io", "v2", kind))).await
+    pub async fn cilium(&self, version: &str, kind: &str) -> Result<Listed> {
+        list(Api::all_with(self.0.clone(), &resource("cilium.io", version, kind))).await
     }
 
     pub async fn own(&self, kind: &str) -> Result<Listed> {

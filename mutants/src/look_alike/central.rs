@@ -74,7 +74,7 @@ async fn fill_tables(cluster: &Cluster, picker: &mut Picker) -> Result<Vec<Liste
 
 /// Only the faulty variant reads Nodes.
 async fn begin_with_cilium_nodes(cluster: &Cluster, picker: &mut Picker) -> Result<Listed> {
-    let agents = cluster.cilium("CiliumNode").await?;
+    let agents = cluster.cilium("v2", "CiliumNode").await?;
     let nodes = if picker.fault == Some(Fault::Overlaps) { Some(cluster.nodes().await?) } else { None };
     picker.begin(nodes.as_ref());
     for node in &agents.items {
@@ -98,7 +98,8 @@ async fn fill_cilium_nodes(cluster: &Cluster, ranges: &[Range], picker: &mut Pic
 }
 
 async fn answer_requests(cluster: &Cluster, picker: &mut Picker) -> Result<Vec<Listed>> {
-    let (agents, pools) = (begin_with_cilium_nodes(cluster, picker).await?, cluster.cilium("CiliumPodIPPool").await?);
+    let (agents, pools) =
+        (begin_with_cilium_nodes(cluster, picker).await?, cluster.cilium("v2alpha1", "CiliumPodIPPool").await?);
     for node in agents.items.iter().filter(|node| ipam(node)["pools"]["allocated"].is_null()) {
         let wanted = &ipam(node)["pools"]["requested"][0]["pool"];
         let ipv4 = pools.items.iter().find(|pool| *wanted == pool.name_any()).map(|pool| &pool.data["spec"]["ipv4"]);

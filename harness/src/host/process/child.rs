@@ -4,7 +4,7 @@ use std::fmt;
 use std::fs::File;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Command, ExitStatus};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -84,10 +84,14 @@ struct StopSignals {
 impl Child {
     /// Starts `command` with no input, and appends all its output to `log`.
     pub fn spawn(command: Command, log: &Path) -> Result<Self> {
+        Self::spawn_reading(command, Stdio::null(), log)
+    }
+
+    pub fn spawn_reading(command: Command, stdin: Stdio, log: &Path) -> Result<Self> {
         let log = File::options().create(true).append(true).open(log).cannot(format!("write {}", log.display()))?;
         let (tree, stop) = (Tree::new(), Arc::new(StopSignals::default()));
         let group = Group::new(Some(&tree))?;
-        let started = tree.spawn(&command, group.id(), log);
+        let started = tree.spawn(&command, group.id(), stdin, log);
         let mut process = started.map_err(|error| start_failure(command.get_program().as_ref(), &error))?;
         let (id, (report, exit)) = (process.id(), watch::channel(None));
         let (rest, sent) = (tree.clone(), stop.clone());

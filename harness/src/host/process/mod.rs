@@ -5,6 +5,7 @@ mod external;
 mod invocation;
 mod janitor;
 mod port;
+mod private_run;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -18,6 +19,7 @@ pub(crate) use external::client_of;
 pub(crate) use invocation::Invocation;
 pub(crate) use janitor::Cleanup;
 pub(crate) use port::{Port, free_port};
+pub(crate) use private_run::{check_private_run, with_private_run};
 
 use crate::model::error::Error;
 

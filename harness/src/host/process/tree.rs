@@ -30,10 +30,10 @@ impl Tree {
 
     /// Starts `program` as the root of this tree, and fails as starting it directly would. A shell sets the limit, as
     /// `pre_exec` takes unsafe code.
-    pub fn spawn(&self, program: &Command, group: i32, log: File) -> io::Result<Child> {
+    pub fn spawn(&self, program: &Command, group: i32, stdin: Stdio, log: File) -> io::Result<Child> {
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", MARK_AND_EXEC, &self.mark]).process_group(group);
-        shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log);
+        shell.stdin(stdin).stdout(Stdio::piped()).stderr(log);
         let mut dropped_by_shells = Vec::new();
         for (name, value) in program.get_envs() {
             let is_identifier = name.as_encoded_bytes().iter().all(|&it| it.is_ascii_alphanumeric() || it == b'_');

@@ -54,6 +54,7 @@ impl fmt::Display for Event {
             Self::PoolRemoved { name } => write!(f, "pool {name} is removed"),
             Self::ServiceRangeAdded { range, .. } => write!(f, "Service range {range} is added"),
             Self::ServiceRangeRemoved { name } => write!(f, "Service range {name} is removed"),
+            Self::ChangeRefused { pool, reason } => write!(f, "the target refuses the change of pool {pool}: {reason}"),
             Self::Settled => write!(f, "the target has had time to learn of the change"),
             Self::CreatingNode { name, .. } => write!(f, "the scenario creates node {name}"),
             Self::UpdatingNode { name, .. } | Self::PatchingNode { name } => {
@@ -66,6 +67,10 @@ impl fmt::Display for Event {
             Self::FinalizingNode { name } => write!(f, "the scenario removes its finalizers from node {name}"),
             Self::Node(node) => node.fmt(f),
             Self::NodeGone { name, .. } => write!(f, "node {name} is gone"),
+            Self::LeftBehind { name, blocks } if blocks.is_empty() => {
+                write!(f, "nothing is claimed for {name} any more")
+            }
+            Self::LeftBehind { name, blocks } => write!(f, "{} is still claimed for {name}", blocks.join(" and ")),
             Self::UnreadableClaim { owner, text } => write!(f, "{owner} claims {text:?}, which is not a CIDR"),
             Self::TargetSwitched { name, .. } => write!(f, "the target is now {name}"),
             Self::PoolObject { name, finalizers, terminating } => {
@@ -79,6 +84,7 @@ impl fmt::Display for Event {
             }
             Self::Response { id, status: Some(status) } => write!(f, "request {id} is answered with {status}"),
             Self::Response { id, status: None } => write!(f, "request {id} gets no answer"),
+            Self::Landed { id } => write!(f, "request {id} lands"),
             Self::Forbidden { id, permission } => write!(f, "request {id} lacks the permission to {permission}"),
             Self::FaultInjected { name, effect, .. } => write!(f, "fault {name} begins: {effect}"),
             Self::FaultHit { name, .. } => write!(f, "fault {name} hits"),
@@ -122,6 +128,8 @@ impl fmt::Display for Event {
                 write!(f, "replica {replica} dies of signal {signal}")
             }
             Self::Exited { replica, .. } => write!(f, "replica {replica} exits"),
+            Self::NextBuild { replica } => write!(f, "replica {replica} is now the build that takes over"),
+            Self::Logged { log, lines } => write!(f, "{log} says: {}", lines.first().map_or("", |it| it.trim())),
             Self::AgentFailed { node, how } => write!(f, "the agent of node {node} ends with {how}"),
             Self::ApiServerRestarting => write!(f, "the API server restarts"),
             Self::DeletingLease { name } => write!(f, "the scenario deletes the Lease {name}"),

@@ -28,13 +28,20 @@ pub(crate) struct History {
 }
 
 impl History {
+    pub fn insert_before_end(&mut self, events: &[Event]) {
+        let Some(end) = self.records.pop() else { return };
+        self.records.extend(events.iter().map(|event| Record { micros: end.micros, event: event.clone() }));
+        self.records.push(end);
+    }
+
     /// Rewrites the texts that can quote a tool or the API server, and so a credential.
     pub fn redact(&mut self, redact: impl Fn(&str) -> String) {
         for record in &mut self.records {
             match &mut record.event {
-                Event::Broken { reason } | Event::Unsupported { reason } | Event::Mistake { reason } => {
-                    *reason = redact(reason);
-                }
+                Event::Broken { reason }
+                | Event::Unsupported { reason }
+                | Event::Mistake { reason }
+                | Event::ChangeRefused { reason, .. } => *reason = redact(reason),
                 Event::Expected { that: Expectation::Seen(seen), .. } => {
                     let mut fields = json!(seen);
                     redact_texts(&mut fields, &redact);
@@ -76,6 +83,9 @@ pub(crate) struct Header {
     pub blocks_stay: bool,
     #[serde(default)]
     pub block_use: BlockUse,
+    /// Whether one build starts it, and another is to take over.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_two_builds: bool,
 }
 
 /// The ways in which a target has declared that it does not simply give one block to each node.
@@ -123,6 +133,11 @@ pub(crate) enum Event {
     ServiceRangeRemoved {
         name: String,
     },
+    /// The target's `poolCommand` would not add or remove a pool, and nothing of it came about.
+    ChangeRefused {
+        pool: Pool,
+        reason: String,
+    },
     /// The target has had time to learn of all changes to pools and Service ranges so far.
     Settled,
 
@@ -158,6 +173,11 @@ pub(crate) enum Event {
         uid: String,
         name: String,
     },
+    /// The blocks that are still claimed under the name of a node that is gone.
+    LeftBehind {
+        name: String,
+        blocks: Vec<String>,
+    },
     /// An object that holds blocks has something else in their place, and for no node.
     UnreadableClaim {
         owner: String,
@@ -191,6 +211,10 @@ pub(crate) enum Event {
     Response {
         id: u64,
         status: Option<u16>,
+    },
+    /// A write has taken effect, though a fault keeps that from its sender.
+    Landed {
+        id: u64,
     },
     /// The API server itself turned a request away, as the target's RBAC rules lack this.
     Forbidden {
@@ -239,6 +263,15 @@ pub(crate) enum Event {
         replica: usize,
         code: Option<i32>,
         signal: Option<i32>,
+    },
+    /// A replica starts as the build that is to take over.
+    NextBuild {
+        replica: usize,
+    },
+    /// A log has what no log may: the line that matched, and those after it.
+    Logged {
+        log: String,
+        lines: Vec<String>,
     },
     /// A node's agent ended unasked, and not with success.
     AgentFailed {

@@ -124,6 +124,11 @@ impl World {
         self.faults.get(fault).map_or(0, |it| it.hits)
     }
 
+    /// Whether a node has gone or a fault has hit, either of which can lose a block.
+    pub fn may_have_lost_blocks(&self) -> bool {
+        self.has_grown_since_deletion.is_some() || self.faults.values().any(|it| it.hits > 0)
+    }
+
     pub fn has_active_fault(&self) -> bool {
         self.faults.values().any(|it| it.is_active)
     }

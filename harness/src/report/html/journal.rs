@@ -1,11 +1,15 @@
 //! Events, the target's requests and its log lines, in one order of time.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 
 use crate::host::logs::{LogLine, begins_crash};
-use crate::model::history::{Event, History};
+use crate::model::history::{Event, History, Verb};
+
+/// The only watch that an API server finds invalid. Go's clients try one first.
+const NO_STREAMING_LISTS: &str =
+    "; harmless: streaming lists are off here, as with an etcd before 3.5.13, and clients then list";
 
 #[derive(Serialize)]
 pub(super) struct Entry {
@@ -27,8 +31,10 @@ pub(super) enum Source {
 /// A request is one entry, with its answer and the faults that hit it.
 pub(super) fn journal(history: &History, log: Vec<LogLine>) -> Vec<Entry> {
     let (mut answers, mut effects, mut faults) = (HashMap::new(), HashMap::new(), HashMap::<u64, Vec<String>>::new());
+    let mut landed = HashSet::new();
     for record in &history.records {
         match &record.event {
+            Event::Landed { id } => _ = landed.insert(*id),
             Event::Response { id, status } => _ = answers.insert(*id, (*status, record.micros)),
             Event::FaultInjected { name, effect, .. } => _ = effects.insert(name, effect.as_str()),
             Event::FaultHit { name, request: Some(id) } => {
@@ -39,18 +45,22 @@ pub(super) fn journal(history: &History, log: Vec<LogLine>) -> Vec<Entry> {
     }
     let of_records = history.records.iter().filter_map(|record| {
         let (source, class, text) = match &record.event {
-            Event::Response { .. } | Event::FaultHit { request: Some(_), .. } => return None,
+            Event::Response { .. } | Event::Landed { .. } | Event::FaultHit { request: Some(_), .. } => return None,
             event if event.is_bookkeeping() => return None,
-            Event::Request { id, .. } => {
+            Event::Request { id, verb, .. } => {
                 let after = |micros: u64| micros.saturating_sub(record.micros) / 1000;
+                let hits = faults.get(id).map(|hits| hits.concat());
                 let (class, answer) = match answers.get(id) {
+                    Some((Some(422), _)) if *verb == Verb::Watch && hits.is_none() => {
+                        ("logged", format!("422{NO_STREAMING_LISTS}"))
+                    }
                     Some(&(Some(status), at)) => {
                         (if status < 400 { "answered" } else { "refused" }, format!("{status} after {} ms", after(at)))
                     }
                     Some(&(None, at)) => ("refused", format!("reset after {} ms", after(at))),
-                    None => ("refused", "never answered".into()),
+                    None => ("logged", "still open when the scenario ended".into()),
                 };
-                let hits = faults.get(id).map(|hits| hits.concat());
+                let answer = if landed.contains(id) { format!("landed, and {answer}") } else { answer };
                 let class = if hits.is_some() { "hit" } else { class };
                 (Source::Request, class, format!("{} → {answer}{}", record.event, hits.unwrap_or_default()))
             }

@@ -23,19 +23,28 @@ use crate::model::history::{Event, History};
 
 /// A scenario lists this many events, requests and log lines each, up to the moment that decided it.
 const MAX_LISTED: usize = 150;
+/// Beyond this many, the failures of one requirement list fewer.
+const LISTED_IN_FULL: usize = 3;
 /// In a longer run, the scenarios that passed list none.
 const SHORT_RUN: usize = 20;
 /// A log line is seen a little after it was written, so those of this many microseconds later are listed too.
-const LOG_LAG_MICROS: u64 = 50_000;
+pub(super) const LOG_LAG_MICROS: u64 = 50_000;
 
 pub(super) fn page(report: &Report, out: &Path) -> Result<String> {
-    let has_problem = |outcome: &&Outcome| outcome.was_played() && outcome.verdict != Verdict::Passed;
+    let is_undecided = |it: &&Outcome| it.was_played() && !matches!(it.verdict, Verdict::Passed | Verdict::Failed);
+    let broken = report.broken();
+    let broken = broken.iter().map(|it| {
+        let listed = |index| if index < LISTED_IN_FULL { MAX_LISTED } else { MAX_LISTED / 5 };
+        let exhibits = it.outcomes.iter().enumerate().map(|(index, outcome)| exhibit(outcome, out, listed(index)));
+        json!({"entry": it, "exhibits": Vec::from_iter(exhibits)})
+    });
     let is_short = report.scenarios.iter().filter(|outcome| outcome.folder.is_some()).count() <= SHORT_RUN;
     let groups = report.scenarios.chunk_by(|a, b| a.profile == b.profile).map(|outcomes| {
         let name = outcomes[0].profile.as_deref();
         let known = name.and_then(|name| CATALOGUE.profile(name));
         let requirements = known.into_iter().flat_map(|profile| &profile.requirements);
-        let passed = outcomes.iter().filter(|it| it.was_played() && it.verdict == Verdict::Passed);
+        let is_shown_here = |it: &&Outcome| it.verdict == Verdict::Passed || (it.verdict == Verdict::Failed && it.sweep.is_some());
+        let shown = outcomes.iter().filter(|it| it.was_played()).filter(is_shown_here);
         json!({
             "name": name.unwrap_or("custom"),
             "title": known.map_or("Scenarios outside the profiles", |profile| &profile.title),
@@ -44,7 +53,7 @@ pub(super) fn page(report: &Report, out: &Path) -> Result<String> {
             "tally": report.tally(outcomes.iter()),
             "requirements": requirements.map(|it| RequirementResult::of_requirement(report, it)).collect::<Vec<_>>(),
             "outcomes": outcomes,
-            "passed": passed.map(|outcome| exhibit(outcome, out, is_short)).collect::<Vec<_>>(),
+            "exhibits": shown.map(|outcome| exhibit(outcome, out, if is_short { MAX_LISTED } else { 0 })).collect::<Vec<_>>(),
         })
     });
     let context = json!({
@@ -55,14 +64,17 @@ pub(super) fn page(report: &Report, out: &Path) -> Result<String> {
         "times": report.times_taken(),
         "invariants": CATALOGUE.invariants.iter().chain([&CATALOGUE.start]).map(|it| RequirementResult::of_invariant(report, it)).collect::<Vec<_>>(),
         "rules": CATALOGUE.requirements().map(|it| (it.id.clone(), json!(it.text))).collect::<serde_json::Map<_, _>>(),
-        "troubled": report.scenarios.iter().filter(has_problem).map(|it| exhibit(it, out, true)).collect::<Vec<_>>(),
+        "subject": report.target.to_string(),
+        "mended": report.mended(),
+        "broken": Vec::from_iter(broken),
+        "undecided": report.scenarios.iter().filter(is_undecided).map(|it| exhibit(it, out, MAX_LISTED)).collect::<Vec<_>>(),
         "groups": groups.collect::<Vec<_>>(),
     });
     render::template("report.html", &context)
 }
 
 /// A scenario that ran, and what its history shows.
-fn exhibit(outcome: &Outcome, out: &Path, is_listed: bool) -> Value {
+fn exhibit(outcome: &Outcome, out: &Path, most_listed: usize) -> Value {
     let Some(folder) = outcome.folder.as_ref().map(|it| out.join(it)) else {
         return json!({"outcome": outcome, "covered": outcome.sweep.as_ref().map(ToString::to_string)});
     };
@@ -81,7 +93,7 @@ fn exhibit(outcome: &Outcome, out: &Path, is_listed: bool) -> Value {
         "outcome": outcome,
         "picture": Picture::of(&history, &outcome.violations, &entries),
         "steps": steps.collect::<Vec<_>>(),
-        "journal": is_listed.then(|| leading_to(&entries, end, MAX_LISTED)),
+        "journal": (most_listed > 0).then(|| leading_to(&entries, end, most_listed)),
         "entries": entries.len(),
     })
 }

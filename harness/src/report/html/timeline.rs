@@ -66,6 +66,8 @@ pub(super) struct Timeline {
 #[derive(PartialEq, Eq, Hash)]
 enum Owner {
     Node(String),
+    /// The name of a node that is gone.
+    Departed(String),
     Pool(String),
     Services(String),
     Fault(String),
@@ -103,6 +105,13 @@ impl Timeline {
             }
             Event::ServiceRangeRemoved { name } => self.end(&Owner::Services(name.clone())),
             Event::Node(node) => self.node(node, &before),
+            Event::LeftBehind { name, blocks } => {
+                let owner = || Owner::Departed(name.clone());
+                self.end(&owner());
+                for range in cidrs(blocks) {
+                    self.begin(owner(), "left", format!("{name} (gone)"), Place::Block { range, uid: String::new() });
+                }
+            }
             Event::NodeGone { uid, .. } => {
                 self.end(&Owner::Node(uid.clone()));
                 self.stop_waiting(uid);
@@ -123,6 +132,7 @@ impl Timeline {
     }
 
     fn node(&mut self, node: &NodeState, before: &NodeState) {
+        self.end(&Owner::Departed(node.name.clone()));
         if node.blocks.is_empty() {
             self.start_waiting(node);
         } else {

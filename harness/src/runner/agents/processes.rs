@@ -8,24 +8,25 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use futures::FutureExt;
 use futures::future::{BoxFuture, ready, try_join_all};
 use tokio::net::TcpStream;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::NodeAgent;
 use crate::host::process::{Exit, Port, free_port, log_tail};
 use crate::model::cidr::Cidr;
-use crate::model::error::{Context, Error, Result};
+use crate::model::error::{Error, Result};
 use crate::model::history::Event;
 use crate::model::pool::Pool;
-use crate::runner::launcher::{Home, Instance, Signal};
+use crate::runner::builds::Builds;
+use crate::runner::launcher::{Home, Instance, Signal, write_files};
 use crate::runner::replicas::GRACE;
 use crate::runner::{POLL, Recorder, RunConfig};
 use crate::spec::target::{Launch, NodeSetting, Setting};
 
-const AGENTS_LOG: &str = "node-agents.log";
-
 pub(crate) struct SideProcesses {
     config: Arc<RunConfig>,
+    builds: Arc<Builds>,
     recorder: Recorder,
     scratch: PathBuf,
     kubeconfig: PathBuf,
@@ -39,12 +40,31 @@ struct State {
     told: Option<(Vec<Pool>, Vec<Cidr>)>,
     /// Each node that exists, with its agent if that has been started.
     agents: BTreeMap<String, Option<Running>>,
+    /// Every node that has had an agent.
+    agent_numbers: BTreeMap<String, usize>,
     companions: Vec<Running>,
+}
+
+/// What is needed to start a process, and to start it again.
+struct Job {
+    config: Arc<RunConfig>,
+    launch: Launch,
+    dir: PathBuf,
+    kubeconfig: PathBuf,
+    log: PathBuf,
+}
+
+impl Job {
+    async fn start(&self) -> Result<Arc<dyn Instance>> {
+        let Self { config, launch, dir, kubeconfig, log } = self;
+        config.launcher.start(launch, Home { config, dir, kubeconfig, log, pod: None }).await
+    }
 }
 
 /// Dropping it kills the process.
 struct Running {
-    process: Arc<dyn Instance>,
+    /// Its latest try.
+    process: watch::Receiver<Arc<dyn Instance>>,
     /// Records its end, unless it is aborted first.
     watcher: JoinSet<()>,
     _ports: Vec<Port>,
@@ -52,11 +72,25 @@ struct Running {
 
 impl SideProcesses {
     /// Starts none yet.
-    pub fn new(config: &Arc<RunConfig>, recorder: &Recorder, scratch: &Path, kubeconfig: PathBuf) -> Result<Self> {
+    pub(in crate::runner) fn new(
+        config: &Arc<RunConfig>,
+        builds: &Arc<Builds>,
+        recorder: &Recorder,
+        scratch: &Path,
+        kubeconfig: PathBuf,
+    ) -> Result<Self> {
         let names = config.target.file.companions.iter().flat_map(|companion| &companion.ports);
         let companion_ports = names.map(|_| free_port()).collect::<Result<_>>()?;
         let (config, recorder, scratch) = (config.clone(), recorder.clone(), scratch.to_owned());
-        Ok(Self { config, recorder, scratch, kubeconfig, companion_ports, state: Mutex::default() })
+        Ok(Self {
+            config,
+            builds: builds.clone(),
+            recorder,
+            scratch,
+            kubeconfig,
+            companion_ports,
+            state: Mutex::default(),
+        })
     }
 
     /// One process's own ports: `port`, and then the named ones.
@@ -69,24 +103,29 @@ impl SideProcesses {
         own.iter().skip(1).chain(&self.companion_ports).map(Port::number).collect()
     }
 
-    pub fn logs(&self) -> impl Iterator<Item = PathBuf> {
-        let companions = self.config.target.file.companions.iter().map(|it| format!("companion-{}.log", it.name));
-        companions.chain([AGENTS_LOG.into()]).map(|name| self.scratch.join(name))
+    pub fn companion_logs(&self) -> impl Iterator<Item = PathBuf> {
+        self.config.target.file.companions.iter().map(|it| self.scratch.join(format!("companion-{}.log", it.name)))
+    }
+
+    /// Each with the name of its node.
+    pub fn agent_logs(&self) -> Vec<(String, PathBuf)> {
+        let nodes = Vec::from_iter(self.state().agent_numbers.keys().cloned());
+        nodes.into_iter().map(|node| (node.clone(), self.agent_dir(&node).with_added_extension("log"))).collect()
     }
 
     pub fn agent_ids(&self) -> Vec<u32> {
-        self.state().agents.values().flatten().flat_map(|agent| agent.process.pids()).collect()
+        self.state().agents.values().flatten().flat_map(|agent| agent.process.borrow().pids()).collect()
     }
 
     /// Starts the companions unless they run, and returns once they listen.
     pub async fn start_companions(&self) -> Result<()> {
         let (target, mut their_ports) = (&self.config.target, self.companion_ports.iter());
         let started = self.state().companions.len();
-        for (companion, log) in target.file.companions.iter().zip(self.logs()).skip(started) {
+        for (companion, log) in target.file.companions.iter().zip(self.companion_logs()).skip(started) {
             let name = companion.name.clone();
             let ended = move |how| Some(Event::Broken { reason: format!("the companion {name} ended with {how}") });
             let launch = |setting: &Setting<'_>| target.companion_launch(companion, setting);
-            let running = self.spawn(&format!("companion-{}", companion.name), &log, launch, ended).await?;
+            let running = self.spawn(&self.config, log.with_extension(""), launch, Vec::new(), ended).await?;
             self.state().companions.push(running);
             for port in their_ports.by_ref().take(companion.ports.len()) {
                 let listens = async {
@@ -120,35 +159,56 @@ impl SideProcesses {
 
     async fn start_agent(&self, node: &str) -> Result<()> {
         let Some((pools, service_ranges)) = self.state().told.clone() else { return Ok(()) };
-        let (target, pools, service_ranges) = (&self.config.target, &pools[..], &service_ranges[..]);
-        let launch = |setting: &Setting<'_>| target.node_launch(&Setting { pools, service_ranges, ..*setting }, node);
+        let (build, pools, service_ranges) = (self.builds.current(), &pools[..], &service_ranges[..]);
+        let launch = |it: &Setting<'_>| build.target.node_launch(&Setting { pools, service_ranges, ..*it }, node);
         let name = node.to_owned();
         let ended =
             move |how: Exit| (how.code != Some(0)).then(|| Event::AgentFailed { node: name, how: how.to_string() });
-        let agent = self.spawn(&format!("node-{node}"), &self.scratch.join(AGENTS_LOG), launch, ended).await?;
+        let retry_codes = build.target.file.node_retry_codes.clone();
+        let agent = self.spawn(build, self.agent_dir(node), launch, retry_codes, ended).await?;
         self.state().agents.insert(node.into(), Some(agent));
         Ok(())
     }
 
+    /// It is numbered, as a node's name can be too long for a file's.
+    fn agent_dir(&self, node: &str) -> PathBuf {
+        let numbers = &mut self.state().agent_numbers;
+        let next = numbers.len();
+        self.scratch.join(format!("agent-{}", numbers.entry(node.into()).or_insert(next)))
+    }
+
+    /// Its log is beside `dir`. It is run again for as long as it exits with one of the `retry_codes`.
     async fn spawn(
         &self,
-        folder: &str,
-        log: &Path,
+        build: &Arc<RunConfig>,
+        dir: PathBuf,
         launch: impl FnOnce(&Setting<'_>) -> Result<Launch>,
+        retry_codes: Vec<i32>,
         ended: impl FnOnce(Exit) -> Option<Event> + Send + 'static,
     ) -> Result<Running> {
-        let (dir, own, kubeconfig) = (self.scratch.join(folder), self.claim_ports()?, &*self.kubeconfig);
+        let (config, own, kubeconfig) = (build.clone(), self.claim_ports()?, self.kubeconfig.clone());
         let (port, ports) = (own[0].number(), self.named_ports(&own));
-        let launch = launch(&Setting { kubeconfig, dir: &dir, port, ports: &ports, ..Setting::sample(&[]) })?;
-        fs::create_dir_all(&dir).cannot(format_args!("make {}", dir.display()))?;
-        for (name, content) in &launch.files {
-            fs::write(dir.join(name), content).cannot(format_args!("write the target's file {name}"))?;
-        }
-        let home = Home { config: &self.config, dir: &dir, kubeconfig, log, pod: None };
-        let process = self.config.launcher.start(&launch, home).await?;
-        let (watched, recorder, mut watcher) = (process.clone(), self.recorder.clone(), JoinSet::new());
+        let launch =
+            launch(&Setting { kubeconfig: &kubeconfig, dir: &dir, port, ports: &ports, ..Setting::sample(&[]) })?;
+        write_files(&launch, &dir)?;
+        // A silence then spans a whole try.
+        let pause = config.target.file.quiet() / 2;
+        let job = Job { log: dir.with_added_extension("log"), config, launch, dir, kubeconfig };
+        let (latest, process) = watch::channel(job.start().await?);
+        let (recorder, mut watcher) = (self.recorder.clone(), JoinSet::new());
         watcher.spawn(async move {
-            let event = watched.exited().await.map_or_else(|it| Some(Event::Broken { reason: it.to_string() }), ended);
+            let last_exit = async {
+                loop {
+                    let process = latest.borrow().clone();
+                    let exit = process.exited().await?;
+                    if !exit.code.is_some_and(|code| retry_codes.contains(&code)) {
+                        return Ok(exit);
+                    }
+                    sleep(pause).await;
+                    latest.send_replace(job.start().await?);
+                }
+            };
+            let event = last_exit.await.map_or_else(|it: Error| Some(Event::Broken { reason: it.to_string() }), ended);
             event.into_iter().for_each(|event| recorder.record(event));
         });
         Ok(Running { process, watcher, _ports: own })
@@ -162,12 +222,13 @@ impl SideProcesses {
 impl Running {
     async fn stop(mut self, kill: bool) {
         self.watcher.shutdown().await;
+        let process = self.process.borrow().clone();
         // A process that cannot be signalled is killed when it is dropped.
-        if !kill && self.process.signal(Signal::Terminate).await.is_ok() {
-            let _ = timeout(GRACE, self.process.exited()).await;
+        if !kill && process.signal(Signal::Terminate).await.is_ok() {
+            let _ = timeout(GRACE, process.exited()).await;
         }
-        if self.process.signal(Signal::Kill).await.is_ok() {
-            let _ = self.process.exited().await;
+        if process.signal(Signal::Kill).await.is_ok() {
+            let _ = process.exited().await;
         }
     }
 }
@@ -188,8 +249,9 @@ impl NodeAgent for SideProcesses {
     }
 
     fn node_gone<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<()>> {
-        // There is no such folder unless it had an agent.
-        let _ = fs::remove_dir_all(self.scratch.join(format!("node-{name}")));
+        if self.state().agent_numbers.contains_key(name) {
+            let _ = fs::remove_dir_all(self.agent_dir(name));
+        }
         ready(Ok(())).boxed()
     }
 }

@@ -17,7 +17,7 @@ pub(crate) use self::manual::Manual;
 pub(crate) use self::pods::{Deployer, is_ready};
 use super::RunConfig;
 use crate::host::process::Exit;
-use crate::model::error::Result;
+use crate::model::error::{Context, Result};
 use crate::spec::scenario::Need;
 use crate::spec::target::{Feature, Launch, Target};
 
@@ -127,6 +127,13 @@ pub(crate) trait Launcher: Send + Sync {
 
     /// The history is whole, and the replicas are about to be killed.
     fn end_scenario(&self) {}
+}
+
+pub(super) fn write_files(launch: &Launch, dir: &Path) -> Result<()> {
+    std::fs::create_dir_all(dir).cannot(format_args!("make {}", dir.display()))?;
+    launch.files.iter().try_for_each(|(name, content)| {
+        std::fs::write(dir.join(name), content).cannot(format_args!("write the target's file {name}"))
+    })
 }
 
 pub(super) fn launcher_for(target: &Target) -> Result<Arc<dyn Launcher>> {

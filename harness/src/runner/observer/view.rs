@@ -59,10 +59,14 @@ impl View {
             Some((name, None)) => {
                 self.nodes.remove(&name);
                 self.departed.insert(name.clone());
+                changed.remove(&name);
+                changed.extend(self.claimed.contains_key(&name).then(|| name.clone()));
                 events.push(Event::NodeGone { uid, name });
             }
             None => {}
         }
+        let departed = changed.iter().filter(|name| self.departed.contains(*name));
+        events.extend(departed.map(|name| Event::LeftBehind { name: name.clone(), blocks: self.claimed_for(name) }));
         let states = changed.iter().filter_map(|name| self.nodes.get(name)).map(|seen| seen.state.clone());
         let states: Vec<_> = states.map(|state| (self.claimed_for(&state.name), state)).collect();
         // One write can move a block from node to node, so losses come before gains.

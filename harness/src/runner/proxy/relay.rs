@@ -198,7 +198,7 @@ impl Exchange {
         self.shared.until_healed(fault).await;
         self.shared.change(|state| state.writes_under_way += 1);
         let is_lost = self.hit(|fault| fault == Fault::LoseReply).is_some();
-        let reply = self.land(request).await;
+        let reply = self.land_unseen(request).await;
         self.shared.change(|state| state.faults[fault].holding -= 1);
         if is_lost { Err(Reset) } else { reply }
     }
@@ -226,13 +226,14 @@ impl Exchange {
             Some((_, Fault::Refuse(code))) => Ok(refused(code)),
             Some((fault, Fault::HoldReply)) => {
                 let (held, reply) = (self.held_by(fault, Fault::HoldReply), self.pass_on(request).await);
+                self.note_landing(&reply);
                 held.until(|state| state.faults[fault].healed).await;
                 reply
             }
             Some((fault, kill @ (Fault::Kill | Fault::KillAfterLanding))) => {
                 let held = self.held_by(fault, kill);
                 if kill == Fault::KillAfterLanding {
-                    drop(self.land(request).await);
+                    drop(self.land_unseen(request).await);
                 }
                 self.shared.change(|state| state.doomed.insert(self.replica));
                 held.until(|state| !state.doomed.contains(&self.replica)).await;
@@ -248,7 +249,7 @@ impl Exchange {
                 self.shared.change(|state| state.writes_under_way -= 1);
                 self.land_later(fault, request).await
             }
-            Some((_, Fault::FailAfterLanding(code))) => self.land(request).await.map(|_| refused(code)),
+            Some((_, Fault::FailAfterLanding(code))) => self.land_unseen(request).await.map(|_| refused(code)),
             Some((fault, Fault::FailBeforeLanding(code))) => {
                 let exchange = self.clone();
                 self.shared.spawn(async move {
@@ -257,7 +258,7 @@ impl Exchange {
                 });
                 Ok(refused(code))
             }
-            Some(_) if self.call.verb.writes() => self.land(request).await.and(Err(Reset)),
+            Some(_) if self.call.verb.writes() => self.land_unseen(request).await.and(Err(Reset)),
             Some(_) => Err(Reset),
         }
     }
@@ -286,6 +287,19 @@ impl Exchange {
             self.shared.change(|state| state.created_in.insert(self.call.collection.clone()));
         }
         Ok(response)
+    }
+
+    /// For a write whose answer may not tell what became of it.
+    async fn land_unseen(&self, request: Request<Bytes>) -> Reply {
+        let reply = self.land(request).await;
+        self.note_landing(&reply);
+        reply
+    }
+
+    fn note_landing(&self, reply: &Reply) {
+        if self.call.verb.writes() && reply.as_ref().is_ok_and(|it| it.status().is_success()) {
+            self.shared.recorder.record(Event::Landed { id: self.id });
+        }
     }
 
     async fn read(&self, mut request: Request<Bytes>) -> Reply {

@@ -143,7 +143,7 @@ async fn fill(run: &mut ScenarioRun, fill: &Fill) -> Played {
 
 /// Adds one node at a time, since each block that the target picks can change how many more fit. It tells those that
 /// were served. With `by_room`, each must be while the world has room for it.
-pub(super) async fn add_until_full(
+pub(in crate::runner) async fn add_until_full(
     run: &mut ScenarioRun,
     one: &AddNodes,
     most: usize,

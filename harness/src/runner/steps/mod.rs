@@ -2,7 +2,7 @@
 
 mod background;
 pub(super) mod borrowed;
-mod expect;
+pub(super) mod expect;
 mod faults;
 mod finish;
 mod kubelets;

@@ -36,7 +36,8 @@ impl NodeMaker {
             config: run.config.clone(),
             node_objects: run.node_objects.clone(),
             usual: UsualNodes::of(run),
-            pool: run.pool_state.in_force().into_iter().next(),
+            // An agent can be set up for a pool that is yet to come.
+            pool: run.pool_state.in_force().into_iter().chain(run.scenario.all_pools().cloned()).next(),
             run_id: run.prepared.cluster.record().map(|record| record.run().into()),
         }
     }

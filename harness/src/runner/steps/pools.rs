@@ -2,17 +2,20 @@
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::cluster::api::{self, ApiContext};
+use super::nodes::add_nodes;
+use crate::checker::Checker;
+use crate::cluster::api::{self, ApiContext, Objects};
 use crate::model::cidr::Cidr;
+use crate::model::error::Error;
 use crate::model::history::{Event, Expectation, Observation, PoolCondition};
 use crate::model::pool::Pool;
 use crate::runner::pool_state::Change;
 use crate::runner::replicas::Configuration;
 use crate::runner::{Played, ScenarioRun, Stop};
 use crate::spec::scenario::OWN_FINALIZER;
-use crate::spec::scenario::steps::{ExpectPool, PoolStep};
+use crate::spec::scenario::steps::{AddNodes, ExpectPool, PoolStep};
 
 pub(super) async fn play(run: &mut ScenarioRun, step: &PoolStep) -> Played {
     match step {
@@ -57,48 +60,103 @@ pub(in crate::runner) async fn reconfigure(
     }
     for (name, pool) in removed {
         run.recorder.record(Event::PoolRemoved { name: name.clone() });
-        if withdraw(run, &pool).await? {
+        let mut is_gone = true;
+        for part in run.config.target.parts_of(&pool) {
+            match withdraw(run, &part).await? {
+                Ok(was_last) => is_gone &= was_last,
+                Err(reason) => {
+                    let pool = Pool { name, ..pool };
+                    run.recorder.record(Event::PoolAdded(pool.clone()));
+                    return end_at_refusal(run, pool, reason).await;
+                }
+            }
+        }
+        if is_gone {
             run.pool_state.pass_on_name(&name, pool.name);
         }
     }
     for pool in &added {
-        offer(run, pool, may_refuse).await?;
+        run.recorder.record(Event::PoolAdded(pool.clone()));
+        for (index, part) in run.config.target.parts_of(&run.pool_state.for_target(pool)).iter().enumerate() {
+            if let Some(reason) = offer(run, part, may_refuse).await? {
+                // Once a part of it is there, the target may serve from that.
+                if index == 0 {
+                    run.recorder.record(Event::PoolRemoved { name: pool.name.clone() });
+                }
+                return if may_refuse { Err(Stop::Ended) } else { end_at_refusal(run, pool.clone(), reason).await };
+            }
+        }
     }
     run.settle().await?;
     if restart { run.start_target(true, may_refuse).await } else { Ok(()) }
 }
 
-/// Tells whether it had an object, which is gone.
-async fn withdraw(run: &mut ScenarioRun, pool: &Pool) -> Played<bool> {
-    let Some(objects) = run.pool_state.objects.clone().filter(|_| !pool.via_flags) else { return Ok(false) };
-    run.pool_state.unsettled.insert(api::resource_of(&objects));
-    Ok(!api::delete(&objects, &pool.name).await?)
+/// The later steps count on the change. One more node shows whether the target still keeps to the pools that it has.
+async fn end_at_refusal(run: &mut ScenarioRun, pool: Pool, reason: String) -> Played {
+    run.recorder.record(Event::ChangeRefused { pool, reason });
+    if run.recorder.ask(Checker::is_decided) {
+        return Err(Stop::Ended);
+    }
+    run.settle().await?;
+    if run.replicas.running().is_empty() {
+        run.start_target(true, true).await?;
+    }
+    let probe = add_nodes(run, &AddNodes::numbered("after-refusal", 1, Default::default())).await?;
+    run.is_any_served_after_quiet(&probe, Duration::ZERO).await?;
+    Err(Stop::Ended)
 }
 
-async fn offer(run: &mut ScenarioRun, pool: &Pool, may_refuse: bool) -> Played {
-    run.recorder.record(Event::PoolAdded(pool.clone()));
-    let object = run.config.target.pool_object(&run.pool_state.for_target(pool))?.filter(|_| !pool.via_flags);
-    let Some((mut object, objects)) = object.zip(run.pool_state.objects.clone()) else { return Ok(()) };
+/// Tells whether it had an object, which is gone, or else why the target's command refused.
+async fn withdraw(run: &mut ScenarioRun, pool: &Pool) -> Played<Result<bool, String>> {
+    let Some((object, objects)) = object_of(run, pool)? else { return Ok(Ok(false)) };
+    let (config, name) = (run.config.clone(), api::name_of(&object));
+    let Some(tool) = &config.target.file.pool_command else { return Ok(Ok(!api::delete(&objects, name).await?)) };
+    if let Some(reason) = run.run_pool_command(tool, &tool.delete, pool).await? {
+        return Ok(Err(reason));
+    }
+    match objects.get_opt(name).await.api(format_args!("read pool {name}"))? {
+        Some(left) if left.metadata.deletion_timestamp.is_none() => Err(did_nothing("delete", name)),
+        left => Ok(Ok(left.is_none())),
+    }
+}
+
+/// Tells why the target's command refused it, if it did.
+async fn offer(run: &mut ScenarioRun, pool: &Pool, may_refuse: bool) -> Played<Option<String>> {
+    let Some((mut object, objects)) = object_of(run, pool)? else { return Ok(None) };
+    let (config, name) = (run.config.clone(), api::name_of(&object).to_owned());
+    run.made.note_object(&objects, &name);
+    if let Some(tool) = &config.target.file.pool_command {
+        let refusal = run.run_pool_command(tool, &tool.create, pool).await?;
+        let exists = objects.get_opt(&name).await.api(format_args!("read pool {name}"))?.is_some();
+        return if refusal.is_none() && !exists { Err(did_nothing("create", &name)) } else { Ok(refusal) };
+    }
     if !pool.finalizers.is_empty() {
         object["metadata"]["finalizers"] = json!(spell_out(run, &pool.finalizers));
     }
-    run.pool_state.unsettled.insert(api::resource_of(&objects));
-    run.made.note_object(&objects, api::name_of(&object));
     let applied = api::apply(&objects, &object).await;
     match applied.as_ref().err().and_then(api::invalid) {
         Some(_) if may_refuse => Err(Stop::Ended),
         Some(why) => {
             let (what, refusal) = (format!("pool {pool}"), Some(why.into()));
-            run.check(Expectation::Seen(Observation::Admission {
-                what,
-                must_refuse: false,
-                refusal,
-                is_up_to_target: true,
-                is_patch: false,
-            }))
+            let seen =
+                Observation::Admission { what, must_refuse: false, refusal, is_up_to_target: true, is_patch: false };
+            run.check(Expectation::Seen(seen)).map(|()| None)
         }
-        None => Ok(applied.map(drop).api(format_args!("create pool {}", pool.name))?),
+        None => Ok(applied.map(|_| None).api(format_args!("create pool {name}"))?),
     }
+}
+
+/// The object of a pool that is about to change, and where it lives.
+fn object_of(run: &mut ScenarioRun, pool: &Pool) -> Played<Option<(Value, Objects)>> {
+    let found = run.config.target.pool_object(pool)?.zip(run.pool_state.objects.clone()).filter(|_| !pool.via_flags);
+    run.pool_state.unsettled.extend(found.as_ref().map(|(_, objects)| api::resource_of(objects)));
+    Ok(found)
+}
+
+fn did_nothing(verb: &str, name: &str) -> Stop {
+    let error =
+        Error::environment(format!("the target's `poolCommand` succeeded, but did not {verb} the object {name}"));
+    error.help("give `poolObject` the kind and the name that the command uses").into()
 }
 
 fn spell_out(run: &ScenarioRun, finalizers: &[String]) -> Vec<String> {

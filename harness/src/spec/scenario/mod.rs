@@ -136,7 +136,7 @@ impl Scenario {
 
     /// Its name without the row.
     pub(crate) fn file_name(&self) -> &str {
-        self.name.split_once('/').map_or(&self.name, |(name, _)| name)
+        without_row(&self.name)
     }
 
     pub(crate) fn judges(&self) -> Judged {
@@ -182,5 +182,9 @@ impl Scenario {
 
 /// Whether a glob stands for the scenario of this name, or for all the rows of its table.
 pub(crate) fn is_named(glob: &globset::GlobMatcher, name: &str) -> bool {
-    glob.is_match(name) || name.split_once('/').is_some_and(|(without_row, _)| glob.is_match(without_row))
+    glob.is_match(name) || glob.is_match(without_row(name))
+}
+
+pub(crate) fn without_row(name: &str) -> &str {
+    name.split_once('/').map_or(name, |(table, _)| table)
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::blocks::Blocks;
 use super::package::{Chart, LocalImage};
+use super::pools::{BlockSizes, PoolCommand};
 use crate::model::cidr::Family;
 use crate::model::duration::Period;
 use crate::model::history::BlockUse;
@@ -39,6 +40,9 @@ pub(crate) struct TargetFile {
     pub families: Vec<Family>,
     #[serde(default)]
     pub features: Vec<Feature>,
+    /// The prefix lengths that its blocks can have. Scenarios with others do not count.
+    #[serde(default)]
+    pub block_sizes: BlockSizes,
     /// Names for templates, with defaults that `--set` overrides. One that is `null` must be set.
     #[serde(default)]
     pub variables: BTreeMap<String, Option<String>>,
@@ -61,6 +65,17 @@ pub(crate) struct TargetFile {
     /// A program to run for each `node`, as templates.
     #[serde(default)]
     pub node_command: Vec<String>,
+    /// A template of what `nodeCommand` reads from standard input.
+    pub node_stdin: Option<String>,
+    /// Exit codes of `nodeCommand` that mean "no room yet". It is then run again, as a kubelet does with a CNI plug-in.
+    #[serde(default)]
+    pub node_retry_codes: Vec<i32>,
+    /// Whether each replica and agent gets a `/run` of its own.
+    #[serde(default)]
+    pub private_run: bool,
+    /// Regular expressions. A log line that matches one fails the scenario, as a report of a data race does.
+    #[serde(default)]
+    pub fail_on_log: Vec<String>,
     /// Programs that start before it and last for the scenario, such as a fake of its cloud.
     #[serde(default)]
     pub companions: Vec<Companion>,
@@ -80,6 +95,10 @@ pub(crate) struct TargetFile {
     pub objects: Vec<Install>,
     /// A template of the object that stands for one `pool`.
     pub pool_object: Option<Value>,
+    /// Whether a dual-stack pool takes two objects, NAME-ipv4 and NAME-ipv6.
+    #[serde(default)]
+    pub pool_for_each_range: bool,
+    pub pool_command: Option<PoolCommand>,
     /// The finalizer that the target puts on pool objects.
     pub pool_finalizer: Option<String>,
     /// `NAMESPACE/NAME` of an account in `objects` to run as.
@@ -170,6 +189,7 @@ pub(crate) struct Companion {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Install {
     pub object: Option<Value>,
+    /// A manifest, or a folder of them.
     pub file: Option<String>,
     /// Kinds in the file to leave out.
     #[serde(default)]
@@ -246,7 +266,7 @@ impl TargetFile {
     pub(super) fn package_only(&self) -> Self {
         let (command, tools, node_command, node_objects, companions) = Default::default();
         let bare = Self { command, tools, node_command, node_objects, companions, ..self.clone() };
-        Self { image: None, service_account: None, startup: None, ..bare }
+        Self { image: None, service_account: None, startup: None, pool_command: None, ..bare }
     }
 
     /// The namespace and name in `serviceAccount`.

@@ -1,9 +1,12 @@
 //! Target files: how to run an allocator, and what it can do.
 
+mod alarms;
 mod blocks;
 mod file;
+mod hashes;
 mod nodes;
 mod package;
+mod pools;
 mod read;
 mod support;
 mod template;
@@ -17,6 +20,7 @@ pub(crate) use blocks::{Blocks, ClaimSource, Query};
 pub(crate) use file::{Companion, DEFAULT_PATIENCE, Feature, ReadySign, TargetFile};
 pub(crate) use nodes::{NodeSetting, NodeWrite};
 pub(crate) use package::{LocalImage, Package};
+pub(crate) use pools::PoolCommand;
 pub(crate) use read::{built_in_names, manifest, read_document};
 use serde_json::{Value, json};
 pub(crate) use template::Setting;
@@ -33,6 +37,7 @@ pub(crate) struct Target {
     /// What to install before it starts.
     pub objects: Vec<Value>,
     pub variables: BTreeMap<String, String>,
+    pub alarms: alarms::Alarms,
     /// Where relative paths start; a built-in target has no folder.
     folder: Option<PathBuf>,
     source: Source,
@@ -45,8 +50,9 @@ pub(crate) struct Launch {
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub files: BTreeMap<String, String>,
-    /// The `nodeCommand` of a made-up node, so that a change to it takes a restart too.
-    pub node_command: Vec<String>,
+    pub stdin: Option<String>,
+    /// The agent of a made-up node, so that a change to it takes a restart too.
+    pub agent: Option<Box<Launch>>,
     /// For a target that runs in the cluster.
     pub package: Option<Package>,
 }
@@ -59,17 +65,19 @@ impl Target {
     pub fn launch(&self, setting: &Setting<'_>) -> Result<Launch> {
         let context = self.context(setting);
         let command = self.command(&self.file.command, &context)?;
-        let (args, node_command) =
-            (self.words(&self.file.args, &context)?, self.node_launch(setting, "sample")?.command);
+        let args = self.words(&self.file.args, &context)?;
+        let agent =
+            self.file.node_command.first().map(|_| self.node_launch(setting, "sample").map(Box::new)).transpose()?;
         let package = self.file.runs_in_cluster().then(|| self.package(&context)).transpose()?;
-        Ok(Launch { args, node_command, package, ..self.launch_of(command, &context)? })
+        Ok(Launch { args, agent, package, ..self.launch_of(command, &context)? })
     }
 
     /// How to start the agent of one node.
     pub fn node_launch(&self, setting: &Setting<'_>, node: &str) -> Result<Launch> {
         let mut context = self.context(setting);
         context["node"] = json!(node);
-        self.launch_of(self.command(&self.file.node_command, &context)?, &context)
+        let stdin = self.file.node_stdin.as_ref().map(|text| self.text_in(text, &context)).transpose()?;
+        Ok(Launch { stdin, ..self.launch_of(self.command(&self.file.node_command, &context)?, &context)? })
     }
 
     /// A companion knows nothing of pools, since it outlasts changes to them.
@@ -78,7 +86,7 @@ impl Target {
     }
 
     fn context(&self, setting: &Setting<'_>) -> Value {
-        template::with_ports(template::context(&self.variables, setting), &self.file, setting.ports)
+        template::for_launch(template::context(&self.variables, setting), &self.file, setting.ports)
     }
 
     fn launch_of(&self, command: Vec<String>, context: &Value) -> Result<Launch> {
@@ -113,17 +121,6 @@ impl Target {
         self.file.image.as_deref().map(|image| self.text(image)).transpose()
     }
 
-    /// The object that stands for this pool, if the target takes its pools as objects.
-    pub fn pool_object(&self, pool: &Pool) -> Result<Option<Value>> {
-        self.file.pool_object.as_ref().map(|object| self.render(object, json!({}), Some(pool))).transpose()
-    }
-
-    /// The `apiVersion` and `kind` of its pool objects.
-    pub fn pool_kind(&self) -> Option<(&str, &str)> {
-        let object = self.file.pool_object.as_ref()?;
-        object["apiVersion"].as_str().zip(object["kind"].as_str())
-    }
-
     /// What to start a node with this name from.
     pub fn node_template(&self, name: &str) -> Result<Value> {
         self.file.node.as_ref().map_or(Ok(json!({})), |node| self.render(node, json!({"node": name}), None))
@@ -149,17 +146,26 @@ impl Target {
         secrets.fold(text.into(), |text, (name, value)| text.replace(value, &format!("[{name}]")))
     }
 
-    /// Fails early, and once, if the target's program is not there.
+    /// Fails early, and once, if one of the target's programs is not there.
     pub fn check_program(&self) -> Result<()> {
         if self.file.runs_in_cluster() {
             return self.check_package();
         }
-        let launch = self.launch(&Setting::sample(&template::sample_pools(&self.file)))?;
-        let Some(program) =
-            launch.command.iter().chain(&launch.node_command).next().filter(|_| self.file.image.is_none())
-        else {
-            return Ok(());
-        };
+        let pools = template::sample_pools(&self.file);
+        let setting = Setting::sample(&pools);
+        let mut launches = vec![self.launch(&setting)?, self.node_launch(&setting, "sample")?];
+        launches.extend(
+            self.file
+                .pool_command
+                .iter()
+                .map(|it| self.pool_launch(it, &it.create, &setting))
+                .collect::<Result<Vec<_>>>()?,
+        );
+        launches.iter().try_for_each(|launch| self.check_program_of(launch))
+    }
+
+    fn check_program_of(&self, launch: &Launch) -> Result<()> {
+        let Some(program) = launch.command.first().filter(|_| self.file.image.is_none()) else { return Ok(()) };
         let path = launch.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH")).unwrap_or_default();
         let found = self.file.tools.contains(program)
             || std::env::split_paths(&path).any(|folder| folder.join(program).is_file())

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use include_dir::{Dir, include_dir};
 use serde_json::{Value, json};
 
+use super::alarms::Alarms;
 use super::file::Install;
 use super::{Feature, NodeSetting, ReadySign, Setting, Target, TargetFile, is_path, template};
 use crate::model::catalogue::CATALOGUE;
 use crate::model::error::{Error, Result};
-use crate::spec::scenario::{check_name, check_replica_count};
+use crate::spec::scenario::{check_name, check_replica_count, suite};
 use crate::spec::yaml::{self, Node, Problem, Problems, Source, did_you_mean};
 
 pub(super) static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/targets");
@@ -89,9 +90,13 @@ pub(crate) fn read_document(
     let variables = variables(&file, document.field("variables"), settings, problems);
     check_templates(&file, document, &variables, problems);
     file.blocks.check(document.field("blocks"), &variables, problems);
-    if problems.count() > before {
-        return None;
-    }
+    let alarms = Alarms::with(&file.fail_on_log).map_err(|(pattern, error)| {
+        let fault = error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
+        let problem =
+            document.field("failOnLog").find(pattern).problem(format!("this is no regular expression: {fault}"));
+        problem.help("put a backslash before each bracket or other sign that stands for itself")
+    });
+    let alarms = problems.note(alarms).filter(|_| problems.count() == before)?;
     let context = template::object_context(&variables, None, json!({}));
     let mut objects = Vec::new();
     for (install, place) in file.objects.iter().zip(document.field("objects").items()) {
@@ -99,7 +104,7 @@ pub(crate) fn read_document(
         objects.extend(problems.note(read.map_err(|problem| problem.at(place.at))).into_iter().flatten());
     }
     let (digest, folder) = (document.digest(), folder.map(PathBuf::from));
-    Some(Target { file, digest, objects, variables, folder, source: source.clone() })
+    Some(Target { file, digest, objects, variables, alarms, folder, source: source.clone() })
 }
 
 fn check_fields(file: &TargetFile, document: &Node, problems: &mut Problems) {
@@ -151,6 +156,39 @@ fn check_fields(file: &TargetFile, document: &Node, problems: &mut Problems) {
     require(account_is_whole, "serviceAccount", "the account has no namespace", "write it as NAMESPACE/NAME");
     let pool_is_whole = file.pool_object.as_ref().is_none_or(is_named_object);
     require(pool_is_whole, "poolObject", "the pool object is not whole", WHOLE_OBJECT);
+    for (field, is_given) in
+        [("poolCommand", file.pool_command.is_some()), ("poolForEachRange", file.pool_for_each_range)]
+    {
+        let help = "give `poolObject` the `apiVersion`, `kind` and name of what is stored";
+        require(!is_given || file.pool_object.is_some(), field, "there is no pool object", help);
+    }
+    if let Some(tool) = &file.pool_command {
+        let is_whole = !tool.create.is_empty() && !tool.delete.is_empty();
+        require(is_whole, "poolCommand", "a command is empty", "list the program and its arguments");
+        require(file.can_run_outside(), "poolCommand", "it runs only beside a `command`", "leave it to `poolObject`");
+    }
+    for (field, is_given) in
+        [("nodeStdin", file.node_stdin.is_some()), ("nodeRetryCodes", !file.node_retry_codes.is_empty())]
+    {
+        require(!is_given || !file.node_command.is_empty(), field, "there is no agent", "give a `nodeCommand`");
+    }
+    let are_failures = file.node_retry_codes.iter().all(|code| (1..=255).contains(code));
+    require(are_failures, "nodeRetryCodes", "this is no code of a failure", "use codes from 1 to 255");
+    let has_stdin = file.node_stdin.is_some() || file.pool_command.as_ref().is_some_and(|it| it.stdin.is_some());
+    require(
+        file.image.is_none() || !has_stdin,
+        "image",
+        "a container has no standard input",
+        "put the text in `files`",
+    );
+    let help = "give prefix lengths, with `minMask` at most `maxMask`, such as {minMask: 20, maxMask: 32}";
+    require(file.block_sizes.are_possible(), "blockSizes", "no block has such a size", help);
+    require(
+        file.fail_on_log.iter().all(|it| !it.is_empty()),
+        "failOnLog",
+        "any line would match",
+        "remove the empty pattern",
+    );
     require(file.node_objects.iter().all(is_named_object), "nodeObjects", "an object here is not whole", WHOLE_OBJECT);
     let presets_are_whole = file.blocks.preset.iter().all(|preset| is_named_object(&preset.object));
     require(presets_are_whole, "blocks", "an object in `preset` is not whole", WHOLE_OBJECT);
@@ -209,7 +247,7 @@ fn variables(
 
 fn check_templates(file: &TargetFile, document: &Node, variables: &BTreeMap<String, String>, problems: &mut Problems) {
     let pools = template::sample_pools(file);
-    let launch_with = |pools| template::with_ports(template::context(variables, &Setting::sample(pools)), file, &[]);
+    let launch_with = |pools| template::for_launch(template::context(variables, &Setting::sample(pools)), file, &[]);
     let (launch, companion, mut agent) = (launch_with(&pools), launch_with(&[]), launch_with(&pools));
     agent["node"] = json!("sample");
     let blocks = NodeSetting::sample_blocks();
@@ -219,7 +257,7 @@ fn check_templates(file: &TargetFile, document: &Node, variables: &BTreeMap<Stri
     let pool = template::object_context(variables, pools.first(), json!({}));
     let node = template::object_context(variables, None, json!({"node": "sample"}));
     let bare = template::object_context(variables, None, json!({}));
-    let of_launch = ["command", "args", "env", "files", "chart"].map(|field| (field, &launch));
+    let of_launch = ["command", "args", "env", "files", "chart", "poolCommand"].map(|field| (field, &launch));
     let of_fields = of_launch.into_iter().chain([
         ("image", &bare),
         ("manifests", &bare),
@@ -227,6 +265,7 @@ fn check_templates(file: &TargetFile, document: &Node, variables: &BTreeMap<Stri
         ("poolObject", &pool),
         ("node", &node),
         ("nodeCommand", &agent),
+        ("nodeStdin", &agent),
         ("nodeObjects", &node_object),
         ("companions", &companion),
     ]);
@@ -255,12 +294,11 @@ fn read_objects(
             if !is_literal && !to_run {
                 return Ok(Vec::new());
             }
-            let source = match (folder, BUILT_IN.get_file(&path)) {
-                (None, Some(file)) if is_literal => Source::decode(path, file.contents()),
-                (Some(folder), _) if is_literal => Source::read(&folder.join(path)),
-                _ => Source::read(Path::new(&path)),
+            let read = match (folder, BUILT_IN.get_file(&path)) {
+                (None, Some(file)) if is_literal => Source::decode(path, file.contents()).and_then(|it| manifest(&it)),
+                (Some(folder), _) if is_literal => manifests_under(folder.join(path)),
+                _ => manifests_under(path.into()),
             };
-            let read = source.and_then(|source| manifest(&source));
             read.map_err(|error| Problem::new(format!("cannot use this file:\n{error}")))?
         }
         _ => return Err(Problem::new("it is unclear what to install").help("give either `object` or `file`")),
@@ -270,6 +308,13 @@ fn read_objects(
         return Err(Problem::new("an object here is not whole").help(WHOLE_OBJECT));
     }
     Ok(objects)
+}
+
+fn manifests_under(path: PathBuf) -> Result<Vec<Value>> {
+    let files = suite::files_under(&[path])?;
+    let objects = files.iter().map(|file| manifest(&Source::read(file)?)).collect::<Result<Vec<_>>>()?;
+    // A folder of CRDs often has one, and it is no object of the cluster.
+    Ok(objects.into_iter().flatten().filter(|object| object["kind"] != "Kustomization").collect())
 }
 
 /// The objects of a Kubernetes manifest, with lists taken apart.

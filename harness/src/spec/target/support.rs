@@ -33,7 +33,14 @@ impl Target {
         } else {
             None
         };
+        let has_usual_size = scenario.families().all(|family| self.file.block_sizes.include_the_usual(family));
+        let exemption = exemption.or_else(|| self.lacks_block_size(scenario).filter(|_| has_usual_size));
         exemption.filter(|_| Scenario::suite().iter().any(|it| it.digest == scenario.digest))
+    }
+
+    pub fn lacks_block_size(&self, scenario: &Scenario) -> Option<String> {
+        let (family, mask) = self.file.block_sizes.first_missing(scenario.all_pools())?;
+        Some(format!("the target's `blockSizes` have no {family} /{mask}"))
     }
 
     /// Why the target cannot meet this need, if so.

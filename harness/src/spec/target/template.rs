@@ -74,7 +74,11 @@ pub(super) fn context(variables: &BTreeMap<String, String>, setting: &Setting<'_
 }
 
 /// Adds the named ports. Those that have no number yet get a made-up one.
-pub(super) fn with_ports(mut context: Value, file: &TargetFile, numbers: &[u16]) -> Value {
+pub(super) fn for_launch(mut context: Value, file: &TargetFile, numbers: &[u16]) -> Value {
+    if !file.node_command.is_empty() {
+        // Replicas share `env` and `files` with the agents.
+        context["node"] = Value::Null;
+    }
     for (name, number) in file.port_names().zip(numbers.iter().chain(std::iter::repeat(&1))) {
         context["ports"][name] = json!(number);
     }
@@ -109,6 +113,7 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| environmen
 pub(super) fn environment(undefined: UndefinedBehavior) -> Environment<'static> {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(undefined);
+    environment.add_filter("hash", super::hashes::hash);
     // Flags and config files want `true` and nothing, where Jinja prints `True` and `None`.
     environment.set_formatter(|out, state, value| match value.kind() {
         ValueKind::None => Ok(()),

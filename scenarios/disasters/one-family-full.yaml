@@ -2,7 +2,7 @@ apiVersion: ipamcheck/v1
 kind: Scenario
 name: one-family-full
 description: A node that waits for one family must not use up the other.
-profile: dual-stack
+profile: disasters
 verifies: [DUAL-02]
 # The hog leaves one block in one family and none in the other.
 table:

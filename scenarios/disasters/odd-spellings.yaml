@@ -2,7 +2,7 @@ apiVersion: ipamcheck/v1
 kind: Scenario
 name: odd-spellings
 description: The API server stores a block as it was typed, and it is taken all the same.
-profile: core
+profile: disasters
 verifies: [CORE-17]
 table:
   ipv4-host-bits: {range: 10.60.0.0/22, block: 10.60.1.5/24}

@@ -2,7 +2,7 @@ apiVersion: ipamcheck/v1
 kind: Scenario
 name: clash-in-one-family
 description: Two nodes that clash in one family still hold a block each in the other, which is scarce.
-profile: dual-stack
+profile: disasters
 verifies: [DUAL-07]
 table:
   ipv4: {ipv4: 10.60.0.0/21, ipv6: "fd00:60::/118", clashing: [10.60.0.0/24, "fd00:60::100/120"]}

@@ -7,7 +7,7 @@ spec:
   names: {kind: CiliumPodIPPool, plural: ciliumpodippools}
   scope: Cluster
   versions:
-    - name: v2
+    - name: v2alpha1
       served: true
       storage: true
       subresources: {status: {}}

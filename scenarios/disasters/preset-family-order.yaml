@@ -2,7 +2,7 @@ apiVersion: ipamcheck/v1
 kind: Scenario
 name: preset-family-order
 description: Preset blocks are taken, and later freed, whichever family comes first.
-profile: dual-stack
+profile: disasters
 verifies: [DUAL-07]
 sources: [gardener/aws-ipam-controller#373]
 table:

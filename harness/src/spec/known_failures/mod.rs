@@ -1,5 +1,9 @@
 //! A list of the scenarios that a target is known to fail, so that only a regression fails a run.
 
+mod rewrite;
+#[cfg(test)]
+mod tests;
+
 use std::path::Path;
 use std::sync::Arc;
 
@@ -7,6 +11,7 @@ use globset::GlobMatcher;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub(crate) use self::rewrite::Rewrite;
 use crate::checker::{Outcome, Verdict};
 use crate::model::catalogue::CATALOGUE;
 use crate::model::error::{Error, Result};
@@ -40,6 +45,9 @@ struct KnownFailure {
     reason: String,
     /// The requirements that it may break. Breaking another is a regression. Default: any.
     violates: Option<Vec<String>>,
+    /// Whether it fails only at times, so that a pass does not show it to be mended.
+    #[serde(default)]
+    flaky: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -107,75 +115,60 @@ impl KnownFailures {
         self.0.len()
     }
 
-    /// Notes in an outcome that its failure is known, or that its pass is unexpected.
+    /// Notes in an outcome and its findings which failures are known, and which passes are unexpected.
     pub fn mark(&self, outcome: &mut Outcome) {
-        let covers = |Entry { matcher, failure, .. }: &&Entry| {
-            let is_allowed = |id| failure.violates.as_ref().is_none_or(|ids| ids.contains(id));
-            matches!(outcome.verdict, Verdict::Failed | Verdict::Passed)
-                && is_named(matcher, &outcome.name)
-                && outcome.violations.iter().all(|violation| is_allowed(&violation.requirement))
-        };
-        let reason = self.0.iter().find(covers).map(|entry| entry.failure.reason.clone());
+        let reason = self.reason_for(outcome);
         // A story and its findings are known together, whichever of them is listed.
-        for finding in outcome.findings.iter_mut().filter(|it| it.verdict == Verdict::Failed) {
-            finding.known_failure = finding.known_failure.take().or(reason.clone());
+        for index in 0..outcome.findings.len() {
+            let finding = &outcome.findings[index];
+            let known = self.reason_for_failure(&[&finding.name, &outcome.name], finding);
+            outcome.findings[index].known_failure = known;
         }
         let failed = outcome.findings.iter().filter(|it| it.verdict == Verdict::Failed);
         let of_findings: Option<Vec<_>> = failed.map(|it| it.known_failure.clone()).collect();
         outcome.known_failure = reason.or(of_findings.and_then(|reasons| reasons.into_iter().next()));
     }
+
+    fn reason_for(&self, outcome: &Outcome) -> Option<String> {
+        let is_mended = |entry: &&Entry| entry.is_mended_in(outcome);
+        let of_a_pass = self.0.iter().find(is_mended).map(|entry| entry.failure.reason.clone());
+        of_a_pass.or_else(|| self.reason_for_failure(&[&outcome.name], outcome))
+    }
+
+    /// Each violation must have an entry under one of these names.
+    fn reason_for_failure(&self, names: &[&str], outcome: &Outcome) -> Option<String> {
+        let entries = outcome.violations.iter().map(|it| self.entry_for(names, &it.requirement));
+        let entries = entries.collect::<Option<Vec<_>>>().filter(|_| outcome.verdict == Verdict::Failed)?;
+        entries.first().map(|entry| entry.failure.reason.clone())
+    }
+
+    fn entry_for(&self, names: &[&str], requirement: &String) -> Option<&Entry> {
+        self.0.iter().find(|Entry { matcher, failure, .. }| {
+            names.iter().any(|name| is_named(matcher, name))
+                && failure.violates.as_ref().is_none_or(|ids| ids.contains(requirement))
+        })
+    }
+
+    /// The listed findings that a whole sweep no longer has. A race can give a bug another name, so one counts as mended
+    /// only once its symptom is gone.
+    pub fn mended_findings(&self, outcomes: &[Outcome]) -> Vec<String> {
+        let symptom = |name: &str| name.split("-on-").next().unwrap_or_default().trim_end_matches('*').to_owned();
+        let findings = || outcomes.iter().flat_map(|it| &it.findings);
+        let is_gone = |Entry { matcher, failure, .. }: &&Entry| {
+            failure.scenario.starts_with(FOUND_BY_SWEEP)
+                && !failure.flaky
+                && !findings().any(|it| matcher.is_match(&it.name) || it.name.starts_with(&symptom(&failure.scenario)))
+        };
+        self.0.iter().filter(is_gone).map(|entry| entry.failure.scenario.clone()).collect()
+    }
 }
 
-#[cfg(test)]
-mod tests {
-    use rstest::rstest;
-    use serde_json::json;
-
-    use super::*;
-
-    fn read(failures: &str) -> Result<KnownFailures> {
-        let text = format!("apiVersion: ipamcheck/v1\nkind: KnownFailures\nfailures:\n- {failures}");
-        KnownFailures::from_source(&Source::new("known.yaml", &text))
-    }
-
-    #[rstest]
-    #[case::every_row("{scenario: leak, reason: r}", "failed", true)]
-    #[case::this_row("{scenario: leak/ipv4, reason: r}", "failed", true)]
-    #[case::another_row("{scenario: leak/ipv6, reason: r}", "failed", false)]
-    #[case::glob("{scenario: 'le*', reason: r}", "failed", true)]
-    #[case::same_fault("{scenario: leak, reason: r, violates: [CORE-05, INV-01]}", "failed", true)]
-    #[case::new_fault_as_well("{scenario: leak, reason: r, violates: [CORE-05]}", "failed", false)]
-    #[case::a_step_of_ones_own("{scenario: leak, reason: r, violates: [EXPECT]}", "failed", false)]
-    #[case::not_a_failure("{scenario: leak, reason: r}", "inconclusive", false)]
-    fn only_the_listed_failure_is_known(#[case] entry: &str, #[case] verdict: &str, #[case] is_known: bool) {
-        let violations = ["CORE-05", "INV-01"].map(|id| json!({"requirement": id, "message": ""}));
-        let outcome =
-            json!({"name": "leak/ipv4", "verifies": [], "verdict": verdict, "seconds": 0, "violations": violations});
-        let mut outcome: Outcome = serde_json::from_value(outcome).unwrap();
-        read(entry).unwrap().mark(&mut outcome);
-        assert_eq!(outcome.is_known_failure(), is_known);
-    }
-
-    #[rstest]
-    #[case("mask-grows", None)]
-    #[case("new-node/ipv6", None)]
-    #[case("own*", None)]
-    #[case("mask-grwos*", Some("did you mean `mask-grows*`?"))]
-    #[case("zzz", Some("give its file too"))]
-    fn an_entry_must_match_a_scenario(#[case] name: &str, #[case] cure: Option<&str>) {
-        let checked =
-            read(&format!("{{scenario: '{name}', reason: r}}")).unwrap().check_names([&Scenario::blank("own-1")]);
-        let error = checked.err().map(|error| error.to_string());
-        assert_eq!(error.is_some(), cure.is_some(), "{error:?}");
-        assert!(error.zip(cure).is_none_or(|(it, cure)| it.starts_with("known.yaml:4:14: ") && it.ends_with(cure)));
-    }
-
-    #[rstest]
-    #[case("{scenario: leak}", "known.yaml:4:3: `reason` is missing")]
-    #[case("{scenario: leak, reason: r, violates: [INV-1]}", "known.yaml:4:42: unknown requirement `INV-1`")]
-    #[case("{scenario: '[', reason: r}", "known.yaml:4:14: ")]
-    fn a_bad_entry_is_placed(#[case] entry: &str, #[case] start: &str) {
-        let error = read(entry).unwrap_err().to_string();
-        assert!(error.starts_with(start), "{error}");
+impl Entry {
+    /// A sample of a story may have missed the case that fails.
+    fn is_mended_in(&self, outcome: &Outcome) -> bool {
+        outcome.verdict == Verdict::Passed
+            && !outcome.is_sampled()
+            && !self.failure.flaky
+            && is_named(&self.matcher, &outcome.name)
     }
 }

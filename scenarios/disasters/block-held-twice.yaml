@@ -2,7 +2,7 @@ apiVersion: ipamcheck/v1
 kind: Scenario
 name: block-held-twice
 description: A block that two nodes hold stays taken until both are gone.
-profile: core
+profile: disasters
 verifies: [CORE-16]
 table:
   ipv4: {range: 10.60.0.0/22, block: 10.60.1.0/24}
