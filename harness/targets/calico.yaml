@@ -47,6 +47,7 @@ poolForEachRange: true
 poolCommand:
   create: ["{{ calicoctl }}", create, --allow-version-mismatch, --filename=-]
   delete: ["{{ calicoctl }}", delete, --allow-version-mismatch, --filename=-]
+  refusals: [conflicts with existing allocations]
   stdin:
     apiVersion: projectcalico.org/v3
     kind: IPPool
@@ -64,20 +65,20 @@ blocks:
       object:
         apiVersion: crd.projectcalico.org/v1
         kind: IPAMBlock
-        metadata: {name: "{{ block | lower | replace('.', '-') | replace(':', '-') | replace('/', '-') }}"}
+        metadata: {name: "{{ block | dashed }}"}
         spec:
           cidr: "{{ block }}"
           affinity: "host:{{ node }}"
           strictAffinity: false
           attributes: []
-          allocations: "{{ [none] * 2 ** ((128 if ':' in block else 32) - block | split('/') | last | int) }}"
-          unallocated: "{{ range(2 ** ((128 if ':' in block else 32) - block | split('/') | last | int)) | list }}"
+          allocations: "{{ [none] * 2 ** (block | hostBits) }}"
+          unallocated: "{{ range(2 ** (block | hostBits)) | list }}"
     - eachBlock: true
       object:
         apiVersion: crd.projectcalico.org/v1
         kind: BlockAffinity
         metadata:
-          name: "{{ node }}-{{ block | lower | replace('.', '-') | replace(':', '-') | replace('/', '-') }}"
+          name: "{{ node }}-{{ block | dashed }}"
           labels:
             projectcalico.org/hostname-hash: "{{ node | hash('sha3-256', 'base32') }}"
             projectcalico.org/affinity-type: host

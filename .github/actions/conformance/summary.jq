@@ -25,7 +25,7 @@ table(
 ),
 table(
     ["Mended\(if .failOnMended then ", which fails the job" else "" end): remove it from the known failures"];
-    ($scenarios[] | select(.verdict == "passed" and .knownFailure) | .name), .mendedFindings[]? | [.]
+    select(.upgrade | not) | ($scenarios[] | select(.verdict == "passed" and .knownFailure) | .name), .mendedFindings[]? | [.]
 ),
 table(
     ["Profile", "Result", "Passed", "Failed", "Inconclusive", "Unsupported", "Skipped"];

@@ -12,6 +12,7 @@ mod other_nodes;
 mod outcome;
 mod running;
 mod starts;
+mod take_over;
 #[cfg(test)]
 mod tests;
 

@@ -9,9 +9,10 @@ use super::nodes::Nodes;
 use super::observations::fitting_uids;
 use super::other_nodes::interference;
 use super::starts::Starts;
+use super::take_over::TakeOver;
 use super::{
     ALARM_IN_LOG, Findings, Harm, IN_SERVICE_RANGE, Judgement, NODE_MODIFIED, OVERLAP, RESTLESS, Rerun, Times,
-    UNLAWFUL_BLOCK, Verdict,
+    UNLAWFUL_BLOCK, Verdict, Violation,
 };
 use crate::model::catalogue::CATALOGUE;
 use crate::model::duration::Period;
@@ -54,8 +55,7 @@ pub(crate) struct Checker {
     dead_end: Option<String>,
     /// Why the scenario could not go on, through no fault of the target.
     broken: Option<Judgement>,
-    /// Whether only the build that is to hand over has run so far.
-    awaits_next_build: bool,
+    take_over: TakeOver,
     /// The change that the target was right to refuse, with which the scenario ends.
     refusal: Option<String>,
     has_ended: bool,
@@ -71,7 +71,7 @@ impl Checker {
             nodes: Nodes::new(header),
             is_borrowed: header.borrowed,
             has_real_nodes: header.has_real_nodes,
-            awaits_next_build: header.has_two_builds,
+            take_over: TakeOver::new(header.builds),
             ..Self::default()
         }
     }
@@ -87,6 +87,7 @@ impl Checker {
         self.blocks.observe(event, change, world, &mut self.findings);
         self.exits.observe(event, world, &mut self.findings);
         self.starts.observe(event, change, world);
+        self.take_over.observe(event);
         if self.is_borrowed {
             let earlier = self.interference.take().filter(|_| !matches!(event, Event::PoolAdded(_)));
             self.interference = interference(event, change, world).or(earlier);
@@ -112,7 +113,6 @@ impl Checker {
                 self.fail(self.findings.requirement.clone(), Harm::Other, message.clone(), None)
             }
             Event::ChangeRefused { pool, .. } => self.check_refusal(pool, event.to_string()),
-            Event::NextBuild { .. } => self.awaits_next_build = false,
             Event::Logged { .. } => self.findings.violate(ALARM_IN_LOG, event.to_string(), &[]),
             Event::Doubt { reason } => self.doubt(reason.clone()),
             Event::WatchGap => self.doubt(format!("{event}, in which an overlap could have hidden; {LESS_LOAD}")),
@@ -235,8 +235,9 @@ impl Checker {
     /// A refusal protects the nodes that hold blocks in the pool's range. With none there, it is only a missing feature.
     fn check_refusal(&mut self, pool: &Pool, refusal: String) {
         // Removing the range's last pool may have taken them off their nodes, while pods still use them.
-        let mut first_blocks = self.world.nodes.all().flat_map(|node| &node.first_blocks).flat_map(|(blocks, _)| cidrs(blocks));
-        let is_in_use = first_blocks.any(|block| pool.ranges().any(|range| range.overlaps(block)));
+        let is_in_pool = |block| pool.ranges().any(|range| range.overlaps(block));
+        let is_in_use =
+            self.world.nodes.all().flat_map(|it| &it.first_blocks).any(|(first, _)| cidrs(first).any(is_in_pool));
         if is_in_use {
             self.refusal = Some(refusal);
         } else {
@@ -269,6 +270,7 @@ impl Checker {
     pub(super) fn conclude(mut self) -> Judgement {
         let (times, quickest_start) = (self.times, self.starts.quickest);
         let mut violations = std::mem::take(&mut self.findings.violations);
+        let alarms = Vec::from_iter(violations.extract_if(.., |it| it.requirement == ALARM_IN_LOG));
         let starved_near = |at: Micros| self.world.stalls.starved(at.saturating_sub(NEAR), at + NEAR);
         let excused = violations.extract_if(.., |it| it.doubtful_at.is_some_and(|at| starved_near(at) >= STARVED));
         let excused = Vec::from_iter(excused).into_iter().next();
@@ -285,11 +287,7 @@ impl Checker {
             .map(|it| format!("the fault `{it}` never hit; aim it at what the target sends"));
         let unfinished = (!self.has_ended).then(|| "the history has no end".to_owned());
         let was_starved = self.world.stalls.starved(0, self.world.now) >= STARVED;
-        let mut judgement = if let Some(first) = violations.first().filter(|_| self.awaits_next_build) {
-            let reason =
-                format!("the first build fails before the next starts: {}: {}", first.requirement, first.message);
-            Judgement::of(Verdict::Unsupported, Some(reason))
-        } else if !violations.is_empty() {
+        let mut judgement = if !violations.is_empty() {
             Judgement { violations, ..Judgement::of(Verdict::Failed, None) }
         } else if let Some(reason) = self.findings.other_allocator {
             unproven(reason, None)
@@ -305,23 +303,29 @@ impl Checker {
             unproven(reason, late.or(was_starved.then_some(Rerun::Starved)))
         } else if let Some(late) = self.starts.late_start() {
             unproven(late.reason, Some(Rerun::LateStart(late.took)))
-        } else if self.awaits_next_build {
-            Judgement::of(Verdict::Unsupported, Some("it ends before the next build can take over".into()))
         } else {
             Judgement::of(Verdict::Passed, self.refusal)
         };
         name_missing_permissions(&mut judgement, &self.forbidden);
-        Judgement { times, quickest_start, ..judgement }
+        Judgement { times, quickest_start, ..with_alarms(self.take_over.qualify(judgement), alarms) }
     }
+}
+
+/// What is inconclusive stays so. Else a known data race would excuse a scenario that has proved nothing.
+fn with_alarms(mut judgement: Judgement, alarms: Vec<Violation>) -> Judgement {
+    let Some(first) = alarms.first() else { return judgement };
+    if let Some(reason) = judgement.reason.as_mut().filter(|_| judgement.verdict == Verdict::Inconclusive) {
+        *reason += &format!("; also, {}", first.message);
+        return judgement;
+    }
+    judgement.violations.extend(alarms);
+    Judgement { verdict: Verdict::Failed, reason: None, inexpressible: false, ..judgement }
 }
 
 /// They explain what a target has left undone, but are no excuse for a wrong block.
 fn name_missing_permissions(judgement: &mut Judgement, forbidden: &BTreeSet<String>) {
     let permissions = Vec::from_iter(forbidden.iter().map(|it| format!("`{it}`"))).join(", ");
-    let omissions = judgement
-        .violations
-        .iter_mut()
-        .filter(|it| !WRONG_BLOCKS.contains(&&*it.requirement) && it.requirement != ALARM_IN_LOG);
+    let omissions = judgement.violations.iter_mut().filter(|it| !WRONG_BLOCKS.contains(&&*it.requirement));
     let reason = judgement.reason.as_mut().filter(|_| judgement.verdict == Verdict::Inconclusive);
     for text in omissions.map(|it| &mut it.message).chain(reason).filter(|_| !forbidden.is_empty()) {
         *text += &format!("; the likely cause is that the target's RBAC rules lack {permissions}");

@@ -39,8 +39,11 @@ impl KnownFailureOptions {
 
     pub fn write(&self, report: &Report) -> Result<()> {
         let Some(path) = &self.write_known_failures else { return Ok(()) };
-        let rewrite = Rewrite::read(path)?;
-        write_text(path, &rewrite.text(&report.stories_with_findings(), &report.findings_mended_since(&rewrite.old)))?;
+        let (rewrite, mut outcomes) = (Rewrite::read(path)?, report.stories_with_findings());
+        // What passes with two builds may still fail with one.
+        let passes = outcomes.iter_mut().filter(|it| it.verdict == Verdict::Passed && report.upgrade.is_some());
+        passes.for_each(|it| it.verdict = Verdict::Skipped);
+        write_text(path, &rewrite.text(&outcomes, &report.findings_mended_since(&rewrite.old)))?;
         say(format_args!("wrote:  {}; pass it to --known-failures", path.display()));
         if report.scenarios.iter().any(|it| it.verdict == Verdict::Inconclusive && report.counts(it)) {
             say("        it cannot excuse what is inconclusive: mend the cause, or use --skip");

@@ -174,8 +174,9 @@ impl Run {
             let file = (!self.paths.is_empty()).then(|| scenario.file.clone());
             outcome.repeat = outcome.was_played().then(|| self.command_for(file, &outcome));
             for finding in &mut outcome.findings {
-                let file = finding.folder.as_ref().map(|it| self.out.join(it).join(CASE_FILE).display().to_string());
-                finding.repeat = Some(self.command_for(file, finding));
+                let file = finding.folder.as_ref().map(|it| self.out.join(it).join(CASE_FILE)).filter(|it| it.exists());
+                let own = file.map(|it| self.command_for(Some(it.display().to_string()), finding));
+                finding.repeat = own.or(outcome.repeat.clone());
             }
             outcomes.push(outcome);
         }

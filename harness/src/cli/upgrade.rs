@@ -4,7 +4,8 @@ use clap::Args;
 
 use super::options::{TargetOptions, key_and_value};
 use crate::model::error::{Error, Result};
-use crate::runner::{Direction, RunConfig};
+use crate::model::history::Direction;
+use crate::runner::RunConfig;
 
 #[derive(Args)]
 #[command(next_help_heading = "Upgrades")]
@@ -19,23 +20,20 @@ pub(super) struct UpgradeOptions {
 
 impl UpgradeOptions {
     pub fn apply(&self, options: &TargetOptions, config: &mut RunConfig) -> Result<()> {
-        let (_, direction, values) = self.given();
-        let (mut other, mut files) = (options.clone(), Vec::new());
-        for value in values {
-            match key_and_value(value) {
-                Ok(setting) => other.settings.push(setting),
-                Err(_) => files.push(value.clone()),
-            }
-        }
+        let (flag, direction, values) = self.given();
+        let (mut other, mut files) = (options.clone(), Vec::from_iter(values.iter().filter(|it| !it.contains('='))));
+        // This build's program must not take the place of the one that the other's file names.
+        other.settings.retain(|_| files.is_empty());
+        other.settings.extend(values.iter().flat_map(|it| key_and_value(it)));
         if let [_, second, ..] = &files[..] {
             return Err(Error::usage(format!("{second} is a second target for the other build")).help("give one"));
         }
-        let Some(value) = values.first() else { return Ok(()) };
-        other.target = files.pop().unwrap_or(other.target);
-        let target = other.load_target().map_err(|error| match value.contains('=') {
-            true => error,
-            false => Error::usage(format!("{error}\nfor a program, name its variable, as in binary={value}")),
-        })?;
+        if values.is_empty() {
+            return Ok(());
+        }
+        other.target = files.pop().cloned().unwrap_or(other.target);
+        let cure = format!("{flag} takes the other build's target file, or its variables, as in {flag} binary=PATH");
+        let target = other.load_target().map_err(|error| Error::usage(format!("{error}\n{cure}")))?;
         config.set_other_build(target, direction)
     }
 

@@ -13,8 +13,9 @@ use crate::checker::Outcome;
 use crate::cluster::{Backend, ClusterSpec, KindOptions, Sharing};
 use crate::library::session::Session;
 use crate::model::error::{Error, Result};
+use crate::model::history::Direction;
 use crate::report::defused;
-use crate::runner::{Direction, RunConfig};
+use crate::runner::RunConfig;
 use crate::spec::known_failures::KnownFailures;
 use crate::spec::scenario::Scenario;
 use crate::spec::target::Target;
@@ -190,10 +191,11 @@ impl Builder {
         });
         config.sample = self.sample.or(sample.transpose()?);
         config.patience = self.patience.unwrap_or(config.patience);
+        let fails_on_mended = self.fails_on_mended && self.other_build.is_none();
         if let Some((other, direction)) = self.other_build {
             config.set_other_build(Target::load(&other.target, &other.settings)?, direction)?;
         }
-        Ok(Harness { config: Arc::new(config), strict: self.strict, fails_on_mended: self.fails_on_mended })
+        Ok(Harness { config: Arc::new(config), strict: self.strict, fails_on_mended })
     }
 }
 

@@ -268,7 +268,8 @@ impl Report {
             let is_done = |it: &Outcome| is_whole(it) || it.verdict == Verdict::Unsupported;
             self.scenarios.iter().any(|it| it.name == story.name && is_done(it))
         };
-        let has_swept_all = self.scenarios.iter().any(is_whole) && stories.iter().all(is_settled);
+        let has_swept_all =
+            self.upgrade.is_none() && self.scenarios.iter().any(is_whole) && stories.iter().all(is_settled);
         if has_swept_all { known.mended_findings(&self.stories_with_findings()) } else { Vec::new() }
     }
 

@@ -112,3 +112,34 @@ fn an_overlap_counts_in_an_extended_scenario() {
     });
     assert_eq!((report.profiles[0].result, report.status()), (ProfileResult::Failed, Status::Failed));
 }
+
+#[test]
+fn failures_fold_by_their_cause_with_the_worst_and_most_ordinary_first() {
+    let failures = [
+        ("event-when-full/ipv4", "CORE-15", "other", false),
+        ("deleted-node/ipv4", "CORE-05", "leak", false),
+        ("waiting-node/ipv4", "CORE-04", "never served", false),
+        ("burst/ipv4", "INV-01", "overlap", true),
+        ("new-node/ipv4", "INV-07", "crash", false),
+        ("block-held-twice/ipv4", "INV-01", "overlap", false),
+        ("lost-reply", "INV-01", "overlap", false),
+        ("relabelled-away", "INV-01", "overlap", false),
+        ("long-termination", "CORE-06", "leak", false),
+        ("terminating-node/ipv4", "INV-01", "overlap", false),
+        ("terminating-node/ipv6", "INV-01", "overlap", false),
+    ];
+    let failed = |(name, id, harm, is_known): (&str, &str, &str, bool)| {
+        let scenario = &Scenario::built_in(name).unwrap()[0];
+        serde_json::from_value(serde_json::json!({
+            "name": name, "profile": scenario.profile(), "verifies": scenario.verifies(), "verdict": "failed", "seconds": 0,
+            "violations": [{"requirement": id, "message": "", "harm": harm}], "knownFailure": is_known.then_some("r"),
+        }))
+        .unwrap()
+    };
+    let report = core_report(false, |outcomes| *outcomes = failures.map(failed).into());
+    let broken = report.broken();
+    let order = Vec::from_iter(broken.iter().map(|it| it.requirement)).join(" ");
+    assert_eq!(order, "CORE-06 SEL-06 FAULT-02 CORE-16 INV-07 CORE-04 CORE-05 CORE-15 CORE-11");
+    assert_eq!(broken[0].folded, "terminating-node (2 rows), long-termination");
+    assert_eq!(report.summary().matches(": failed").count(), 8, "one example of each that is not known");
+}

@@ -202,8 +202,11 @@ impl Report {
         printable(&format!("{}{}{}", self.target, cluster.unwrap_or_default(), upgrade.unwrap_or_default()))
     }
 
-    /// A note for each known failure that no longer fails.
+    /// A note for each known failure that no longer fails. In a run of two builds, the other may have met it.
     pub fn mended(&self) -> Vec<String> {
+        if self.upgrade.is_some() {
+            return Vec::new();
+        }
         let note = |name: &String| format!("unexpected pass: the sweep no longer finds {}", printable(name));
         self.scenarios
             .iter()

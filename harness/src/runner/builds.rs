@@ -4,21 +4,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::steps::expect::add_until_full;
-use super::{Played, RunConfig, ScenarioRun};
+use super::{Played, RunConfig, ScenarioRun, Stop};
+use crate::checker::Checker;
 use crate::model::error::{Error, Result};
-use crate::model::history::Event;
+use crate::model::history::{Direction, Event};
+use crate::model::pool::Pool;
 use crate::spec::scenario::steps::AddNodes;
 use crate::spec::target::Target;
 
 /// A build that has not read its predecessor's blocks hands one of them out among its first.
 const NODES_AFTER_TAKE_OVER: usize = 16;
-
-/// Whether the build under test takes over from the other one, or hands over to it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Direction {
-    Upgrade,
-    Downgrade,
-}
 
 impl RunConfig {
     /// Only the program is the other build's. The cluster has the objects of the build under test, as after an upgrade.
@@ -27,7 +22,10 @@ impl RunConfig {
             return Err(Error::usage("an upgrade needs a target with a `command` or an `image`")
                 .help("run the chart's image with `image` and `args`"));
         }
-        if (&other.digest, &other.variables) == (&self.target.digest, &self.target.variables) {
+        if !other.file.port_names().eq(self.target.file.port_names()) {
+            return Err(Error::usage("the targets of the upgrade have different `ports`").help("list the same in both"));
+        }
+        if (other.sample_launch()?, other.image()?) == (self.target.sample_launch()?, self.target.image()?) {
             return Err(Error::usage("both builds of the upgrade are the same")
                 .help("give the other build's program, such as binary=PATH"));
         }
@@ -87,15 +85,22 @@ impl ScenarioRun {
         self.recorder.record(Event::Step { number: self.steps_played, text: "the next build takes over".into() });
         self.recorder.record(Event::Changing);
         self.stop_replicas(&[0], false).await?;
-        // The scenario may have left a block outside every pool, with which a target need not start.
-        let has_stray_block = self.world(|world| {
-            world.nodes.all().flat_map(|it| it.blocks()).any(|block| !world.pools.in_force().any(|it| it.yields(block)))
-        });
-        self.start_target(true, has_stray_block).await?;
+        // Only extended scenarios ask a target to start while a block lies outside every pool.
+        let may_refuse = !self.scenario.is_extended()
+            && self.world(|world| {
+                let is_in_a_pool = |block| world.pools.in_force().flat_map(Pool::ranges).any(|it| it.contains(block));
+                !world.nodes.all().flat_map(|it| it.blocks()).all(is_in_a_pool)
+            });
+        match self.start_target(true, may_refuse).await {
+            Err(Stop::Ended) if !self.recorder.ask(Checker::is_decided) => {
+                return Err(Error::unsupported("the next build does not start with a block outside its pools").into());
+            }
+            started => started?,
+        }
         self.await_lead().await?;
         let one = AddNodes::numbered("after-take-over", 1, Default::default());
         // Scenarios of `operations` close pools and reserve ranges, of which the world knows nothing.
-        let by_room = !has_stray_block && self.scenario.profile() != Some("operations");
+        let by_room = self.scenario.profile() != Some("operations");
         add_until_full(self, &one, NODES_AFTER_TAKE_OVER, by_room).await.map(drop)
     }
 }

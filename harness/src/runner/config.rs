@@ -14,6 +14,7 @@ use crate::cluster::{ClusterSpec, KindOptions, RealNodes};
 use crate::host::binaries::{Notify, Release};
 use crate::model::catalogue::Judged;
 use crate::model::error::{Error, Result};
+use crate::model::history::Direction;
 use crate::spec::known_failures::KnownFailures;
 use crate::spec::scenario::fitting::why_unfit;
 use crate::spec::scenario::{Need, Scenario};
@@ -51,7 +52,7 @@ pub(crate) struct RunConfig {
     /// What starts the target. It follows from the target's form, unless the caller puts another in its place.
     pub launcher: Arc<dyn Launcher>,
     /// For an upgrade.
-    pub(super) other_build: Option<(Arc<Self>, super::Direction)>,
+    pub(super) other_build: Option<(Arc<Self>, Direction)>,
     release: Release,
 }
 

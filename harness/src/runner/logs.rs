@@ -1,7 +1,8 @@
 //! The logs of a scenario that has ended: what they must not say, and what is kept of them.
 
 use std::fs;
-use std::path::Path;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 
 use super::ScenarioRun;
 use super::pool_command::POOL_COMMAND_LOG;
@@ -19,11 +20,18 @@ fn name_of(log: &Path) -> String {
 impl ScenarioRun {
     /// The first in each log.
     pub(super) fn alarms(&self) -> Vec<Event> {
-        let of_agents = self.replicas.side.agent_logs().into_iter();
-        let of_agents = of_agents.map(|(node, log)| (format!("the agent of node {node}"), log));
-        let all = self.replicas.logs().map(|log| (name_of(&log), log)).chain(of_agents);
-        let alarm = |log: &Path| self.config.target.alarms.first_in(&self.redact(&logs::read(log)));
-        all.filter_map(|(log, path)| Some(Event::Logged { log, lines: alarm(&path)? })).collect()
+        let (replicas, builds) = (&self.replicas, self.config.other_build.as_ref().map(|it| it.1));
+        let of_replicas =
+            replicas.logs().enumerate().map(|(it, log)| (name_of(&log), log, replicas.own_lines(it, builds)));
+        let of_agents =
+            replicas.side.agent_logs().into_iter().map(|(node, log)| (format!("the agent of node {node}"), log));
+        let others = of_agents.chain([(POOL_COMMAND_LOG.into(), self.scratch.path().join(POOL_COMMAND_LOG))]);
+        let alarm = |(log, path, own): (String, PathBuf, Range<usize>)| {
+            let text = self.redact(&logs::read(&path));
+            let lines = self.config.target.alarms.first_in(text.lines().take(own.end).skip(own.start))?;
+            Some(Event::Logged { log, lines })
+        };
+        of_replicas.chain(others.map(|(name, log)| (name, log, 0..usize::MAX))).filter_map(alarm).collect()
     }
 
     /// Returns an excerpt of them.

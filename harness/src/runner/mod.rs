@@ -31,7 +31,6 @@ mod wrap_up;
 use std::time::Duration;
 
 pub(crate) use attempts::{run_scenario, time_start};
-pub(crate) use builds::Direction;
 pub(crate) use cluster_pool::{PreparedCluster, stop_idle_clusters};
 pub(crate) use config::RunConfig;
 pub(crate) use jobs::Jobs;

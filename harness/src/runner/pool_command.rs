@@ -33,17 +33,15 @@ impl ScenarioRun {
         let exit = self.clock.within(self.recorder.now(), config.patience, process.exited()).await?.transpose()?;
         let output = logs::read(log);
         let lines = Vec::from_iter(output.lines().skip(earlier_lines).filter(|line| !line.trim().is_empty()));
-        let said = console::truncate_str(lines.last().copied().unwrap_or("it printed nothing"), 500, "...");
+        let refusal = lines.iter().find(|line| tool.refusals.iter().any(|it| line.contains(it)));
+        let said = console::truncate_str(refusal.or(lines.last()).unwrap_or(&"it printed nothing"), 500, "...");
         let failure = match exit {
             Some(exit) if exit.code == Some(0) => return Ok(None),
-            Some(exit) if exit.code.is_some() && !lines.iter().any(|it| logs::begins_crash(it)) => {
-                return Ok(Some(said.into()));
-            }
-            Some(exit) => format!("crashed with {exit}"),
+            Some(exit) if exit.code.is_some() && refusal.is_some() => return Ok(Some(said.into())),
+            Some(exit) => format!("ended with {exit}"),
             None => format!("did not end within {}", Period(config.patience)),
         };
-        Err(Error::environment(format!("the target's `poolCommand` {failure}: {said}"))
-            .help("read pool-command.log")
-            .into())
+        let help = "correct the command or, if it is right to refuse this, add a part of that text to its `refusals`";
+        Err(Error::environment(format!("the target's `poolCommand` {failure}: {said}")).help(help).into())
     }
 }

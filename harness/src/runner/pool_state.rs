@@ -41,6 +41,11 @@ impl PoolState {
         Change { removed, added, old_ranges: std::mem::replace(&mut self.service_ranges, ranges) }
     }
 
+    /// Gives up a move halfway.
+    pub fn stay_at(&mut self, pools: Vec<Pool>) {
+        self.pools = pools;
+    }
+
     pub fn pools(&self) -> &[Pool] {
         &self.pools
     }

@@ -1,8 +1,9 @@
 //! The target's replicas: starts them, signals them, and notes how they end.
 
 use std::fs;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use serde_json::json;
@@ -20,7 +21,7 @@ use crate::host::process::{Exit, Port, is_busy};
 use crate::host::{http, logs};
 use crate::model::cidr::Cidr;
 use crate::model::error::{Context, Error, Result};
-use crate::model::history::{Event, ReplicaChange};
+use crate::model::history::{Direction, Event, ReplicaChange};
 use crate::model::pool::Pool;
 use crate::runner::proxy::{Proxy, State};
 use crate::spec::scenario::Scenario;
@@ -88,6 +89,8 @@ struct Replica {
     log: PathBuf,
     ports: Vec<Port>,
     named_ports: Vec<u16>,
+    /// How many lines of its log were there before the last build first started.
+    lines_of_first_build: OnceLock<usize>,
     status: Sender<Status>,
 }
 
@@ -158,6 +161,7 @@ impl Replicas {
                 kubeconfig,
                 named_ports: side.named_ports(&ports),
                 ports,
+                lines_of_first_build: OnceLock::new(),
                 status: Sender::default(),
             }));
         }
@@ -173,6 +177,15 @@ impl Replicas {
     /// Those of the replicas alone.
     pub fn logs(&self) -> impl Iterator<Item = PathBuf> {
         self.all.iter().map(|replica| replica.log.clone())
+    }
+
+    /// The lines of a replica's log that the build under test has written.
+    pub(super) fn own_lines(&self, number: usize, builds: Option<Direction>) -> Range<usize> {
+        let border = self.all[number].lines_of_first_build.get().copied().unwrap_or(usize::MAX);
+        match builds {
+            Some(Direction::Upgrade) => border..usize::MAX,
+            _ => 0..border,
+        }
     }
 
     pub(super) fn runs_first_build(&self) -> bool {
@@ -268,7 +281,9 @@ impl Replicas {
     /// Gives them a moment to write what they keep for their exit, such as coverage counters, and then kills them.
     pub(super) async fn wind_down(&self, is_in_a_hurry: bool) {
         if !is_in_a_hurry {
-            let _ = tokio::time::timeout(LAST_GRACE, self.stop(&self.running(), false)).await;
+            let running = self.running();
+            let all = futures::future::join(self.side.stop_agents(false), self.stop(&running, false));
+            let _ = tokio::time::timeout(LAST_GRACE, all).await;
         }
         self.stop(&self.running(), true).await;
     }
@@ -314,6 +329,7 @@ impl Replica {
         let (launch, last_launch) = (&self.launch(config, told)?, self.launch(&self.builds.last, told)?);
         write_files(launch, &self.dir)?;
         if self.builds.are_two() && !is_first_build {
+            self.lines_of_first_build.get_or_init(|| logs::read(&self.log).lines().count());
             self.clock.recorder.record(Event::NextBuild { replica: self.number });
         }
         let earlier_lines = config.target.file.ready.as_ref().map_or(0, |_| logs::read(&self.log).lines().count());

@@ -71,9 +71,8 @@ impl ScenarioRun {
         let (writes_visible, borrowed) = (config.shows_writes(), config.spec.abilities().is_borrowed);
         let blocks_stay = !target.file.features.contains(&Feature::ReturnsSpareBlocks);
         let (block_use, header) = (target.file.block_use(), scenario.header(target.name()));
-        let (has_real_nodes, has_two_builds) = (scenario.has_real_nodes(), config.other_build.is_some());
-        let header =
-            Header { writes_visible, borrowed, has_real_nodes, blocks_stay, block_use, has_two_builds, ..header };
+        let (has_real_nodes, builds) = (scenario.has_real_nodes(), config.other_build.as_ref().map(|it| it.1));
+        let header = Header { writes_visible, borrowed, has_real_nodes, blocks_stay, block_use, builds, ..header };
         let recorder = Recorder::new(header);
         let clock = Clock::new(&recorder, prepared.discovery.nodes(), borrowed);
 

@@ -61,7 +61,7 @@ impl ScenarioRun {
     }
 
     async fn await_start(&self, replicas: &[usize], is_alone: bool) -> Played {
-        let (since, config) = (self.recorder.now(), &self.config);
+        let (since, config, build) = (self.recorder.now(), &self.config, self.replicas.builds.current());
         let is_unseen = !config.launcher.abilities().proxied || config.target.file.has_only_agents();
         let knows_nodes = |state: &State| {
             let has_listed = |&it: &usize| !config.health.has_watched.get() && state.reading(it, "nodes").lists > 0;
@@ -72,7 +72,7 @@ impl ScenarioRun {
         let signs = async {
             self.replicas.until_ready(replicas).await;
             self.proxy.until(knows_nodes).await;
-            if let Some(sign) = &config.target.file.ready {
+            if let Some(sign) = &build.target.file.ready {
                 now_missing(Some(StartSign::Probe(match sign {
                     ReadySign::Log(text) => format!("a line with {text:?} in its log"),
                     ReadySign::Path(path) => format!("a 2xx answer at {path}"),
@@ -90,7 +90,7 @@ impl ScenarioRun {
             }
         });
         let has_asked_for_lease = || self.proxy.read(|state| replicas.iter().any(|&it| state.has_asked_for_lease(it)));
-        let mut limit = config.startup;
+        let mut limit = config.startup.max(build.startup);
         let mut answer = self.clock.within(since, limit, &mut is_up).await?;
         // Waiting for a Lease to run out, or for a fault to pass, is a retry and not a slow start.
         if answer.is_none() && (has_asked_for_lease() || self.world(|world| world.has_active_fault())) {
@@ -119,7 +119,7 @@ impl ScenarioRun {
         if self.world(|world| world.start.is_up) {
             return Ok(());
         }
-        let declared = self.config.target.file.ready.is_some() || !self.config.is_timed;
+        let declared = self.replicas.builds.current().target.file.ready.is_some() || !self.config.is_timed;
         let usual = if declared { Duration::ZERO } else { self.config.health.warm_up() };
         let warm_up = self.warm_up.unwrap_or_default().max(usual);
         self.recorder.record(Event::TargetUp {

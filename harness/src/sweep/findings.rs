@@ -42,15 +42,23 @@ impl Sweeper<'_> {
     /// Keeps a case's history and logs beside its file, as those of a scenario with this name.
     pub(super) fn save(&self, name: &str, case: &Case, trial: &Trial) -> Result<Outcome> {
         let file = self.file(name, case);
-        let (scenario, mut history) = (Scenario::generated(&file)?, trial.history()?);
-        let folder = format!("scenarios/{}/{name}", self.story.scenario.name);
-        let mut outcome = trial.keep(&self.config.out, folder.clone())?;
+        let (scenario, outcome) = (Scenario::generated(&file)?, self.keep(name, trial)?);
+        write_text(&self.config.out.join(outcome.folder.as_deref().unwrap_or_default()).join(CASE_FILE), &file)?;
+        Ok(Outcome { description: scenario.description, digest: scenario.digest, ..outcome })
+    }
+
+    /// One finding stands for all that the logs report. It has no case, as that is left to chance.
+    pub(super) fn save_alarm(&self, trial: &Trial) -> Result<Outcome> {
+        self.keep(&format!("{FOUND_BY_SWEEP}{}", Symptom::Alarm.word()), trial)
+    }
+
+    fn keep(&self, name: &str, trial: &Trial) -> Result<Outcome> {
+        let (story, mut history) = (&self.story.scenario.name, trial.history()?);
+        let folder = format!("scenarios/{story}/{name}");
+        let outcome = trial.keep(&self.config.out, folder.clone())?;
         history.header.scenario = name.into();
-        history.write(&self.config.out.join(&folder).join(HISTORY_FILE))?;
-        write_text(&self.config.out.join(&folder).join(CASE_FILE), &file)?;
-        (outcome.name, outcome.description, outcome.digest) = (scenario.name, scenario.description, scenario.digest);
-        outcome.found_in = Some(self.story.scenario.name.clone());
-        Ok(outcome)
+        history.write(&self.config.out.join(folder).join(HISTORY_FILE))?;
+        Ok(Outcome { name: name.into(), found_in: Some(story.clone()), ..outcome })
     }
 }
 

@@ -52,7 +52,9 @@ pub(crate) async fn run(config: &Arc<RunConfig>, scenario: &Scenario, on_step: i
     let lesson = story.lesson()?;
     let learn = || Trial::run(config, &lesson, |step| on_step(&format!("learning: {step}")));
     let lessons = <[Trial; 2]>::from(futures::try_join!(learn(), learn())?);
-    if let Some(trial) = lessons.iter().filter(|it| !it.passed()).min_by_key(|it| it.outcome.verdict) {
+    // A data race shows by chance, and hides nothing. A pass with a reason has ended at a refusal, before the points.
+    let is_whole = |it: &Trial| it.symptom() == Some(Symptom::Alarm) || (it.passed() && it.outcome.reason.is_none());
+    if let Some(trial) = lessons.iter().filter(|it| !is_whole(it)).min_by_key(|it| (it.passed(), it.outcome.verdict)) {
         let outcome = trial.keep(&config.out, format!("scenarios/{}", scenario.name))?;
         return Ok(Outcome { description: scenario.description.clone(), digest: scenario.digest.clone(), ..outcome });
     }
@@ -72,7 +74,7 @@ pub(crate) async fn run(config: &Arc<RunConfig>, scenario: &Scenario, on_step: i
     }
     let left_out = config.sample.map_or(0, |count| plan.sample(count));
     let failures = sweeper.sweep(&plan).await?;
-    let mut outcome = sweeper.sum_up(&plan, left_out, &failures, &lessons[0].outcome)?;
+    let mut outcome = sweeper.sum_up(&plan, left_out, &failures, &lessons)?;
     outcome.seconds = began.elapsed().as_millis() as f64 / 1000.0;
     Ok(outcome)
 }
@@ -138,7 +140,8 @@ impl Sweeper<'_> {
     }
 
     async fn shrink(&self, case: &Case) -> Result<Option<Failure>> {
-        let Some(symptom) = self.try_case(case).await?.symptom() else { return Ok(None) };
+        let symptom = self.try_case(case).await?.symptom().filter(|&it| it != Symptom::Alarm);
+        let Some(symptom) = symptom else { return Ok(None) };
         let mut case = case.clone();
         'smaller: loop {
             for simpler in case.simpler().into_iter().filter(|it| are_fair(&self.points[it.point], &it.values)) {

@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 use super::dimensions::{Value, Values, spell};
 use super::findings::Failure;
 use super::plan::{Case, Plan, tuples};
+use super::trial::{Symptom, Trial};
 use super::{Sweeper, Tried};
 use crate::checker::{Coverage, Judgement, Outcome, Times, Verdict};
 use crate::model::error::Result;
@@ -17,9 +18,9 @@ impl Sweeper<'_> {
         plan: &Plan,
         left_out: usize,
         failures: &[Failure],
-        lesson: &Outcome,
+        lessons: &[Trial],
     ) -> Result<Outcome> {
-        let results = self.results.borrow();
+        let (results, lesson) = (self.results.borrow(), &lessons[0].outcome);
         let tried = |case: &Case| -> Option<&Tried> { Some(results.get(case)?.get()?) };
         let hits = Vec::from_iter(plan.cases().filter_map(|case| Some((case, tried(case)?.hit.as_ref()?))));
         let mut findings = Vec::new();
@@ -27,6 +28,9 @@ impl Sweeper<'_> {
             findings
                 .extend(tried(case).and_then(|it| it.trial.as_ref()).map(|it| self.save(&name, case, it)).transpose()?);
         }
+        let mut trials = lessons.iter().chain(results.values().filter_map(|it| it.get()?.trial.as_ref()));
+        findings
+            .extend(trials.find(|it| it.symptom() == Some(Symptom::Alarm)).map(|it| self.save_alarm(it)).transpose()?);
         let is_doubted =
             |case: &Case| tried(case)?.trial.as_ref().filter(|it| it.outcome.verdict == Verdict::Inconclusive);
         let doubted = Vec::from_iter(plan.cases().filter_map(|case| Some((case, is_doubted(case)?))));

@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 use crate::common;
 use crate::common::workplace::{Finished, Workplace, place};
 
-const RUN: &str = "run --target target.yaml --jobs 1";
+pub const RUN: &str = "run --target target.yaml --jobs 1";
 
 impl Workplace {
     /// A target that runs `script`, and then the reference controller.
-    fn target_after(&self, script: &str) {
+    pub fn target_after(&self, script: &str) {
         let script = format!("{script}; exec '{}' clustercidr-controller \"$@\"", common::IPAMCHECK);
         let command = [
             "sh",
@@ -38,7 +38,7 @@ impl Workplace {
     }
 
     /// A copy of the first release's run, in which mask-grows failed and lost-reply passed.
-    fn old_run(&self, folder: &str, change: impl FnOnce(&mut Value)) {
+    pub fn old_run(&self, folder: &str, change: impl FnOnce(&mut Value)) {
         let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/files/run-0.1.0");
         assert!(Command::new("cp").arg("-R").arg(stored).arg(self.path(folder)).status().unwrap().success());
         let mut report = self.json(&format!("{folder}/report.json"));

@@ -19,6 +19,8 @@ mod existing;
 #[cfg(target_os = "linux")]
 mod explore;
 #[cfg(target_os = "linux")]
+mod gate;
+#[cfg(target_os = "linux")]
 mod image;
 mod init_chart;
 mod layers;

@@ -27,7 +27,7 @@ blocks:
         apiVersion: mutants.example.com/v1
         kind: Affinity
         metadata:
-          name: "{{ node }}-{{ block | lower | replace('.', '-') | replace(':', '-') | replace('/', '-') }}"
+          name: "{{ node }}-{{ block | dashed }}"
           namespace: kube-system
           ownerReferences: [{apiVersion: v1, kind: Node, name: "{{ node }}", uid: "{{ uid }}"}]
         spec: {node: "{{ node }}", nodeUID: "{{ uid }}", cidr: "{{ block }}"}

@@ -12,6 +12,7 @@ mod packaged;
 mod silence;
 mod stores;
 mod swept;
+mod upgrades;
 
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;

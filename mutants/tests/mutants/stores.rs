@@ -12,6 +12,10 @@ const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/targets/look-alike");
 
 /// A target file of the look-alike's or a built-in one for Cilium, with more flags, and more lines at its end.
 fn variant(store: &str, flags: &[&str], lines: &str) -> Builder {
+    edited(store, flags, |text| text + lines)
+}
+
+fn edited(store: &str, flags: &[&str], edit: impl FnOnce(String) -> String) -> Builder {
     let is_built_in = store.starts_with("cilium");
     let folder = if is_built_in { concat!(env!("CARGO_MANIFEST_DIR"), "/../harness/targets") } else { FOLDER };
     let text = fs::read_to_string(format!("{folder}/{store}.yaml")).expect("the target file is there");
@@ -23,9 +27,7 @@ fn variant(store: &str, flags: &[&str], lines: &str) -> Builder {
 
     let test = std::thread::current().name().unwrap_or_default().replace("::", "-");
     let out = Path::new(env!("CARGO_TARGET_TMPDIR")).join("stores").join(test).join(store);
-    fs::create_dir_all(&out)
-        .and_then(|()| fs::write(out.join("target.yaml"), text + lines))
-        .expect("a writable folder");
+    fs::create_dir_all(&out).and_then(|()| fs::write(out.join("target.yaml"), edit(text))).expect("a writable folder");
     let builder = Harness::builder(out.join("target.yaml")).set("binary", PROGRAM).out(out);
     if is_built_in { builder.set("crds", FOLDER) } else { builder }
 }
@@ -197,4 +199,87 @@ fn a_second_block_is_a_fault_without_the_feature() -> Result<()> {
     session.steps("[expect: {is: unchanged}, expect: {from: main}]")?;
     assert_fails(&session.finish()?, "EXPECT", "node a holds 10.60.0.0/24 and 10.60.1.0/24");
     Ok(())
+}
+
+#[test]
+fn a_one_shot_agent_reads_its_input_and_is_run_again_while_it_has_no_room() -> Result<()> {
+    let script =
+        r#"read -r name; [ "$name" = "$NODE" ] || exit 2; mkdir "$0/tried" && echo no room && exit 75; exec "$@""#;
+    let wrapped = format!("nodeCommand:\n  - sh\n  - -c\n  - '{script}'\n  - '{{{{ dir }}}}'\n");
+    let lines = "nodeStdin: '{{ node }}'\nenv: {NODE: '{{ node }}'}\nnodeRetryCodes: [75]\n";
+    let out = tempfile::tempdir().expect("a folder");
+    let harness = edited("block-objects", &[], |text| text.replace("nodeCommand:\n", &wrapped) + lines).out(out.path());
+    play(&harness.build()?, "10.60.0.0/23", "addNodes: [a, b], expect: {}")?.assert_passed();
+    let log = fs::read_to_string(out.path().join("scenarios/own/node-agents.log")).expect("the agents' log");
+    assert!(log.contains("node a: no room\n") && log.contains("node b: no room\n"), "{log}");
+    Ok(())
+}
+
+/// The look-alike with kubectl as its tool for pools, after a shell command that may refuse.
+fn with_pool_command(before_create: &str, before_delete: &str) -> Result<Harness> {
+    let lines = format!(
+        r#"tools: [kubectl]
+features: [returnsSpareBlocks]
+poolCommand:
+  create: [sh, -c, '{before_create}; kubectl create --validate=false -f -']
+  delete: [sh, -c, '{before_delete}; kubectl delete -f -']
+  refusals: [in use]
+  stdin:
+    apiVersion: mutants.example.com/v1
+    kind: GrantTable
+    metadata: {{name: "{{{{ pool.name }}}}", namespace: kube-system}}
+    spec: {{ranges: "{{{{ pool.ranges }}}}", maskSize: "{{{{ pool.maskIPv4 }}}}"}}
+"#
+    );
+    variant("pool-status", &[], &lines).build()
+}
+
+#[rstest]
+#[case::the_old_pool_stays(
+    "true",
+    "echo in use; exit 1",
+    "mask-grows",
+    Verdict::Passed,
+    "refuses the change of pool narrow"
+)]
+#[case::the_new_pool_is_refused(
+    "echo in use; [ {{ pool.name }} = narrow ] || exit 1",
+    "true",
+    "mask-grows",
+    Verdict::Passed,
+    "of pool wide"
+)]
+#[case::an_unused_range(
+    "echo in use; [ {{ pool.name }} = first ] || exit 1",
+    "true",
+    "pool-after-start",
+    Verdict::Failed,
+    "no node holds"
+)]
+#[case::every_pool("echo in use; exit 1", "true", "new-node/ipv4", Verdict::Failed, "START")]
+#[case::a_typo("true", "echo unknown flag; exit 1", "mask-grows", Verdict::Inconclusive, "unknown flag")]
+#[case::it_does_nothing("exit 0", "true", "new-node/ipv4", Verdict::Inconclusive, "did not create the object main")]
+fn only_a_refusal_that_protects_held_blocks_is_a_pass(
+    #[case] before_create: &str,
+    #[case] before_delete: &str,
+    #[case] name: &str,
+    #[case] verdict: Verdict,
+    #[case] words: &str,
+) -> Result<()> {
+    let outcome = run(&with_pool_command(before_create, before_delete)?, name)?;
+    assert!(outcome.verdict == verdict && outcome.to_string().contains(words), "{outcome}");
+    Ok(())
+}
+
+#[test]
+fn a_dual_stack_pool_can_be_an_object_for_each_range() -> Result<()> {
+    let harness =
+        variant("pool-status", &[], "poolForEachRange: true\nfeatures: [severalBlocks, splitHostBits]\n").build()?;
+    run(&harness, "sizes-differ-by-family").map(|outcome| outcome.assert_passed())
+}
+
+#[test]
+fn an_agent_can_ask_for_a_pool_that_is_yet_to_come() -> Result<()> {
+    run(&variant("cilium-multi-pool", &[], "").build()?, "node-before-first-pool")
+        .map(|outcome| outcome.assert_passed())
 }

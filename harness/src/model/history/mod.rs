@@ -83,9 +83,17 @@ pub(crate) struct Header {
     pub blocks_stay: bool,
     #[serde(default)]
     pub block_use: BlockUse,
-    /// Whether one build starts it, and another is to take over.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub has_two_builds: bool,
+    /// If one build starts it, and another is to take over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub builds: Option<Direction>,
+}
+
+/// Whether the build under test takes over from the other one, or hands over to it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Direction {
+    Upgrade,
+    Downgrade,
 }
 
 /// The ways in which a target has declared that it does not simply give one block to each node.

@@ -2,9 +2,10 @@
 
 use serde_json::json;
 
+use super::journal::journal;
 use super::picture::{Bar, Picture};
 use crate::checker::judge;
-use crate::model::history::{Event, Header, History, NodeState, Record};
+use crate::model::history::{Event, Header, History, NodeState, Record, Verb};
 
 fn pool(range: &str, host_bits: u8) -> Event {
     Event::PoolAdded(serde_json::from_value(json!({"name": range, "range": range, "hostBits": host_bits})).unwrap())
@@ -75,4 +76,35 @@ fn five_thousand_nodes_fit_a_screen_and_one_overlap_among_them_shows() {
     assert_eq!(bars(&picture, "block").len(), 5001);
     assert!(picture.height < 600.0 && picture.labels.len() < 60);
     assert!(bars(&picture, "overlap")[0].height >= 4.0);
+}
+
+#[test]
+fn a_claim_that_outlives_its_node_is_drawn_until_it_goes() {
+    let left = |blocks: &[&str]| Event::LeftBehind {
+        name: "a".into(),
+        blocks: blocks.iter().map(ToString::to_string).collect(),
+    };
+    let events = [node("a", &[], "10.0.1.0/24"), deleted("a"), [left(&["10.0.1.0/24"]), left(&[])]];
+    let picture = picture([pool("10.0.0.0/22", 8)], events);
+    let (&[held], &[left]) = (&*bars(&picture, "block"), &*bars(&picture, "left")) else { panic!() };
+    assert!(left.y == held.y && left.x > held.x && !left.title.ends_with("the end"), "{}", left.title);
+}
+
+#[test]
+fn the_journal_tells_what_became_of_a_request() {
+    let request = |id, verb| Event::Request { id, replica: 0, verb, resource: "nodes".into(), name: None };
+    let refused = |id| Event::Response { id, status: Some(422) };
+    let events = [
+        request(1, Verb::Watch),
+        refused(1),
+        request(2, Verb::Patch),
+        refused(2),
+        request(3, Verb::Patch),
+        Event::Landed { id: 3 },
+    ];
+    let history =
+        History { header: Header::default(), records: events.map(|event| Record { micros: 0, event }).into() };
+    let entries = journal(&history, Vec::new());
+    let said = ["422; harmless: streaming lists are off", "422 after 0 ms", "landed, and still open"];
+    assert!(entries.len() == 3 && entries.iter().zip(said).all(|(entry, words)| entry.text.contains(words)));
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::nodes::add_nodes;
+use super::expect::add_until_full;
 use crate::checker::Checker;
 use crate::cluster::api::{self, ApiContext, Objects};
 use crate::model::cidr::Cidr;
@@ -45,6 +45,7 @@ pub(in crate::runner) async fn reconfigure(
     ranges: Vec<Cidr>,
     may_refuse: bool,
 ) -> Played {
+    let mut so_far = run.pool_state.pools().to_vec();
     let Change { removed, added, old_ranges } = run.pool_state.move_to(pools, ranges.clone());
     let configuration = Configuration { pools: &run.pool_state.in_force(), service_ranges: &ranges };
     let restart = run.replicas.need_restart_for(configuration)?;
@@ -60,14 +61,14 @@ pub(in crate::runner) async fn reconfigure(
     }
     for (name, pool) in removed {
         run.recorder.record(Event::PoolRemoved { name: name.clone() });
+        so_far.retain(|it| it.name != name);
         let mut is_gone = true;
-        for part in run.config.target.parts_of(&pool) {
+        for (index, part) in run.config.target.parts_of(&pool).into_iter().enumerate() {
             match withdraw(run, &part).await? {
                 Ok(was_last) => is_gone &= was_last,
                 Err(reason) => {
-                    let pool = Pool { name, ..pool };
-                    run.recorder.record(Event::PoolAdded(pool.clone()));
-                    return end_at_refusal(run, pool, reason).await;
+                    let left = Pool { name, ..if index == 0 { pool } else { part.clone() } };
+                    return end_at_refusal(run, so_far, Some(left), Event::ChangeRefused { pool: part, reason }).await;
                 }
             }
         }
@@ -75,25 +76,31 @@ pub(in crate::runner) async fn reconfigure(
             run.pool_state.pass_on_name(&name, pool.name);
         }
     }
-    for pool in &added {
+    for pool in added {
         run.recorder.record(Event::PoolAdded(pool.clone()));
-        for (index, part) in run.config.target.parts_of(&run.pool_state.for_target(pool)).iter().enumerate() {
-            if let Some(reason) = offer(run, part, may_refuse).await? {
-                // Once a part of it is there, the target may serve from that.
-                if index == 0 {
-                    run.recorder.record(Event::PoolRemoved { name: pool.name.clone() });
+        let mut made = None;
+        for part in run.config.target.parts_of(&run.pool_state.for_target(&pool)) {
+            match offer(run, &part, may_refuse).await? {
+                None => made = Some(Pool { name: pool.name.clone(), ..part }),
+                Some(_) if may_refuse => return Err(Stop::Ended),
+                Some(reason) => {
+                    run.recorder.record(Event::PoolRemoved { name: pool.name });
+                    return end_at_refusal(run, so_far, made, Event::ChangeRefused { pool: part, reason }).await;
                 }
-                return if may_refuse { Err(Stop::Ended) } else { end_at_refusal(run, pool.clone(), reason).await };
             }
         }
+        so_far.push(pool);
     }
     run.settle().await?;
     if restart { run.start_target(true, may_refuse).await } else { Ok(()) }
 }
 
-/// The later steps count on the change. One more node shows whether the target still keeps to the pools that it has.
-async fn end_at_refusal(run: &mut ScenarioRun, pool: Pool, reason: String) -> Played {
-    run.recorder.record(Event::ChangeRefused { pool, reason });
+/// The later steps count on the change. One more node shows whether the target still works with the `others` of its
+/// pools, and with what is `left` of the one that was to change.
+async fn end_at_refusal(run: &mut ScenarioRun, others: Vec<Pool>, left: Option<Pool>, refusal: Event) -> Played {
+    left.iter().for_each(|pool| run.recorder.record(Event::PoolAdded(pool.clone())));
+    run.pool_state.stay_at(others.into_iter().chain(left).collect());
+    run.recorder.record(refusal);
     if run.recorder.ask(Checker::is_decided) {
         return Err(Stop::Ended);
     }
@@ -101,8 +108,7 @@ async fn end_at_refusal(run: &mut ScenarioRun, pool: Pool, reason: String) -> Pl
     if run.replicas.running().is_empty() {
         run.start_target(true, true).await?;
     }
-    let probe = add_nodes(run, &AddNodes::numbered("after-refusal", 1, Default::default())).await?;
-    run.is_any_served_after_quiet(&probe, Duration::ZERO).await?;
+    add_until_full(run, &AddNodes::numbered("after-refusal", 1, Default::default()), 1, true).await?;
     Err(Stop::Ended)
 }
 
@@ -111,13 +117,11 @@ async fn withdraw(run: &mut ScenarioRun, pool: &Pool) -> Played<Result<bool, Str
     let Some((object, objects)) = object_of(run, pool)? else { return Ok(Ok(false)) };
     let (config, name) = (run.config.clone(), api::name_of(&object));
     let Some(tool) = &config.target.file.pool_command else { return Ok(Ok(!api::delete(&objects, name).await?)) };
-    if let Some(reason) = run.run_pool_command(tool, &tool.delete, pool).await? {
-        return Ok(Err(reason));
-    }
-    match objects.get_opt(name).await.api(format_args!("read pool {name}"))? {
-        Some(left) if left.metadata.deletion_timestamp.is_none() => Err(did_nothing("delete", name)),
-        left => Ok(Ok(left.is_none())),
-    }
+    let refusal = run.run_pool_command(tool, &tool.delete, pool).await?;
+    let left = objects.get_opt(name).await.api(format_args!("read pool {name}"))?;
+    let is_deleted = left.as_ref().is_none_or(|it| it.metadata.deletion_timestamp.is_some());
+    check_effect("delete", name, is_deleted, refusal.is_some())?;
+    Ok(refusal.map_or(Ok(left.is_none()), Err))
 }
 
 /// Tells why the target's command refused it, if it did.
@@ -128,7 +132,7 @@ async fn offer(run: &mut ScenarioRun, pool: &Pool, may_refuse: bool) -> Played<O
     if let Some(tool) = &config.target.file.pool_command {
         let refusal = run.run_pool_command(tool, &tool.create, pool).await?;
         let exists = objects.get_opt(&name).await.api(format_args!("read pool {name}"))?.is_some();
-        return if refusal.is_none() && !exists { Err(did_nothing("create", &name)) } else { Ok(refusal) };
+        return check_effect("create", &name, exists, refusal.is_some()).map(|()| refusal);
     }
     if !pool.finalizers.is_empty() {
         object["metadata"]["finalizers"] = json!(spell_out(run, &pool.finalizers));
@@ -153,10 +157,13 @@ fn object_of(run: &mut ScenarioRun, pool: &Pool) -> Played<Option<(Value, Object
     Ok(found)
 }
 
-fn did_nothing(verb: &str, name: &str) -> Stop {
-    let error =
-        Error::environment(format!("the target's `poolCommand` succeeded, but did not {verb} the object {name}"));
-    error.help("give `poolObject` the kind and the name that the command uses").into()
+fn check_effect(verb: &str, name: &str, has_effect: bool, has_refused: bool) -> Played {
+    if has_effect != has_refused {
+        return Ok(());
+    }
+    let what = if has_refused { "refused, but did" } else { "succeeded, but did not" };
+    let error = Error::environment(format!("the target's `poolCommand` {what} {verb} the object {name}"));
+    Err(error.help("give `poolObject` the kind and the name that the command uses").into())
 }
 
 fn spell_out(run: &ScenarioRun, finalizers: &[String]) -> Vec<String> {

@@ -15,6 +15,7 @@ pub(crate) use self::rewrite::Rewrite;
 use crate::checker::{Outcome, Verdict};
 use crate::model::catalogue::CATALOGUE;
 use crate::model::error::{Error, Result};
+use crate::spec::scenario::fitting::WITHOUT_FILL;
 use crate::spec::scenario::{Scenario, glob, is_named};
 use crate::spec::yaml::{self, Node, Position, Problem, Problems, Source, closest_name};
 
@@ -99,7 +100,8 @@ impl KnownFailures {
     pub fn check_names<'a>(&self, own: impl IntoIterator<Item = &'a Scenario>) -> Result<()> {
         let all: Vec<&Scenario> = own.into_iter().chain(Scenario::suite()).collect();
         let written = self.0.iter().filter(|entry| !entry.failure.scenario.starts_with(FOUND_BY_SWEEP));
-        let idle = written.filter(|entry| !all.iter().any(|it| is_named(&entry.matcher, it.name())));
+        let names = Vec::from_iter(all.iter().flat_map(|it| [it.name.clone(), it.name.clone() + WITHOUT_FILL]));
+        let idle = written.filter(|entry| !names.iter().any(|it| is_named(&entry.matcher, it)));
         let complaints = idle.map(|Entry { failure, place: (source, at), .. }| {
             let help = match closest_name(&failure.scenario, all.iter().flat_map(|it| [it.name(), it.file_name()])) {
                 Some(name) => format!("did you mean `{name}`?"),

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::{Entry, KIND, KnownFailure, KnownFailures};
+use super::{Entry, FOUND_BY_SWEEP, KIND, KnownFailure, KnownFailures};
 use crate::checker::{ALARM_IN_LOG, Outcome, Verdict};
 use crate::model::error::Result;
 use crate::spec::scenario::{Scenario, glob, is_named, without_row};
@@ -97,21 +97,25 @@ impl KnownFailures {
                 let mut rows = outcomes.iter().filter(|it| without_row(&it.name) == without_row(&outcome.name));
                 let fails_alike = |it: &Outcome| it.violations.iter().any(|it| it.requirement == *id);
                 let is_in_every_row = rows.all(|it| it.verdict == Verdict::Unsupported || fails_alike(it));
-                // Which scenarios show a data race is left to chance.
-                let (scenario, flaky) = match id == ALARM_IN_LOG {
-                    true => ("*", true),
-                    false => (
-                        if is_in_every_row { without_row(&outcome.name) } else { &outcome.name },
-                        outcome.tries.is_some_and(|it| it.passed > 0),
-                    ),
+                // Which scenarios show a data race is left to chance, and only a deep sweep has all of its findings.
+                let is_race = id == ALARM_IN_LOG && violation.message.to_lowercase().contains("data race");
+                let is_deep = story.sweep.as_ref().is_some_and(|it| it.is_deep);
+                let flaky = is_race || is_deep || story.tries.is_some_and(|it| it.passed > 0);
+                let scenario = match (is_race, is_in_every_row) {
+                    (true, _) => "*",
+                    (_, true) => without_row(&outcome.name),
+                    _ => &outcome.name,
                 };
                 let index = missing.iter().position(|it| it.scenario == scenario).unwrap_or_else(|| {
                     let reason = outcome.known_failure.clone().unwrap_or(violation.message.clone());
                     missing.push(KnownFailure { scenario: scenario.into(), reason, violates: None, flaky });
                     missing.len() - 1
                 });
-                let ids = missing[index].violates.get_or_insert_default();
-                ids.extend((!ids.contains(id)).then(|| id.clone()));
+                // A finding's name has its symptom, and each story charges that to a requirement of its own.
+                if !scenario.starts_with(FOUND_BY_SWEEP) {
+                    let ids = missing[index].violates.get_or_insert_default();
+                    ids.extend((!ids.contains(id)).then(|| id.clone()));
+                }
                 missing[index].flaky |= flaky;
             }
         }

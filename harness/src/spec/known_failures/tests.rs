@@ -52,8 +52,10 @@ fn a_bad_entry_is_placed(#[case] entry: &str, #[case] start: &str) {
 
 fn outcome(name: &str, result: &str) -> Outcome {
     let is_failure = result.contains('-');
-    let violations =
-        result.split('+').filter(|_| is_failure).map(|id| json!({"requirement": id, "message": "it broke"}));
+    let violations = result
+        .split('+')
+        .filter(|_| is_failure)
+        .map(|id| json!({"requirement": id, "message": if id == "INV-07" { "DATA RACE" } else { "it broke" }}));
     let (verdict, violations) = (if is_failure { "failed" } else { result }, Vec::from_iter(violations));
     let fields = json!({"name": name, "verifies": [], "verdict": verdict, "seconds": 0, "violations": violations});
     serde_json::from_value(fields).unwrap()

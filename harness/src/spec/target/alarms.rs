@@ -19,8 +19,8 @@ impl Alarms {
     }
 
     /// The first line that matches, and the rest of its report.
-    pub fn first_in(&self, log: &str) -> Option<Vec<String>> {
-        let from_it = log.lines().skip_while(|line| !self.0.iter().any(|it| it.is_match(line)));
+    pub fn first_in<'a>(&self, log: impl Iterator<Item = &'a str>) -> Option<Vec<String>> {
+        let from_it = log.skip_while(|line| !self.0.iter().any(|it| it.is_match(line)));
         let report = from_it.enumerate().take_while(|(index, line)| *index == 0 || !line.ends_with("=========="));
         let lines = report.take(MOST_LINES).map(|(_, line)| console::truncate_str(line, LONGEST_LINE, "...").into());
         Some(Vec::from_iter(lines)).filter(|it| !it.is_empty())
@@ -46,7 +46,7 @@ mod tests {
     #[case("the ledger is corrupt", false)]
     fn a_report_is_found_from_its_first_line_to_its_end(#[case] line: &str, #[case] is_alarm: bool) {
         let log = format!("starting\r\n==================\n{line}\r\n  frame\n==================\nlater\n");
-        let found = Alarms::with(&["^ledger.*corrupt$".into()]).unwrap().first_in(&log);
+        let found = Alarms::with(&["^ledger.*corrupt$".into()]).unwrap().first_in(log.lines());
         assert_eq!(found, is_alarm.then(|| vec![line.to_owned(), "  frame".into()]));
     }
 }

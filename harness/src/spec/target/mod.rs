@@ -3,7 +3,7 @@
 mod alarms;
 mod blocks;
 mod file;
-mod hashes;
+mod filters;
 mod nodes;
 mod package;
 mod pools;
@@ -70,6 +70,11 @@ impl Target {
             self.file.node_command.first().map(|_| self.node_launch(setting, "sample").map(Box::new)).transpose()?;
         let package = self.file.runs_in_cluster().then(|| self.package(&context)).transpose()?;
         Ok(Launch { args, agent, package, ..self.launch_of(command, &context)? })
+    }
+
+    /// That for made-up pools.
+    pub fn sample_launch(&self) -> Result<Launch> {
+        self.launch(&Setting::sample(&template::sample_pools(&self.file)))
     }
 
     /// How to start the agent of one node.
@@ -153,7 +158,7 @@ impl Target {
         }
         let pools = template::sample_pools(&self.file);
         let setting = Setting::sample(&pools);
-        let mut launches = vec![self.launch(&setting)?, self.node_launch(&setting, "sample")?];
+        let mut launches = vec![self.sample_launch()?, self.node_launch(&setting, "sample")?];
         launches.extend(
             self.file
                 .pool_command

@@ -12,7 +12,7 @@ use crate::model::pool::Pool;
 /// Nearly every built-in scenario has blocks of this size.
 const USUAL_HOST_BITS: u8 = 8;
 
-/// The vendor's own tool, which makes and deletes the `poolObject`. An exit code other than 0 is a refusal.
+/// The vendor's own tool, which makes and deletes the `poolObject`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct PoolCommand {
@@ -21,6 +21,9 @@ pub(crate) struct PoolCommand {
     pub delete: Vec<String>,
     /// A template of an object, which both read as JSON from standard input.
     pub stdin: Option<Value>,
+    /// Texts of which one is in its output when it fails because it will not make a change.
+    #[serde(default)]
+    pub refusals: Vec<String>,
 }
 
 /// The prefix lengths that a target's blocks can have. Default: any.

@@ -165,6 +165,8 @@ fn check_fields(file: &TargetFile, document: &Node, problems: &mut Problems) {
     if let Some(tool) = &file.pool_command {
         let is_whole = !tool.create.is_empty() && !tool.delete.is_empty();
         require(is_whole, "poolCommand", "a command is empty", "list the program and its arguments");
+        let are_texts = tool.refusals.iter().all(|it| !it.trim().is_empty());
+        require(are_texts, "poolCommand", "any failure would be a refusal", "remove the empty text from `refusals`");
         require(file.can_run_outside(), "poolCommand", "it runs only beside a `command`", "leave it to `poolObject`");
     }
     for (field, is_given) in

@@ -113,7 +113,7 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| environmen
 pub(super) fn environment(undefined: UndefinedBehavior) -> Environment<'static> {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(undefined);
-    environment.add_filter("hash", super::hashes::hash);
+    super::filters::add_to(&mut environment);
     // Flags and config files want `true` and nothing, where Jinja prints `True` and `None`.
     environment.set_formatter(|out, state, value| match value.kind() {
         ValueKind::None => Ok(()),

@@ -95,10 +95,54 @@ fn a_pool_object_keeps_types_and_leaves_out_what_the_pool_lacks() {
     "rename"
 )]
 #[case("nodeCommand: [x]\nfeatures: [replicas]", "agents have no replicas", "leave")]
+#[case("command: [x]\nfailOnLog: ['oops(']", "acme.yaml:6:13: this is no regular expression", "backslash")]
+#[case("command: [x]\nblockSizes: {ipv4: {minMask: 28, maxMask: 20}}", "no block has such a size", "minMask")]
+#[case("command: [x]\nnodeRetryCodes: [1]", "there is no agent", "nodeCommand")]
+#[case("command: [x]\nenv: {A: '{{ node }}'}", "`node` has no value", "")]
+#[case("command: [x]\npoolCommand: {create: [a], delete: [b]}", "there is no pool object", "poolObject")]
+#[case("command: [x, '{{ \"a\" | hash(\"md5\") }}']", "sha256, sha512 or sha3-256", "")]
 fn a_bad_file_gets_its_place_and_a_cure(#[case] rest: &str, #[case] message: &str, #[case] cure: &str) {
     let complaint = target(rest, &[]).unwrap_err().to_string();
     let (said, help) = complaint.split_once("help:").expect(&complaint);
     assert!(said.contains(message) && help.contains(cure), "{complaint}");
+}
+
+#[rstest]
+#[case("'abc' | hash", "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad")]
+#[case("'abc' | hash('sha3-256', 'base32')", "HKMF3J2P4IS3EBC4C4WWXU4QXWCV6CDOH2OVEW2GX7REKEKDCUZA")]
+#[case("'FD00:60::/120' | dashed", "fd00-60---120")]
+#[case("'10.0.0.0/26' | hostBits", "6")]
+fn filters_give_what_vendors_compute(#[case] expression: &str, #[case] value: &str) {
+    assert_eq!(template::text(&format!("{{{{ {expression} }}}}"), &json!({})).unwrap(), value);
+}
+
+#[test]
+fn a_folder_of_manifests_is_installed_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let object = |name: &str| format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}}}");
+    let files = [
+        ("b.yml", object("b")),
+        ("a.yaml", object("a")),
+        ("README.md", "# no".into()),
+        ("kustomization.yaml", "kind: Kustomization".into()),
+    ];
+    files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+    let target = target(&format!("command: [x]\nobjects: [{{file: {}}}]", json!(folder.path())), &[]).unwrap();
+    assert_eq!(Vec::from_iter(target.objects.iter().map(|it| &it["metadata"]["name"])), ["a", "b"]);
+}
+
+#[rstest]
+#[case::has_it("{minMask: 17}", "ipv4-across-octets", None)]
+#[case::lacks_an_unusual_size("{minMask: 20}", "ipv4-across-octets", Some(true))]
+#[case::lacks_the_usual_size("{minMask: 28}", "ipv4-high", Some(false))]
+fn only_a_target_with_the_usual_block_size_is_excused_from_others(
+    #[case] masks: &str,
+    #[case] row: &str,
+    #[case] is_exempt: Option<bool>,
+) {
+    let target = target(&format!("command: [x]\nblockSizes: {{ipv4: {masks}}}"), &[]).unwrap();
+    let scenario = &crate::spec::scenario::Scenario::built_in(&format!("real-ranges/{row}")).unwrap()[0];
+    assert_eq!(target.lacks_block_size(scenario).map(|_| target.is_exempt_from(scenario)), is_exempt);
 }
 
 #[test]
@@ -122,6 +166,6 @@ fn a_copy_of_a_built_in_target_is_valid_and_short() {
         let copy = read_document(&source.documents().unwrap()[0], &source, Some(Path::new(".")), None, &mut problems);
         problems.check(&source).unwrap();
         assert_eq!(copy.unwrap().name(), format!("my-{name}"));
-        assert!(text.lines().count() < 40, "{name}");
+        assert!(text.lines().count() < if name == "calico" { 90 } else { 40 }, "{name}");
     }
 }

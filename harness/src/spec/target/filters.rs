@@ -1,11 +1,22 @@
-//! The template filter `hash`, for names and labels that a vendor derives from a node's name.
+//! Template filters for what a vendor derives from a node's name or a block.
 
 use data_encoding::{BASE32_NOPAD, BASE64, HEXLOWER};
-use minijinja::{Error, ErrorKind};
+use minijinja::{Environment, Error, ErrorKind};
 use sha2::{Digest, Sha256, Sha512};
 use sha3::Sha3_256;
 
-pub(super) fn hash(text: &str, algorithm: Option<&str>, encoding: Option<&str>) -> Result<String, Error> {
+use crate::model::cidr::Cidr;
+
+pub(super) fn add_to(environment: &mut Environment<'_>) {
+    environment.add_filter("hash", hash);
+    environment.add_filter("dashed", |text: &str| text.to_lowercase().replace(|it: char| !it.is_alphanumeric(), "-"));
+    environment.add_filter("hostBits", |text: &str| {
+        let no_cidr = || Error::new(ErrorKind::InvalidOperation, format!("{text:?} is not a CIDR"));
+        Cidr::lenient(text).map(|it| it.cidr.host_bits()).ok_or_else(no_cidr)
+    });
+}
+
+fn hash(text: &str, algorithm: Option<&str>, encoding: Option<&str>) -> Result<String, Error> {
     let unknown =
         |found, known| Error::new(ErrorKind::InvalidOperation, format!("`hash` takes {known}, not {found:?}"));
     let digest = match algorithm.unwrap_or("sha256") {
