@@ -6,11 +6,13 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::options::key_and_value;
 use super::{init_chart, say};
 use crate::host::process::quoted;
 use crate::model::error::{Context, Error, Result};
 use crate::report::Status;
-use crate::spec::target::Target;
+use crate::spec::target::{Target, TargetFile};
+use crate::spec::yaml::Source;
 
 #[derive(Args)]
 pub(super) struct Init {
@@ -23,6 +25,9 @@ pub(super) struct Init {
     /// Start from a built-in target; see `ipamcheck list targets`
     #[arg(long, value_name = "NAME")]
     from: Option<String>,
+    /// Give a variable of that target its default
+    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = key_and_value, requires = "from")]
+    settings: Vec<(String, String)>,
     /// Start from a Helm chart: a folder or a .tgz
     #[arg(long, value_name = "PATH", conflicts_with_all = ["from", "existing"])]
     chart: Option<PathBuf>,
@@ -36,11 +41,11 @@ impl Init {
                 let advice = format!("It has {} TODOs to go through.", init_chart::count_todos(&content));
                 (content, advice, "--backend kind --scenario new-node".to_owned())
             }
-            (None, Some(name)) => (
-                Target::copy_of_built_in(name)?,
-                format!("It runs {name} until you put your allocator in `command`."),
-                format!("--scenario new-node{}", Target::describe_built_in(name)?.settings_to_give()),
-            ),
+            (None, Some(name)) => {
+                let content = Target::copy_of_built_in(name, &self.settings)?;
+                let unset = Source::new(name, &content).sole_document::<TargetFile>()?.settings_to_give();
+                (content, format!("Its `command` has the flags of {name}."), format!("--scenario new-node{unset}"))
+            }
             (None, None) if self.existing => (
                 include_str!("init-existing.yaml").into(),
                 "Put your cluster's ranges in `pools`.".into(),

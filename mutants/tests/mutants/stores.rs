@@ -207,10 +207,10 @@ fn a_one_shot_agent_reads_its_input_and_is_run_again_while_it_has_no_room() -> R
         r#"read -r name; [ "$name" = "$NODE" ] || exit 2; mkdir "$0/tried" && echo no room && exit 75; exec "$@""#;
     let wrapped = format!("nodeCommand:\n  - sh\n  - -c\n  - '{script}'\n  - '{{{{ dir }}}}'\n");
     let lines = "nodeStdin: '{{ node }}'\nenv: {NODE: '{{ node }}'}\nnodeRetryCodes: [75]\n";
-    let out = tempfile::tempdir().expect("a folder");
-    let harness = edited("block-objects", &[], |text| text.replace("nodeCommand:\n", &wrapped) + lines).out(out.path());
+    let out = crate::logs("block-objects", "one-shot");
+    let harness = edited("block-objects", &[], |text| text.replace("nodeCommand:\n", &wrapped) + lines).out(&out);
     play(&harness.build()?, "10.60.0.0/23", "addNodes: [a, b], expect: {}")?.assert_passed();
-    let log = fs::read_to_string(out.path().join("scenarios/own/node-agents.log")).expect("the agents' log");
+    let log = fs::read_to_string(out.join("scenarios/own/node-agents.log")).expect("the agents' log");
     assert!(log.contains("node a: no room\n") && log.contains("node b: no room\n"), "{log}");
     Ok(())
 }

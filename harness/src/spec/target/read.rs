@@ -41,19 +41,29 @@ impl Target {
         Source::decode(name.into(), bytes)?.sole_document()
     }
 
-    /// A built-in target's file, as the start of a user's own.
-    pub fn copy_of_built_in(name: &str) -> Result<String> {
+    /// A built-in target's file, as the start of a user's own, with these defaults for its variables.
+    pub fn copy_of_built_in(name: &str, settings: &[(String, String)]) -> Result<String> {
         let Some(text) = BUILT_IN.get_file(format!("{name}.yaml")).and_then(|file| file.contents_utf8()) else {
             return Err(
                 Error::usage(format!("`{name}` is no built-in target")).help(did_you_mean(name, built_in_names()))
             );
         };
-        if Self::describe_built_in(name)?.has_package() {
+        let file = Self::describe_built_in(name)?;
+        if file.has_package() {
             let message = format!("`{name}` needs files that are built in too");
             return Err(Error::usage(message).help("start from node-ipam-controller, which is of the same sort"));
         }
         let lines = text.split_inclusive('\n').filter(|line| !line.starts_with("testedWith:"));
-        Ok(lines.collect::<String>().replacen("\nname: ", "\nname: my-", 1))
+        let mut copy = lines.collect::<String>().replacen("\nname: ", "\nname: my-", 1);
+        for (key, value) in BTreeMap::from_iter(settings.iter().cloned()) {
+            let Some(default) = file.variables.get(&key) else {
+                let help = did_you_mean(&key, file.variables.keys().map(String::as_str));
+                return Err(Error::usage(format!("--set {key}: `{name}` has no such variable")).help(help));
+            };
+            let old = format!("{key}: {}", default.as_deref().unwrap_or("null"));
+            copy = copy.replacen(&old, &format!("{key}: {}", yaml::flow(&json!(value))), 1);
+        }
+        Ok(copy)
     }
 
     pub fn from_source(source: &Source, folder: Option<&Path>, settings: &BTreeMap<String, String>) -> Result<Self> {

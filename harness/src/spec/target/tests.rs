@@ -161,11 +161,14 @@ fn each_named_port_has_its_own_number() {
 #[test]
 fn a_copy_of_a_built_in_target_is_valid_and_short() {
     for name in built_in_names().filter(|name| !["reference", "kube-controller-manager-multicidr"].contains(name)) {
-        let text = Target::copy_of_built_in(name).unwrap();
+        let variables = Target::describe_built_in(name).unwrap().variables;
+        let settings = Vec::from_iter(variables.into_keys().map(|key| (key, "my dir/a, {b}: #c".to_owned())));
+        let text = Target::copy_of_built_in(name, &settings).unwrap();
         let (source, mut problems) = (Source::new(name, &text), Default::default());
         let copy = read_document(&source.documents().unwrap()[0], &source, Some(Path::new(".")), None, &mut problems);
         problems.check(&source).unwrap();
-        assert_eq!(copy.unwrap().name(), format!("my-{name}"));
+        let copy = copy.unwrap();
+        assert_eq!((copy.name(), Vec::from_iter(copy.variables.clone())), (&*format!("my-{name}"), settings));
         assert!(text.lines().count() < if name == "calico" { 90 } else { 40 }, "{name}");
     }
 }

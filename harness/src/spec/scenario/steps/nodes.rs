@@ -284,7 +284,8 @@ fn within_limit(validator: &Validator, more: usize) -> Checked {
 
 fn check_blocks(validator: &mut Validator, blocks: &[String], place: &Node) -> Checked {
     validator.needs.add_if(!blocks.is_empty(), Need::PresetBlocks);
-    validator.needs.of_ranges(cidrs(blocks));
+    // A target of either family has one of a pair to look after, and must live with the other.
+    validator.needs.of_ranges(cidrs(blocks).filter(|_| blocks.len() == 1));
     let read = |text: &String| {
         let malformed =
             || place.find(text).problem(format!("{text:?} is not a CIDR")).help("write it like 10.60.1.0/24");
