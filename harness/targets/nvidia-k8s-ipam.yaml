@@ -35,4 +35,4 @@ blocks:
         apiVersion: nv-ipam.nvidia.com/v1alpha1
         kind: CIDRPool
         metadata: {name: "{{ pool.name }}", namespace: kube-system}
-        spec: {staticAllocations: [{nodeName: "{{ node }}", prefix: "{{ blocks[0] }}"}]}
+        spec: {staticAllocations: [{nodeName: "{{ node }}", prefix: "{{ blocks | last }}"}]}

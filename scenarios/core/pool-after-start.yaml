@@ -10,6 +10,7 @@ pools:
 steps:
   - addNodes: [a]
   - expect: {nodes: [a], from: first}
+  - deleteNodes: [a]
   - setPools: [{name: later, ipv4: 10.61.0.0/23, hostBits: 8}]
   - addNodes: [b]
   - expect: {nodes: [b], from: later}

@@ -37,8 +37,10 @@ impl Harm {
             Expectation::Served { nodes, .. } | Expectation::ServedIfRoom { nodes } => {
                 let mut waiting = nodes.iter().filter_map(|name| world.nodes.get(name)).filter(|it| !it.is_served());
                 let is_at_work = world.last_service.is_some() || world.nodes.all().any(|it| !it.came_bare());
-                let has_lost_a_block =
-                    is_at_work && !world.has_active_fault() && world.may_have_lost_blocks() && waiting.all(|it| world.is_fresh(it));
+                let has_lost_a_block = is_at_work
+                    && !world.has_active_fault()
+                    && world.may_have_lost_blocks()
+                    && waiting.all(|it| world.is_fresh(it));
                 if has_lost_a_block { Self::Leak } else { Self::NeverServed }
             }
             Expectation::Start { .. } | Expectation::Leader | Expectation::FaultHits { .. } => Self::NeverServed,

@@ -87,7 +87,6 @@ impl Checker {
         self.blocks.observe(event, change, world, &mut self.findings);
         self.exits.observe(event, world, &mut self.findings);
         self.starts.observe(event, change, world);
-        self.take_over.observe(event);
         if self.is_borrowed {
             let earlier = self.interference.take().filter(|_| !matches!(event, Event::PoolAdded(_)));
             self.interference = interference(event, change, world).or(earlier);
@@ -97,6 +96,8 @@ impl Checker {
         }
         match event {
             Event::Step { .. } => self.was_quiet = false,
+            // Until it has been up, nothing shows that its start fails because of the scenario.
+            Event::NextBuild { .. } if self.take_over.is_awaited() => self.findings.is_under_way = false,
             Event::TargetUp { .. } => self.findings.is_under_way = true,
             Event::FaultInjected { name, optional: false, .. } => _ = self.faults_not_hit.insert(name.clone()),
             Event::FaultHit { name, .. } => (self.findings.is_under_way, _) = (true, self.faults_not_hit.remove(name)),
@@ -127,6 +128,7 @@ impl Checker {
             Event::End => self.has_ended = true,
             _ => {}
         }
+        self.take_over.observe(event);
         self.findings.now += 1;
     }
 
@@ -307,7 +309,7 @@ impl Checker {
             Judgement::of(Verdict::Passed, self.refusal)
         };
         name_missing_permissions(&mut judgement, &self.forbidden);
-        Judgement { times, quickest_start, ..with_alarms(self.take_over.qualify(judgement), alarms) }
+        Judgement { times, quickest_start, ..with_alarms(self.take_over.qualify(judgement, self.world.step), alarms) }
     }
 }
 

@@ -17,6 +17,10 @@ impl TakeOver {
         Self { awaited: builds, of_second_build: HashSet::new() }
     }
 
+    pub fn is_awaited(&self) -> bool {
+        self.awaited.is_some()
+    }
+
     pub fn observe(&mut self, event: &Event) {
         let has_begun = match event {
             // The first build is only ever replica 0.
@@ -33,8 +37,15 @@ impl TakeOver {
     }
 
     /// Without a take-over, a pass proves nothing of it, and a failure of the last release is not this build's.
-    pub fn qualify(&self, judgement: Judgement) -> Judgement {
+    pub fn qualify(&self, judgement: Judgement, step: usize) -> Judgement {
         let reason = match (self.awaited, judgement.violations.first()) {
+            (Some(Direction::Upgrade), Some(it)) if step == 0 => {
+                let cure = "if its flags differ from the new build's, give --upgrade-from a target file for it";
+                return Judgement::of(
+                    Verdict::Inconclusive,
+                    Some(format!("with the old build, {}; {cure}", it.message)),
+                );
+            }
             (Some(Direction::Upgrade), Some(it)) => {
                 format!("the old build fails before the new one takes over: {}: {}", it.requirement, it.message)
             }

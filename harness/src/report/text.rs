@@ -153,7 +153,7 @@ impl Outcome {
 }
 
 impl Report {
-    /// A line for each broken requirement, one failure of each in full, what was inconclusive, and then the totals.
+    /// A line for each broken requirement, one failure of each in full, a scenario for each cause of doubt, and then the totals.
     pub fn summary(&self) -> String {
         let broken = self.broken();
         let line = |it: &Broken<'_>| {
@@ -171,7 +171,9 @@ impl Report {
                 && !self.interrupted
         };
         let examples = broken.iter().filter_map(|it| it.outcomes.iter().copied().find(|it| !it.is_known_failure()));
-        lines.extend(examples.chain(self.scenarios.iter().filter(is_doubt)).map(|it| format!("\n{it}")));
+        let mut reasons = std::collections::HashSet::new();
+        let doubts = self.scenarios.iter().filter(is_doubt).filter(|it| reasons.insert(&it.reason));
+        lines.extend(examples.chain(doubts).map(|it| format!("\n{it}")));
         lines.push(format!("\n{} ({}), suite {}", self.subject(), self.backend, self.suite));
         if self.suite < CATALOGUE.suite {
             lines.push(format!("  suite {} asks for more, so a profile that has grown is partial", CATALOGUE.suite));

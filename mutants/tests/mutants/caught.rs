@@ -87,7 +87,7 @@ mutants! {
     uncordons:                     "INV-05",    "nodes-of-all-sorts", 2 | 3 | 4 | 5 | 6 | 7 | 8 | 9, DAMAGE, "unschedulable=true";
     keys_by_short_name:            "CORE-22",   "similar-names/domains", 4, OVERLAP, "of node web";
     keys_by_cut_name:              "CORE-22",   "similar-names/longest", 4, OVERLAP, "of node long-";
-    reads_pools_once:              "CORE-23",   "pool-after-start", 5, Stalls, "0 of 1 nodes";
+    reads_pools_once:              "CORE-23",   "pool-after-start", 6, Stalls, "0 of 1 nodes";
     keys_by_address:               "CORE-22",   "successor-with-same-address", 4, OVERLAP, "of node new";
     stops_at_short_page:           "FAULT-13",  "short-pages/whole", 6, OVERLAP, "of node node-";
     stops_when_watch_ends:         "FAULT-13",  "short-watches", 7, Stalls, "0 of 3 nodes";

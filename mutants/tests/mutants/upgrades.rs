@@ -32,6 +32,14 @@ fn on_the_way_back_the_old_build_takes_over() -> Result<()> {
 }
 
 #[test]
+fn an_old_build_that_cannot_start_is_no_excuse() -> Result<()> {
+    let outcome = run(build("").upgrade_from(build("no-such-fault")), "new-node/ipv4")?;
+    assert_eq!(outcome.verdict, Verdict::Inconclusive, "{outcome}");
+    assert_fails_for(&["START"], &run(build("").downgrade_to(build("no-such-fault")), "new-node/ipv4")?);
+    Ok(())
+}
+
+#[test]
 fn a_fault_that_the_old_build_shows_alone_says_nothing_of_the_upgrade() -> Result<()> {
     let outcome = run(build("").upgrade_from(build("frees-terminating-nodes")), "terminating-node/ipv4")?;
     assert_eq!(outcome.verdict, Verdict::Unsupported, "{outcome}");

@@ -25,7 +25,8 @@ impl Target {
     pub fn exemption_from(&self, scenario: &Scenario) -> Option<String> {
         let is_about_faults = matches!(scenario.profile(), Some("faults" | "ha"));
         let changes_pools = scenario.all_pools().count() > scenario.pools.len();
-        let exemption = if is_about_faults && scenario.families().count() == 2 {
+        let is_about_more = is_about_faults || scenario.profile() == Some("disasters");
+        let exemption = if is_about_more && scenario.families().count() == 2 {
             (!self.file.profiles.iter().any(|it| it == "dual-stack"))
                 .then(|| "the target does not claim `dual-stack`".into())
         } else if changes_pools && (is_about_faults || scenario.profile() == Some("core")) {
