@@ -1,6 +1,5 @@
 //! `ipamcheck replay`
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -56,15 +55,24 @@ impl Replay {
     fn run(&self, run: &Stored, known: &KnownFailures) -> Result<Status> {
         let (mut report, has_list) = (run.report.clone(), self.known.known_failures.is_some());
         known.check_names(&Vec::from_iter(report.scenarios.iter().map(|it| Scenario::blank(&it.name))))?;
-        let stored_verdicts = HashMap::<_, _>::from_iter(run.report.scenarios.iter().map(|it| (&it.name, it.verdict)));
         let (mut outcomes, mut unreadable) = (std::mem::take(&mut report.scenarios), Vec::new());
         for outcome in &mut outcomes {
             let Some(folder) = &outcome.folder else { continue };
-            let path = run.folder.join(folder).join(HISTORY_FILE);
+            let (path, stored) = (run.folder.join(folder).join(HISTORY_FILE), outcome.verdict);
             match History::read(&path).and_then(|history| check_belongs(history, &report.target.name, outcome, &path)) {
                 Ok(history) => outcome.set_judgement(judge(&history)),
-                Err(error) => unreadable.push(error),
+                Err(error) => {
+                    unreadable.push(error);
+                    continue;
+                }
             }
+            // Without a list, the run's own marks stand.
+            if has_list {
+                known.mark(outcome);
+            }
+            let change =
+                if outcome.verdict == stored { String::new() } else { format!("  (the report said {stored})") };
+            say(format_args!("{}{change}", printable(&outcome.headline())));
         }
         all_read(unreadable)?;
         if self.strict && !report.strict {
@@ -79,16 +87,10 @@ impl Replay {
             let findings = std::mem::take(&mut story.findings);
             story.take_findings(findings);
         }
-        // Without a list, the run's own marks stand.
         outcomes.iter_mut().filter(|_| has_list).for_each(|outcome| known.mark(outcome));
         report.conclude(outcomes);
         if has_list {
             self.known.settle(known, &mut report);
-        }
-        for outcome in report.scenarios.iter().filter(|it| it.folder.is_some()) {
-            let stored = stored_verdicts.get(&outcome.name).filter(|&&it| it != outcome.verdict);
-            let change = stored.map(|it| format!("  (the report said {it})")).unwrap_or_default();
-            say(format_args!("{}{change}", printable(&outcome.headline())));
         }
         say(report.summary());
         if let Some(out) = &self.out {
