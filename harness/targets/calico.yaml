@@ -6,7 +6,7 @@ requires: Its calico-ipam (cni-plugin/cmd/calico under that name), kube-controll
 testedWith: 87c1590
 profiles: [core, dual-stack, reconfigure, faults]
 families: [ipv4, ipv6]
-features: [multiplePools, splitHostBits, severalBlocks, returnsSpareBlocks]
+features: [multiplePools, splitHostBits, returnsSpareBlocks]
 blockSizes: {ipv4: {minMask: 20}, ipv6: {minMask: 116}}
 variables: {plugin: null, controllers: null, calicoctl: null, crds: null}
 

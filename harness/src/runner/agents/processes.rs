@@ -125,7 +125,7 @@ impl SideProcesses {
             let name = companion.name.clone();
             let ended = move |how| Some(Event::Broken { reason: format!("the companion {name} ended with {how}") });
             let launch = |setting: &Setting<'_>| target.companion_launch(companion, setting);
-            let running = self.spawn(&self.config, log.with_extension(""), launch, Vec::new(), ended).await?;
+            let running = self.spawn(&self.config, log.with_extension(""), launch, None, ended).await?;
             self.state().companions.push(running);
             for port in their_ports.by_ref().take(companion.ports.len()) {
                 let listens = async {
@@ -164,8 +164,8 @@ impl SideProcesses {
         let name = node.to_owned();
         let ended =
             move |how: Exit| (how.code != Some(0)).then(|| Event::AgentFailed { node: name, how: how.to_string() });
-        let retry_codes = build.target.file.node_retry_codes.clone();
-        let agent = self.spawn(build, self.agent_dir(node), launch, retry_codes, ended).await?;
+        let one_shot_of = build.target.file.node_retry_codes.first().map(|_| node.to_owned());
+        let agent = self.spawn(build, self.agent_dir(node), launch, one_shot_of, ended).await?;
         self.state().agents.insert(node.into(), Some(agent));
         Ok(())
     }
@@ -177,13 +177,13 @@ impl SideProcesses {
         self.scratch.join(format!("agent-{}", numbers.entry(node.into()).or_insert(next)))
     }
 
-    /// Its log is beside `dir`. It is run again for as long as it exits with one of the `retry_codes`.
+    /// Its log is beside `dir`. The one-shot agent of a node is run again whenever that node needs a block.
     async fn spawn(
         &self,
         build: &Arc<RunConfig>,
         dir: PathBuf,
         launch: impl FnOnce(&Setting<'_>) -> Result<Launch>,
-        retry_codes: Vec<i32>,
+        one_shot_of: Option<String>,
         ended: impl FnOnce(Exit) -> Option<Event> + Send + 'static,
     ) -> Result<Running> {
         let (config, own, kubeconfig) = (build.clone(), self.claim_ports()?, self.kubeconfig.clone());
@@ -201,10 +201,14 @@ impl SideProcesses {
                 loop {
                     let process = latest.borrow().clone();
                     let exit = process.exited().await?;
-                    if !exit.code.is_some_and(|code| retry_codes.contains(&code)) {
+                    let is_retried = |code| code == 0 || job.config.target.file.node_retry_codes.contains(&code);
+                    let Some(node) = one_shot_of.as_ref().filter(|_| exit.code.is_some_and(is_retried)) else {
                         return Ok(exit);
-                    }
+                    };
                     sleep(pause).await;
+                    if exit.code == Some(0) {
+                        recorder.until_world(|world| !world.nodes.is_served(node)).await;
+                    }
                     latest.send_replace(job.start().await?);
                 }
             };

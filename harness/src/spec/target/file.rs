@@ -251,10 +251,16 @@ impl TargetFile {
         self.features.contains(&feature)
     }
 
-    pub fn block_use(&self) -> BlockUse {
+    /// That in a scenario which may have pools of both families, or not.
+    pub fn block_use(&self, is_dual_stack: bool) -> BlockUse {
         let features = [Feature::SeveralBlocks, Feature::KeepsFirstBlock, Feature::KeepsLastBlock];
         let [several_blocks, keeps_first, keeps_last] = features.map(|it| self.has(it));
-        BlockUse { several_blocks, keeps_first, keeps_last }
+        // Two pools serve a node in two writes.
+        BlockUse {
+            several_blocks: several_blocks || (self.pool_for_each_range && is_dual_stack),
+            keeps_first,
+            keeps_last,
+        }
     }
 
     /// Whether it is installed in the cluster.
