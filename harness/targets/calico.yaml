@@ -6,7 +6,7 @@ requires: Its calico-ipam (cni-plugin/cmd/calico under that name), kube-controll
 testedWith: 87c1590
 profiles: [core, dual-stack, reconfigure, faults]
 families: [ipv4, ipv6]
-features: [multiplePools, splitHostBits, returnsSpareBlocks]
+features: [multiplePools, splitHostBits, severalBlocks, returnsSpareBlocks]
 blockSizes: {ipv4: {minMask: 20}, ipv6: {minMask: 116}}
 variables: {plugin: null, controllers: null, calicoctl: null, crds: null}
 
@@ -60,6 +60,8 @@ blocks:
       kind: BlockAffinity
       node: "{{ object.spec.node if object.spec.state == 'confirmed' else '' }}"
       cidrs: "{{ object.spec.cidr }}"
+    # Deleting a pool ends its affinities, but a block stays taken while a pod has an address in it.
+    - {apiVersion: crd.projectcalico.org/v1, kind: IPAMBlock, each: "{{ object.spec.attributes }}", node: "{{ item.secondary.node }}", cidrs: "{{ object.spec.cidr }}"}
   preset:
     - eachBlock: true
       object:

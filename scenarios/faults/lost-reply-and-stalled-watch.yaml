@@ -17,7 +17,7 @@ steps:
   - inject: {name: rival-unseen, fault: stallWatch, times: 1}
   - addNodes: [rival]
   - awaitFault: {name: rival-unseen}
-  - inject: {name: write-unseen, fault: stallWatch}
+  - inject: {name: write-unseen, fault: stallWatch, resource: blocks}
   - inject: {name: lost, fault: loseReply, node: a}
   - heal: [held]
   - expect: {nodes: [a], from: main}

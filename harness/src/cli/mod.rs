@@ -57,7 +57,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run scenarios against an allocator, on real control planes
-    Run(run::Run),
+    Run(Box<run::Run>),
     /// Run random scenarios, and shrink each failure to a scenario file
     Explore(explore::Explore),
     /// List the built-in scenarios, profiles, requirements or targets

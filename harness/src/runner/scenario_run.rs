@@ -70,8 +70,7 @@ impl ScenarioRun {
         let prepared = PreparedCluster::lease(config, config.spec_for(scenario)).await?;
         let (writes_visible, borrowed) = (config.shows_writes(), config.spec.abilities().is_borrowed);
         let blocks_stay = !target.file.features.contains(&Feature::ReturnsSpareBlocks);
-        let (block_use, header) =
-            (target.file.block_use(scenario.families().count() != 1), scenario.header(target.name()));
+        let (block_use, header) = (target.file.block_use(), scenario.header(target.name()));
         let (has_real_nodes, builds) = (scenario.has_real_nodes(), config.other_build.as_ref().map(|it| it.1));
         let header = Header { writes_visible, borrowed, has_real_nodes, blocks_stay, block_use, builds, ..header };
         let recorder = Recorder::new(header);
@@ -103,7 +102,7 @@ impl ScenarioRun {
             background: Background::default(),
             backed_up_names: NodeNames::default(),
             config: config.clone(),
-            scenario: if borrowed { scenario.clone() } else { scenario.widened_for(block_use) },
+            scenario: if borrowed { scenario.clone() } else { scenario.widened_for(target.file.usual_block_use()) },
             recorder,
             proxy,
             observer,
@@ -272,7 +271,7 @@ impl ScenarioRun {
         self.recorder.record(Event::TargetSwitched {
             name,
             writes_visible,
-            block_use: self.config.target.file.block_use(true),
+            block_use: self.config.target.file.block_use(),
         });
         Ok(self.observe_anew().await?)
     }

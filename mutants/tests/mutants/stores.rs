@@ -273,7 +273,8 @@ fn only_a_refusal_that_protects_held_blocks_is_a_pass(
 
 #[test]
 fn a_dual_stack_pool_can_be_an_object_for_each_range() -> Result<()> {
-    let harness = variant("pool-status", &[], "poolForEachRange: true\nfeatures: [splitHostBits]\n").build()?;
+    let harness =
+        variant("pool-status", &[], "poolForEachRange: true\nfeatures: [severalBlocks, splitHostBits]\n").build()?;
     run(&harness, "sizes-differ-by-family").map(|outcome| outcome.assert_passed())
 }
 

@@ -251,16 +251,16 @@ impl TargetFile {
         self.features.contains(&feature)
     }
 
-    /// That in a scenario which may have pools of both families, or not.
-    pub fn block_use(&self, is_dual_stack: bool) -> BlockUse {
+    pub fn block_use(&self) -> BlockUse {
         let features = [Feature::SeveralBlocks, Feature::KeepsFirstBlock, Feature::KeepsLastBlock];
         let [several_blocks, keeps_first, keeps_last] = features.map(|it| self.has(it));
-        // Two pools serve a node in two writes.
-        BlockUse {
-            several_blocks: several_blocks || (self.pool_for_each_range && is_dual_stack),
-            keeps_first,
-            keeps_last,
-        }
+        BlockUse { several_blocks, keeps_first, keeps_last }
+    }
+
+    /// The part of that which takes room in a pool. A one-shot agent stands for one pod, which needs one block.
+    pub fn usual_block_use(&self) -> BlockUse {
+        let all = self.block_use();
+        BlockUse { several_blocks: all.several_blocks && self.node_retry_codes.is_empty(), ..all }
     }
 
     /// Whether it is installed in the cluster.
