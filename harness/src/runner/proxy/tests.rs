@@ -33,10 +33,11 @@ struct Client {
     token: String,
 }
 
-async fn send(client: &Client, mut request: Request<Bytes>) -> Response<Bytes> {
+/// The server resets the stream if a request times out just as its answer begins.
+async fn send(client: &Client, mut request: Request<Bytes>) -> Option<Response<Bytes>> {
     request.headers_mut().entry("authorization").or_insert(format!("Bearer {}", client.token).parse().unwrap());
-    let (head, body) = client.server.send(request).await.unwrap().into_parts();
-    Response::from_parts(head, body.collect().await.unwrap().to_bytes())
+    let (head, body) = client.server.send(request).await.ok()?.into_parts();
+    Some(Response::from_parts(head, body.collect().await.ok()?.to_bytes()))
 }
 
 /// All that a client can go by, apart from the words of a message.
@@ -82,7 +83,7 @@ async fn errors_are_those_of_a_real_server() {
     ] {
         let made =
             send(&client, request(&format!("POST {path}"), None, &json!({"metadata": named("a"), field: value}))).await;
-        assert_eq!(made.status(), 201, "{made:?}");
+        assert!(made.as_ref().is_some_and(|it| it.status() == 201), "{made:?}");
     }
 
     let admin = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"});
@@ -115,7 +116,7 @@ async fn errors_are_those_of_a_real_server() {
         let (began, mut real) = (Instant::now(), Vec::new());
         while !real.contains(&shape(&ours)) {
             assert!(began.elapsed() < SETUP_PATIENCE, "{request:?}\nours: {}\nreal: {:?}", shape(&ours), real.last());
-            real = join_all((0..8).map(|_| send(&client, request.clone()))).await.iter().map(shape).collect();
+            real = join_all((0..8).map(|_| send(&client, request.clone()))).await.iter().flatten().map(shape).collect();
         }
     }
 }
