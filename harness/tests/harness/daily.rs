@@ -167,7 +167,11 @@ fn the_page_has_each_request_with_its_answer_and_its_fault(place: Workplace) {
     let row = |parts: &[&str]| {
         page.lines().position(|it| it.starts_with("<tr") && parts.iter().all(|part| it.contains(part)))
     };
-    let rows = [row(&["<td>log</td>", "waking"]), row(&["nodes → 200"]), row(&["patch nodes", "→ reset", "; fault "])];
+    let rows = [
+        row(&["<td>log</td>", "waking"]),
+        row(&["nodes → 200"]),
+        row(&["patch nodes", "→ landed, and reset", "; fault "]),
+    ];
     assert!(rows[0].is_some() && rows.is_sorted(), "{rows:?}");
     assert!(["answered", "logged"].iter().all(|class| page.contains(&format!("<line class=\"{class}\""))));
 }
