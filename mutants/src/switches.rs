@@ -15,6 +15,8 @@ pub enum Fault {
     HalvesBlocks,
     /// Exits when every pool is full.
     CrashesWhenFull,
+    /// Logs what Go's race detector would when every pool is full, and carries on.
+    ReportsDataRace,
     /// Deletes a node for which it has no room.
     DeletesWaitingNodes,
     /// Wipes the labels of a node that it serves.

@@ -201,6 +201,9 @@ impl Allocator {
             return;
         }
         eprintln!("no room for {name}");
+        if Fault::ReportsDataRace.is_on() {
+            eprintln!("WARNING: DATA RACE");
+        }
         let object = if Habit::WarnsElsewhere.is_on() {
             json!({"apiVersion": "v1", "kind": "Namespace", "name": "default"})
         } else {

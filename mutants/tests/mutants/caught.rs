@@ -18,6 +18,7 @@ const UNLAWFUL_BLOCK: Sign = Breaks("INV-02");
 const IN_SERVICE_RANGE: Sign = Breaks("INV-03");
 const EXIT: Sign = Breaks("INV-04");
 const DAMAGE: Sign = Breaks("INV-05");
+const ALARM: Sign = Breaks("INV-07");
 
 /// Makes both the table, and a test of each of its rows.
 macro_rules! mutants {
@@ -48,6 +49,7 @@ mutants! {
     deletes_waiting_nodes:         "INV-05",    "waiting-node/ipv4", 3 | 4, DAMAGE, "late was deleted";
     wipes_labels:                  "INV-05",    "pools-by-zone", 1, DAMAGE, "lost its label";
     wipes_finalizers:              "INV-05",    "terminating-node/ipv4", 1 | 2 | 3, DAMAGE, "lost its finalizer";
+    reports_data_race:             "INV-07",    "whole-pool/ipv4", 0, ALARM, "DATA RACE";
 
     waits_for_an_update:           "CORE-01",   "new-node/ipv4", 2, Stalls, "0 of 1 nodes";
     skips_listed_nodes:            "CORE-02",   "nodes-before-target/ipv4", 3, Stalls, "0 of 3 nodes";
