@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Measures `ipamcheck audit` beside `jq length`, and prints the audit table of docs/performance.md. It needs jq, GNU time,
-# 1 GB of disk and, for jq, 4 GB of memory. The exit code is 1 if a goal is missed.
+# 2 GB of disk and, for jq, 4 GB of memory. The exit code is 1 if a goal is missed.
 #
 # usage: scripts/audit-benchmark.sh IPAMCHECK [FOLDER]    with a release build; files that FOLDER has are used again
 set -euo pipefail
@@ -26,7 +26,7 @@ measure() {
 holds() { awk "BEGIN { exit !($1) }"; }
 
 missed=0
-echo "| Nodes | Pods | Objects | File (MB) | audit: CPU (s) | audit: memory (MB) | jq: CPU (s) | jq: memory (MB) |"
+echo "| Nodes | Pods, and as many Events | Objects | File (MB) | audit: CPU (s) | audit: memory (MB) | jq: CPU (s) | jq: memory (MB) |"
 echo '|---|---|---|---|---|---|---|---|'
 for workload in '5000 full' '5000 bare' '50000 bare'; do
     read -r nodes size <<<"$workload"

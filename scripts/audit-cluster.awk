@@ -1,4 +1,4 @@
-# Prints a list of a healthy cluster, of `nodes` nodes with 30 pods each, from the two objects of audit-cluster.jq.
+# Prints a list of a healthy cluster, of `nodes` nodes with 30 pods and 30 Events each, from the three objects of audit-cluster.jq.
 /^[{]/ { objects++ }
 { text[objects] = text[objects] $0 "\n" }
 
@@ -20,5 +20,6 @@ END {
     print "{\"apiVersion\": \"v1\", \"items\": ["
     print_all(text[1], 1)
     print_all(text[2], 30)
+    print_all(text[3], 30)
     print "], \"kind\": \"List\"}"
 }

@@ -1,4 +1,4 @@
-# Prints a node and a pod, in which audit-cluster.awk fills in what stands between two carets. With $size == "full" they
+# Prints a node, a pod and an Event, in which audit-cluster.awk fills in what stands between two carets. With $size == "full" they
 # have the fields that a kubelet and a Deployment give them, and otherwise only those that an audit reads.
 def time: "2026-01-01T00:00:00Z";
 def digest: "sha256:" + "0123456789abcdef" * 4;
@@ -15,6 +15,20 @@ def pod: {
   metadata: {name: "web-^node^-^pod^", namespace: "team-^pod^", resourceVersion: "2^node^"},
   spec: {nodeName: "node-^node^"},
   status: {hostIP: "^host^", phase: "Running", podIP: "^block^.^pod^", podIPs: [{ip: "^block^.^pod^"}]}
+};
+
+def event: {
+  apiVersion: "v1", kind: "Event",
+  metadata: {name: "web-^node^-^pod^.1", namespace: "team-^pod^", resourceVersion: "3^node^"},
+  involvedObject: {kind: "Pod", name: "web-^node^-^pod^", namespace: "team-^pod^"},
+  lastTimestamp: time, message: "Started container web", reason: "Started"
+};
+
+def event_fields: {
+  metadata: {creationTimestamp: time, uid: "01234567-89ab-cdef-0123-456789abcdef"},
+  involvedObject: {apiVersion: "v1", fieldPath: "spec.containers{web}", uid: "01234567-89ab-cdef-0123-456789abcdef"},
+  count: 1, eventTime: null, firstTimestamp: time, reportingComponent: "kubelet", reportingInstance: "node-^node^",
+  source: {component: "kubelet", host: "node-^node^"}, type: "Normal"
 };
 
 def conditions(types): [types | {lastProbeTime: null, lastTransitionTime: time, status: "True", type: .}];
@@ -54,4 +68,4 @@ def pod_fields: {
   }
 };
 
-if $size == "full" then node * node_fields, pod * pod_fields else node, pod end
+if $size == "full" then node * node_fields, pod * pod_fields, event * event_fields else node, pod, event end

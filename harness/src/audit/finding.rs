@@ -1,6 +1,7 @@
 //! What an audit finds: the objects, the cause and the cure.
 
 use std::collections::HashSet;
+use std::fmt;
 use std::hash::Hash;
 
 use serde::Serialize;
@@ -22,6 +23,7 @@ pub(super) enum FindingKind {
     InvalidBlock,
     OutsideConfiguredRange,
     BlocksDisagree,
+    RoutedElsewhere,
     MissingFamily,
     NodeAddressInBlock,
     NodeAddressInServiceRange,
@@ -32,6 +34,9 @@ pub(super) enum FindingKind {
     ClusterIpInBlock,
     ClusterIpOutsideRanges,
     PodsDoNotFit,
+    LeakedAddresses,
+    NoAddressLeft,
+    ReportedFault,
     InvalidPool,
     PoolsOverlap,
     ServiceRangeInPool,
@@ -42,6 +47,13 @@ pub(super) enum FindingKind {
     Unserved,
     SharesWiderBlock,
     TooSmall,
+    NotAllowed,
+}
+
+impl fmt::Display for FindingKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -55,6 +67,9 @@ pub(super) struct Finding {
     pub objects: Vec<String>,
     #[serde(skip)]
     pub is_violation: bool,
+    /// Its cause is not proven, so it is a warning, and its cure destroys nothing.
+    #[serde(skip)]
+    pub is_guess: bool,
     /// The ranges to highlight on the map.
     #[serde(skip)]
     pub places: Vec<Cidr>,
@@ -63,7 +78,17 @@ pub(super) struct Finding {
 impl Finding {
     pub fn violation(kind: FindingKind, message: impl Into<String>, cure: impl Into<String>) -> Self {
         let (nodes, blocks, objects, places) = Default::default();
-        Self { kind, message: message.into(), cure: cure.into(), nodes, blocks, objects, is_violation: true, places }
+        Self {
+            kind,
+            message: message.into(),
+            cure: cure.into(),
+            nodes,
+            blocks,
+            objects,
+            is_violation: true,
+            is_guess: false,
+            places,
+        }
     }
 
     pub fn warning(kind: FindingKind, message: impl Into<String>, cure: impl Into<String>) -> Self {
@@ -74,12 +99,22 @@ impl Finding {
         Self { is_violation, ..self }
     }
 
+    pub fn guess_if(self, is_guess: bool) -> Self {
+        Self { is_violation: self.is_violation && !is_guess, is_guess: self.is_guess || is_guess, ..self }
+    }
+
     pub fn nodes<'a>(mut self, nodes: impl IntoIterator<Item = &'a str>) -> Self {
         self.nodes = distinct(self.nodes.into_iter().chain(nodes.into_iter().map(Into::into)));
         self
     }
 
+    /// What is found about a block that may be unused is a guess.
     pub fn holdings(mut self, holdings: &[Holding<'_>]) -> Self {
+        if holdings.iter().any(|it| it.is_doubtful) {
+            self.message += ", if their plug-in uses spec.podCIDRs";
+            self.cure = "it may not: to tell, add `kubectl get pods,configmaps -A -o json`".into();
+            self = self.guess_if(true);
+        }
         self.blocks = distinct(holdings.iter().map(|it| it.block.to_string()));
         self.at(holdings.iter().map(|it| it.block)).nodes(holdings.iter().filter(|it| it.has_node).map(|it| it.node))
     }

@@ -2,8 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::cidr::{Cidr, Family};
-use crate::model::selector::{Labels, Term};
+use jiff::Timestamp;
+
+use super::complaints::{Diagnosis, Reason};
+use super::statement::{Claim, Statement};
+use crate::model::cidr::Cidr;
+use crate::model::selector::Labels;
 
 /// A kind of object that an audit reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -12,13 +16,21 @@ pub(super) enum KindId {
     Pod,
     Service,
     ConfigMap,
+    Event,
     ClusterCidr,
     ServiceCidr,
     CiliumNode,
     CiliumPool,
     BlockAffinity,
+    IpamBlock,
     CalicoPool,
     OpenShiftNetwork,
+    OpenShiftOperator,
+    HostSubnet,
+    ClusterNetwork,
+    KubeOvnSubnet,
+    /// An installer's config, which describes a cluster that may not exist yet.
+    Config,
     /// Another kind, in which the user's target keeps blocks.
     Own(usize),
 }
@@ -26,14 +38,18 @@ pub(super) enum KindId {
 #[derive(Clone, Default)]
 pub(crate) struct Inventory {
     /// By name, which is `namespace/name` where there is a namespace.
-    pub(super) records: BTreeMap<KindId, BTreeMap<String, Record>>,
+    pub(super) records: BTreeMap<KindId, BTreeMap<Box<str>, Record>>,
     /// The kinds for which the input has a list, even an empty one.
     pub(super) listed: BTreeSet<KindId>,
     /// The kinds that the user may not list, each with its resource name.
     pub(super) forbidden: BTreeMap<KindId, String>,
-    /// Why files in a folder could not be read.
-    pub(super) bad_files: Vec<String>,
+    /// What the input has and was not read, each with its place and cause.
+    pub(super) skipped: Vec<String>,
+    /// Whether objects that an audit needs were among that.
+    pub(super) is_incomplete: bool,
     pub(super) past_overlaps: Vec<PastOverlap>,
+    /// When the objects were read from the cluster, or as near before as they show.
+    pub(super) time: Option<Timestamp>,
 }
 
 /// Two nodes that shared addresses until one was deleted.
@@ -53,7 +69,6 @@ pub(super) struct Record {
 pub(super) struct Facts {
     pub body: Body,
     pub statements: Box<[Statement]>,
-    pub claims: Box<[Claim]>,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -63,7 +78,10 @@ pub(super) enum Body {
     Node(Box<Node>),
     /// A pod that has addresses of its own now.
     Pod(Pod),
+    /// A pod that is scheduled, and has yet to get an address.
+    Waiting(Box<Waiting>),
     ClusterIps(Box<[Cidr]>),
+    Complaint(Box<Complaint>),
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -78,159 +96,39 @@ pub(super) struct Node {
     pub labels: Labels,
     /// It is terminating or virtual, or its block is invalid.
     pub needs_no_block: bool,
+    /// Its kubelet no longer reports, so what its pods say may be out of date.
+    pub is_silent: bool,
+    /// A cloud's route controller says that it has a route.
+    pub has_route: bool,
+    /// Those of its conditions.
+    pub complaints: Vec<Complaint>,
 }
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Pod {
     pub node: Box<str>,
     pub addresses: Box<[Cidr]>,
-}
-
-/// Where blocks are kept.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize)]
-pub(super) enum Store {
-    Spec,
-    CiliumNode,
-    CiliumAnnotation,
-    Calico,
-    Ovn,
-    Own,
-}
-
-/// Whose pools blocks come from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Allocator {
-    /// Whatever writes `spec.podCIDRs`.
-    Kubernetes,
-    Cilium,
-    Calico,
-    Ovn,
-    Own,
-}
-
-/// A block of any store. Those of `spec.podCIDRs` are claims only if they are no CIDRs.
-#[derive(Clone, PartialEq)]
-pub(super) struct Claim {
-    pub store: Store,
-    /// The node's name, or the object's if it names none.
-    pub holder: String,
-    pub has_node: bool,
-    /// The error describes a value that is not a CIDR.
-    pub block: Result<Cidr, String>,
-}
-
-/// What an object says about the cluster as a whole.
-#[derive(Clone, PartialEq)]
-pub(super) enum Statement {
-    Pool(Pool),
-    InvalidPool {
-        name: String,
-        flaw: String,
-    },
-    Manager(Manager),
-    ServiceRanges(Authority, Ranges),
-    Reserved(Ranges),
-    /// A component assumes that all pod addresses are in these ranges.
-    Expects(Consumer, Ranges),
-    Plugin(Plugin),
-    /// Names a value that should hold addresses, but is redacted or malformed.
-    Unreadable(String),
+    /// A hash of the network that it chose in place of the cluster's, or 0.
+    pub network: u32,
 }
 
 #[derive(Clone, PartialEq)]
-pub(super) struct Ranges {
-    pub source: String,
-    pub cidrs: Vec<Cidr>,
+pub(super) struct Waiting {
+    pub node: Box<str>,
+    pub since: Option<Timestamp>,
 }
 
-/// How far a statement can be trusted, most trusted first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Authority {
-    /// From the running component that owns the setting.
-    Running,
-    /// From another component's flags, or an installer's config.
-    Secondhand,
-    /// It is a distribution's default, which counts unless the cluster contradicts it.
-    Default,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Consumer {
-    Flannel,
-    Kindnet,
-    KubeProxy,
-    /// Is given only the first range, which is harmless.
-    GkeProxy,
-    Kubeadm,
-}
-
-/// A sign of the network plug-in that a cluster runs.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Plugin {
-    /// One that takes pods' addresses from `spec.podCIDRs`.
-    UsesSpec,
-    /// flannel's annotations, which stay when it is replaced.
-    FlannelTraces,
-    Calico,
-    Cilium,
-    CiliumMode(CiliumMode),
-    CiliumWithout(Family),
-    Ovn,
-    /// One that gives nodes no blocks.
-    Blockless(&'static str),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum CiliumMode {
-    Kubernetes,
-    ClusterPool,
-    MultiPool,
-    /// Pods' addresses come from a cloud.
-    Cloud,
-    /// They come from another plug-in.
-    Chained,
-}
-
-/// The settings of kube-controller-manager's allocator.
+/// An Event or a condition that says that something is wrong.
 #[derive(Clone, PartialEq)]
-pub(super) struct Manager {
-    pub source: String,
-    pub authority: Authority,
-    pub allocates: bool,
-    pub ranges: Vec<Cidr>,
-    pub mask: Option<u8>,
-    pub mask_ipv4: Option<u8>,
-    pub mask_ipv6: Option<u8>,
-    pub services: Vec<Cidr>,
-}
-
-#[derive(Clone, PartialEq)]
-pub(super) struct Pool {
-    pub name: String,
-    pub allocator: Allocator,
-    /// A node gets a block of each family that they have.
-    pub ranges: Vec<Range>,
-    pub selector: Vec<Term>,
-    /// It serves no more nodes.
-    pub closed: bool,
-    /// It is an object of its own, so its nodes may be older than it is.
-    pub is_object: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Range {
-    pub cidr: Cidr,
-    /// The prefix length of a block.
-    pub mask: u8,
-    pub mask_source: MaskSource,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum MaskSource {
-    Stated,
-    Default,
-    /// It is that of most blocks.
-    Guessed,
+pub(super) struct Complaint {
+    pub reason: &'static Reason,
+    pub diagnosis: &'static Diagnosis,
+    /// Empty if it is about a node.
+    pub pod: Box<str>,
+    /// Empty if it is not known.
+    pub node: Box<str>,
+    /// The start of the range that the message calls full.
+    pub range_start: Option<Cidr>,
 }
 
 impl Inventory {
@@ -239,14 +137,19 @@ impl Inventory {
     }
 
     pub(super) fn of(&self, kind_id: KindId) -> impl Iterator<Item = (&str, &Record)> {
-        self.records.get(&kind_id).into_iter().flatten().map(|(name, record)| (name.as_str(), record))
+        self.records.get(&kind_id).into_iter().flatten().map(|(name, record)| (&**name, record))
     }
 
-    pub(super) fn all(&self) -> impl Iterator<Item = &Record> {
-        self.records.values().flat_map(BTreeMap::values)
+    pub(super) fn has(&self, kind_id: KindId) -> bool {
+        self.of(kind_id).next().is_some()
     }
 
-    pub(super) fn put(&mut self, kind_id: KindId, name: String, record: Record) {
+    /// Whether it has any of a cluster's nodes or blocks.
+    pub(super) fn has_cluster(&self) -> bool {
+        self.has(KindId::Node) || self.records.values().flatten().any(|(_, it)| it.facts.claims().next().is_some())
+    }
+
+    pub(super) fn put(&mut self, kind_id: KindId, name: Box<str>, record: Record) {
         self.records.entry(kind_id).or_default().insert(name, record);
     }
 
@@ -260,68 +163,25 @@ impl Record {
         if let Body::Node(node) = &self.facts.body { Some(node) } else { None }
     }
 
-    /// Whether `other` is a later state of this object. A node with another UID may be of another cluster.
+    /// A node with another UID may be of another cluster.
+    pub fn is_same_object(&self, other: &Self) -> bool {
+        self.node().map(|node| &node.uid) == other.node().map(|node| &node.uid)
+    }
+
+    /// Whether `other` is a later state of this object.
     pub fn is_superseded_by(&self, other: &Self) -> bool {
-        self.version.zip(other.version).is_some_and(|(this, other)| this < other)
-            && self.node().map(|node| &node.uid) == other.node().map(|node| &node.uid)
+        self.version.zip(other.version).is_some_and(|(this, other)| this < other) && self.is_same_object(other)
+    }
+}
+
+impl Facts {
+    pub fn claims(&self) -> impl Iterator<Item = &Claim> {
+        self.statements.iter().filter_map(|it| if let Statement::Claim(claim) = it { Some(claim) } else { None })
     }
 }
 
 impl Node {
     pub fn addresses(&self) -> impl Iterator<Item = Cidr> {
         self.internal.iter().chain(&self.external).copied()
-    }
-}
-
-impl Ranges {
-    pub fn cover(&self, cidr: Cidr) -> bool {
-        self.cidrs.iter().any(|range| range.contains(cidr))
-    }
-
-    /// Whether there are ranges of its family, and it lies in none.
-    pub fn exclude(&self, cidr: Cidr) -> bool {
-        self.cidrs.iter().any(|range| range.family() == cidr.family()) && !self.cover(cidr)
-    }
-}
-
-impl Manager {
-    pub fn ranges_with_masks(&self) -> Vec<Range> {
-        let mask = |cidr: Cidr| if cidr.family() == Family::Ipv4 { self.mask_ipv4 } else { self.mask_ipv6 };
-        self.ranges
-            .iter()
-            .map(|&cidr| Range::new(cidr, mask(cidr).or(self.mask.filter(|_| self.ranges.len() == 1))))
-            .collect()
-    }
-}
-
-impl Pool {
-    /// An open pool for all nodes.
-    pub fn new(name: impl Into<String>, allocator: Allocator, ranges: Vec<Range>) -> Self {
-        Self { name: name.into(), allocator, ranges, selector: Vec::new(), closed: false, is_object: false }
-    }
-
-    pub fn selects(&self, node: &str, labels: &Labels) -> bool {
-        self.selector.is_empty() || self.selector.iter().any(|term| term.matches(node, labels))
-    }
-
-    pub fn cidrs(&self) -> impl Iterator<Item = Cidr> {
-        self.ranges.iter().map(|range| range.cidr)
-    }
-
-    pub fn families(&self) -> BTreeSet<Family> {
-        self.cidrs().map(Cidr::family).collect()
-    }
-}
-
-impl Range {
-    /// Without a mask, blocks have kube-controller-manager's default size.
-    pub fn new(cidr: Cidr, mask: Option<u8>) -> Self {
-        let default = if cidr.family() == Family::Ipv4 { 24 } else { 64 };
-        let mask_source = if mask.is_some() { MaskSource::Stated } else { MaskSource::Default };
-        Self { cidr, mask: mask.unwrap_or(default), mask_source }
-    }
-
-    pub fn holds_a_block(self) -> bool {
-        (self.cidr.prefix()..=self.cidr.family().bits()).contains(&self.mask)
     }
 }

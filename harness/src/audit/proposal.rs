@@ -6,11 +6,13 @@ use serde::Serialize;
 
 use super::Layout;
 use super::checks::{addresses, blocks, nodes, ranges, startup};
+use super::cures;
 use super::finding::{Finding, FindingKind};
-use super::inventory::{Pool, Range};
 use super::plan::{Holding, Named, Plan};
+use super::pool::{Pool, Range};
+use super::statement::{Consumer, Ranges};
 use super::usage::{Taken, Usage, outermost};
-use super::words::subject;
+use super::words::{listed, subject};
 use crate::model::cidr::{Cidr, Family};
 use crate::model::error::{Error, Result};
 
@@ -21,6 +23,8 @@ const PROPOSED: &str = "proposed";
 pub(super) struct Forecast {
     pub pools: Vec<Usage>,
     pub risks: Vec<Finding>,
+    /// What to change for the proposed ranges, in order.
+    pub steps: Vec<String>,
     pub nodes_at_risk: BTreeSet<String>,
     /// Whether kube-controller-manager would start, if it can be the allocator and its ranges are known.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -48,7 +52,11 @@ pub(super) fn forecast(plan: &Plan<'_>, proposed: &Layout) -> Result<Option<Fore
     if !proposed.ranges.is_empty() {
         risks.extend(blocks::outside(holdings, &pools, &startup_errors));
         risks.extend(proposed.ranges.iter().filter_map(|&cidr| over_nodes(plan, cidr, &node_addresses)));
+        risks.extend(stale_copies(plan, &proposed.ranges));
     }
+    let not_allowed = cures::not_allowed(plan, &pools);
+    let has_steps = !proposed.ranges.is_empty() && not_allowed.is_empty() && starts != Some(false);
+    risks.extend(not_allowed);
     for (&family, &mask) in &masks {
         risks.extend(blocks::sharing(holdings, family, mask));
         risks.extend(too_many_pods(plan, family, mask));
@@ -65,6 +73,7 @@ pub(super) fn forecast(plan: &Plan<'_>, proposed: &Layout) -> Result<Option<Fore
         pools: pools.iter().flat_map(|pool| taken.measure(pool)).collect(),
         nodes_at_risk: risks.iter().flat_map(|risk| risk.nodes.clone()).chain(everyone).collect(),
         risks,
+        steps: if has_steps { cures::steps(plan, plan.blocks.allocator(), &proposed.ranges) } else { Vec::new() },
         controller_manager_starts: starts,
     }))
 }
@@ -87,6 +96,9 @@ fn pools_after(plan: &Plan<'_>, proposed: &Layout) -> Result<(Vec<Pool>, BTreeMa
         let current = pools.first().filter(|_| startup::is_the_allocator(plan)).map_or(&[][..], |pool| &pool.ranges);
         let range = |&cidr: &Cidr| match current.iter().find(|it| it.cidr.family() == cidr.family()) {
             Some(&range) => Range { cidr, ..range },
+            None if let Some(&range) = pools.iter().flat_map(|it| &it.ranges).find(|it| it.cidr.overlaps(cidr)) => {
+                Range { cidr, ..range }
+            }
             None => plan.guess_mask(cidr, &proposed.ranges),
         };
         pools = vec![Pool::new(PROPOSED, plan.blocks.allocator(), proposed.ranges.iter().map(range).collect())];
@@ -95,6 +107,20 @@ fn pools_after(plan: &Plan<'_>, proposed: &Layout) -> Result<(Vec<Pool>, BTreeMa
         *range = masks.get(&range.cidr.family()).map_or(*range, |&mask| Range::new(range.cidr, Some(mask)));
     }
     Ok((pools, masks))
+}
+
+/// The copies of the pod range that would leave out new blocks. The nodes that wait for one would get it there.
+fn stale_copies(plan: &Plan<'_>, ranges: &[Cidr]) -> Vec<Finding> {
+    let waiting = || plan.nodes.iter().filter(|(name, node)| !node.needs_no_block && plan.blocks.of(name).is_empty());
+    let finding = |(consumer, copy): (Consumer, &Ranges)| {
+        let (source, kept, ranges) = (&copy.source, listed(&copy.cidrs), listed(ranges));
+        let message =
+            format!("{source} keeps {kept}, while new blocks come from {ranges}: {}", consumer.effect_of_an_outlier());
+        let finding =
+            Finding::violation(FindingKind::RangesDisagree, message, "change every copy of the range, by these steps");
+        finding.nodes(waiting().map(|it| *it.0))
+    };
+    cures::stale_copies(plan, plan.blocks.allocator(), ranges).into_iter().map(finding).collect()
 }
 
 /// The nodes whose own addresses would newly lie in a pod range.
@@ -109,7 +135,7 @@ fn too_many_pods(plan: &Plan<'_>, family: Family, mask: u8) -> Option<Finding> {
     let crowded =
         plan.nodes.iter().filter_map(|(&name, node)| Some((name, node.max_pods.filter(|&it| room < it.into())?)));
     let (crowded, pods): (Vec<_>, Vec<_>) = crowded.unzip();
-    let pods = pods.into_iter().max().filter(|_| plan.blocks.allocators.iter().all(|&it| plan.blocks.are_fixed(it)))?;
+    let pods = pods.into_iter().max().filter(|_| plan.blocks.allocators.iter().all(|&it| plan.has_fixed_blocks(it)))?;
     let allow = subject("node", &crowded, ["allows", "allow"]);
     let message = format!("{allow} up to {pods} pods, which do not fit in a new /{mask} of {room} addresses");
     let cure = format!("use a mask of {} or less, or lower the kubelet's maxPods", nodes::mask_for(family, pods));

@@ -7,6 +7,7 @@ use console::style;
 
 use super::Audit;
 use super::finding::Finding;
+use super::symptoms::{Symptom, Verdict};
 use super::usage::Usage;
 use super::words::counted;
 use crate::report::{self, printable};
@@ -18,11 +19,22 @@ impl fmt::Display for Audit {
         table(f, &self.pools)?;
         list(f, &style("violation:").red().bold(), &self.violations)?;
         list(f, &style("warning:").yellow(), &self.warnings)?;
+        for symptom in &self.symptoms {
+            let word = style(format!("{}:", symptom.label()));
+            let word = if symptom.verdict == Verdict::Harmless { word.dim() } else { word.yellow() };
+            writeln!(f, "{word} {}", line(&symptom.message))?;
+            symptom.next.iter().try_for_each(|next| writeln!(f, "  {} {next}", style("next:").green()))?;
+        }
         self.not_checked.iter().try_for_each(|check| writeln!(f, "{} {}", style("not checked:").dim(), line(check)))?;
         if let Some(proposal) = &self.proposal {
             writeln!(f, "\nAfter the proposed change:")?;
             table(f, &proposal.pools)?;
             list(f, &style("at risk:").red().bold(), &proposal.risks)?;
+            proposal
+                .steps
+                .iter()
+                .zip(1..)
+                .try_for_each(|(step, number)| writeln!(f, "step {number}: {}", line(step)))?;
             writeln!(f)?;
         }
         self.scope().iter().try_for_each(|scope| writeln!(f, "{} {scope}", style("checked:").dim()))?;
@@ -44,10 +56,12 @@ impl Audit {
 
     /// Without blocks, finding nothing does not mean that there are no violations.
     pub(super) fn summary(&self) -> String {
+        let has_plan = self.planned && !self.pools.is_empty();
         let counts = [(self.violations.len(), "violation"), (self.warnings.len(), "warning")];
-        let shown = counts.into_iter().filter(|&(count, _)| count > 0 || self.blocks > 0);
+        let shown = counts.into_iter().filter(|&(count, _)| count > 0 || self.blocks > 0 || has_plan);
         let mut parts: Vec<_> = shown.map(|(count, noun)| counted(count, noun)).collect();
-        if self.blocks == 0 {
+        parts.extend(Some(self.unexplained()).filter(|&it| it > 0).map(|it| counted(it, "unexplained symptom")));
+        if self.blocks == 0 && !has_plan {
             parts.push(match (parts.is_empty(), self.pods) {
                 (true, 0) => "no block was found, so nothing was checked".into(),
                 (true, _) => "no block was found to check; the pods' addresses show no fault".into(),
@@ -62,7 +76,8 @@ impl Audit {
                 _ => format!("{} at risk", counted(at_risk, "node")),
             });
         }
-        format!("{}: {}", counted(self.nodes, "node"), parts.join(", "))
+        let subject = if self.planned { "a planned cluster".into() } else { counted(self.nodes, "node") };
+        format!("{subject}: {}", parts.join(", "))
     }
 
     /// A line for each finding that has come or gone, and for each pool whose use has changed.
@@ -83,9 +98,21 @@ impl Audit {
         lines.extend(
             missing_from(&earlier.not_checked, &self.not_checked).map(|it| format!("not checked: {}", line(it))),
         );
+        let symptom = |it: &Symptom| format!("{}: {}", it.label(), line(&it.message));
+        lines.extend(missing_from(&earlier.symptoms, &self.symptoms).map(symptom));
         let used = |it: &Usage| format!("pool {} {}: {} of {} used", line(&it.name), it.range, it.used, it.capacity);
         lines.extend(missing_from(&earlier.pools, &self.pools).map(used));
         lines
+    }
+}
+
+impl Symptom {
+    fn label(&self) -> &'static str {
+        match self.verdict {
+            Verdict::Caused => "symptom",
+            Verdict::Unexplained => "unexplained",
+            Verdict::Harmless => "harmless",
+        }
     }
 }
 
@@ -94,7 +121,7 @@ impl Usage {
     pub fn fullness(&self) -> String {
         let percent =
             ((self.used as f64 / self.capacity as f64 * 100.0) as u8).min(if self.free == 0 { 100 } else { 99 });
-        self.unusable.map_or_else(|| format!("{percent}%"), |cause| format!("- ({cause})"))
+        self.unusable.as_ref().map_or_else(|| format!("{percent}%"), |cause| format!("- ({cause})"))
     }
 }
 

@@ -2,8 +2,10 @@
 
 use serde::Serialize;
 
-use super::inventory::{Pool, Range};
 use super::plan::{Named, Plan};
+use super::plugins::Allocator;
+use super::pool::{Pool, Range};
+use super::words::listed;
 use crate::model::cidr::Cidr;
 
 /// One range of a pool, counted in its own blocks.
@@ -21,7 +23,10 @@ pub(super) struct Usage {
     pub closed: bool,
     /// Why it could serve no node even if it were empty.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub unusable: Option<&'static str>,
+    pub unusable: Option<String>,
+    /// The Service ranges that take a part of it, and how many blocks that is.
+    #[serde(skip)]
+    pub lost_to_services: (String, u128),
 }
 
 /// The addresses that no new node can get.
@@ -35,18 +40,25 @@ pub(super) struct Taken {
 impl Taken {
     pub fn new(plan: &Plan<'_>, services: &[Named<'_>]) -> Self {
         let set_aside = outermost(services.iter().chain(&plan.reserved).map(|it| it.cidr));
-        let all = outermost(plan.blocks.holdings.iter().map(|it| it.block).chain(set_aside.iter().copied()));
+        let blocks = plan.blocks.holdings.iter().map(|it| it.block).chain(plan.orphans.iter().copied());
+        // Kube-OVN hands out single addresses.
+        let pods = plan.blocks.allocators.contains(&Allocator::KubeOvn).then(|| plan.pod_addresses().map(|it| *it.0));
+        let all = outermost(blocks.chain(pods.into_iter().flatten()).chain(set_aside.iter().copied()));
         Self { all, services: outermost(services.iter().map(|it| it.cidr)), set_aside }
     }
 
     pub fn measure(&self, pool: &Pool) -> Vec<Usage> {
         let usage = |&range: &Range| {
             let count = |taken| range.blocks_touching(taken);
-            let (capacity, used) = (range.capacity(), count(&self.all));
+            let capacity = range.capacity();
+            let stated =
+                pool.free.iter().find(|it| it.0 == range.cidr.family()).map(|it| capacity.saturating_sub(it.1));
+            let used = stated.unwrap_or_else(|| count(&self.all));
+            let services = listed(self.services.iter().filter(|it| it.overlaps(range.cidr)));
             let causes = [
-                (0, "smaller than a block"),
-                (count(&self.services), "in a Service range"),
-                (count(&self.set_aside), "reserved"),
+                (0, "smaller than a block".into()),
+                (count(&self.services), format!("in the Service range {services}")),
+                (count(&self.set_aside), "reserved".into()),
             ];
             Usage {
                 name: pool.name.clone(),
@@ -56,7 +68,8 @@ impl Taken {
                 used,
                 free: capacity - used,
                 closed: pool.closed,
-                unusable: causes.into_iter().find(|&(lost, _)| lost == capacity).map(|(_, cause)| cause),
+                unusable: causes.into_iter().find(|it| it.0 == capacity).map(|(_, cause)| cause),
+                lost_to_services: (services, count(&self.services)),
             }
         };
         pool.ranges.iter().map(usage).collect()
@@ -69,6 +82,11 @@ pub(super) fn outermost(ranges: impl Iterator<Item = Cidr>) -> Vec<Cidr> {
     ranges.sort();
     ranges.dedup_by(|inner, outer| outer.contains(*inner));
     ranges
+}
+
+/// `ranges` is as [`outermost`] gives it.
+pub(super) fn covers(ranges: &[Cidr], cidr: Cidr) -> bool {
+    ranges[..ranges.partition_point(|&it| it <= cidr)].last().is_some_and(|it| it.contains(cidr))
 }
 
 impl Range {

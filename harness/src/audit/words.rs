@@ -3,8 +3,8 @@
 use std::fmt::Display;
 
 use super::finding::distinct;
-use super::inventory::Store;
 use super::plan::Holding;
+use super::plugins::Store;
 use crate::model::cidr::Cidr;
 pub(super) use crate::report::{bare, listed};
 
@@ -49,33 +49,5 @@ pub(super) fn in_stores(holdings: &[Holding<'_>]) -> String {
     match distinct(holdings.iter().map(|it| it.store.name())).as_slice() {
         [only] if *only == Store::Spec.name() => String::new(),
         stores => format!(" in {}", stores.join(" and ")),
-    }
-}
-
-impl Store {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Spec => "spec.podCIDRs",
-            Self::CiliumNode => "CiliumNodes",
-            Self::CiliumAnnotation => "Cilium's annotation",
-            Self::Calico => "Calico's BlockAffinities",
-            Self::Ovn => "ovn-kubernetes' annotation",
-            Self::Own => "the target's store",
-        }
-    }
-
-    /// `lead` names the nodes, and is followed by how to give one new blocks.
-    pub fn cure(self, lead: &str) -> String {
-        let how = match self {
-            Self::Spec => "drain it, delete its Node and restart its kubelet, so that it registers again",
-            Self::CiliumNode => "drain it, delete its CiliumNode and restart its Cilium agent",
-            Self::CiliumAnnotation => {
-                "drain it, remove or correct its pod-cidr annotation and restart its Cilium agent"
-            }
-            Self::Calico => "drain it, and release its block with `calicoctl ipam check` and `calicoctl ipam release`",
-            Self::Ovn => "drain it, delete its Node and restart it, so that it registers again",
-            Self::Own => "drain it, and have the allocator give it another block",
-        };
-        format!("{lead}: {how}")
     }
 }

@@ -9,7 +9,7 @@ use clap::{ArgGroup, Args, ValueEnum};
 
 use super::options::key_and_value;
 use super::output::{note, say, tell};
-use crate::audit::{self, Layout, Live, Plan, Settings, Watch, read_files, write_page};
+use crate::audit::{self, Layout, Live, Plan, Settings, Watch, read_files, remove_page, write_page};
 use crate::cluster::kubeconfig;
 use crate::host::binaries::Notify;
 use crate::library::harness::block_on;
@@ -24,7 +24,8 @@ const PROPOSED: &str = "A change to try";
 #[derive(Args)]
 #[command(group = ArgGroup::new("files").multiple(true))]
 pub(super) struct Audit {
-    /// Saved objects of any kinds, from `kubectl get`, `cluster-info dump` or a support bundle; - for stdin
+    /// Saved objects of any kinds, from `kubectl get`, `cluster-info dump` or a bundle, packed or not; or a
+    /// config of kubeadm, kind, k3s or Talos; - for stdin
     #[arg(value_name = "FILE|DIR", group = "files")]
     paths: Vec<PathBuf>,
     /// The same as FILE|DIR
@@ -45,7 +46,7 @@ pub(super) struct Audit {
     /// Write audit.html, with a map of the address space, and audit.json to this folder
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Exit with 1 on a warning too, such as a node without a block
+    /// Exit with 1 on a warning or an unexplained symptom too
     #[arg(long)]
     strict: bool,
     /// A target whose `blocks` say where your allocator keeps them
@@ -109,12 +110,20 @@ pub(super) fn as_plugin(mut words: Vec<OsString>) -> Vec<OsString> {
 
 impl Audit {
     pub fn execute(self) -> Result<Status> {
-        let (settings, paths) = (self.settings()?, [&*self.nodes, &self.paths].concat());
+        let paths = [&*self.nodes, &self.paths].concat();
+        let remove_result = || self.out.iter().try_for_each(|folder| remove_page(folder, &paths));
+        remove_result()?;
+        // Under --watch, it has written a result by the time that it fails.
+        self.audit(&paths).inspect_err(|_| drop(remove_result()))
+    }
+
+    fn audit(&self, paths: &[PathBuf]) -> Result<Status> {
+        let settings = self.settings()?;
         if paths.is_empty() {
             return block_on(|| self.live(&settings));
         }
         // The process is about to exit, and freeing each object would take a twentieth of its time.
-        let inventory = std::mem::ManuallyDrop::new(read_files(&paths, &settings.reader)?);
+        let inventory = std::mem::ManuallyDrop::new(read_files(paths, &settings.reader)?);
         let plan = Plan::of(&inventory, &settings)?;
         let audit = audit::Audit::of(&plan, &settings)?;
         self.print(&audit)?;

@@ -27,9 +27,10 @@ impl ScenarioRun {
             replicas.side.agent_logs().into_iter().map(|(node, log)| (format!("the agent of node {node}"), log));
         let others = of_agents.chain([(POOL_COMMAND_LOG.into(), self.scratch.path().join(POOL_COMMAND_LOG))]);
         let alarm = |(log, path, own): (String, PathBuf, Range<usize>)| {
-            let text = self.redact(&logs::read(&path));
-            let lines = self.config.target.alarms.first_in(text.lines().take(own.end).skip(own.start))?;
-            Some(Event::Logged { log, lines })
+            let first_in = |text: &str| self.config.target.alarms.first_in(text.lines().take(own.end).skip(own.start));
+            // Redacting is slow, and most logs have no alarm.
+            let text = logs::read(&path);
+            Some(Event::Logged { log, lines: first_in(&text).and_then(|_| first_in(&self.redact(&text)))? })
         };
         of_replicas.chain(others.map(|(name, log)| (name, log, 0..usize::MAX))).filter_map(alarm).collect()
     }

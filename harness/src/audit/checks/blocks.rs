@@ -3,9 +3,13 @@
 use std::collections::HashSet;
 
 use super::{Lookup, grouped, startup};
+use crate::audit::cures::{confirmed_by, leaves_services_to_kube_proxy};
 use crate::audit::finding::{Finding, FindingKind, distinct};
-use crate::audit::inventory::{Allocator, Consumer, MaskSource, PastOverlap, Pool, Store};
+use crate::audit::inventory::PastOverlap;
 use crate::audit::plan::{Holding, Named, Plan};
+use crate::audit::plugins::{Allocator, Store};
+use crate::audit::pool::{MaskSource, Pool};
+use crate::audit::statement::Consumer;
 use crate::audit::words::{hold, holder, in_stores, listed, named, subject};
 use crate::model::cidr::{Cidr, Family};
 
@@ -27,7 +31,7 @@ pub(super) fn all(plan: &Plan<'_>, startup_errors: &[Finding]) -> Vec<Finding> {
 }
 
 /// One finding for each outermost block, which names every node involved without listing all n² pairs.
-fn overlaps(mut holdings: &[Holding<'_>]) -> Vec<Finding> {
+pub(super) fn overlaps(mut holdings: &[Holding<'_>]) -> Vec<Finding> {
     let mut findings = Vec::new();
     while let Some(outer) = holdings.first() {
         let (group, rest) = holdings.split_at(holdings.iter().take_while(|it| outer.block.contains(it.block)).count());
@@ -50,7 +54,7 @@ fn overlap(outer: &Holding<'_>, inner: &[Holding<'_>]) -> Finding {
     };
     let store = group.iter().map(|it| it.store).max().unwrap_or(outer.store);
     let which = if store == Store::CiliumAnnotation { "each node" } else { "each node but one" };
-    let cure = store.cure(&format!("their pods can get the same addresses, so for {which}"));
+    let cure = store.cure(&format!("for {which}"));
     Finding::violation(FindingKind::Overlap, message, cure).holdings(&group).at(inner.iter().map(|it| it.block))
 }
 
@@ -103,25 +107,39 @@ fn invalid(plan: &Plan<'_>) -> Vec<Finding> {
     grouped(claims).map(finding).collect()
 }
 
-/// Applies only to `spec.podCIDRs`. A CNI with its own pools often works fine alongside stale ranges.
+/// The blocks that a copy of the pod range leaves out.
 fn outside_configured_ranges(plan: &Plan<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for &(consumer, ranges) in plan.expectations.iter().filter(|_| plan.blocks.are_fixed(Allocator::Kubernetes)) {
-        let effect = match consumer {
-            Consumer::Flannel => "flannel does not start on such a node, or masquerades its pods' traffic",
-            Consumer::Kindnet => "kindnet masquerades the traffic to those pods",
-            Consumer::KubeProxy => "kube-proxy treats those pods as external clients, and masquerades them",
-            Consumer::Kubeadm if plan.managers.iter().any(|it| it.allocates && it.ranges != ranges.cidrs) => {
-                "the next `kubeadm upgrade` gives kube-controller-manager that range, with which it will not start"
-            }
-            Consumer::Kubeadm | Consumer::GkeProxy => continue,
+    let pools: Vec<_> = plan.pools.iter().flat_map(|pool| pool.cidrs().map(move |cidr| (cidr, pool))).collect();
+    let pools = Lookup::new(&pools, |it| it.0);
+    for &(consumer, ranges) in &plan.expectations {
+        let is_stale_record = plan.managers.iter().any(|it| it.allocates && it.ranges != ranges.cidrs);
+        let is_affected = |it: &Holding<'_>| match consumer {
+            Consumer::KubeProxy => leaves_services_to_kube_proxy(plan, it.allocator),
+            Consumer::Kubeadm => is_stale_record && it.allocator == Allocator::Kubernetes,
+            Consumer::CloudRoutes => it.allocator == Allocator::Kubernetes,
+            _ => consumer
+                .plugin()
+                .zip(plan.blocks.design(it.node))
+                .is_some_and(|(it, design)| design.plugins.contains(&it)),
         };
-        let is_outlier = |it: &&Holding<'_>| it.allocator == Allocator::Kubernetes && ranges.exclude(it.block);
+        let is_outlier = |it: &&Holding<'_>| ranges.exclude(it.block) && !it.is_doubtful && is_affected(it);
         let outliers: Vec<_> = plan.blocks.holdings.iter().filter(is_outlier).copied().collect();
         if !outliers.is_empty() {
             let (source, cidrs) = (&ranges.source, listed(&ranges.cidrs));
-            let message = format!("{} outside {source} {cidrs}: {effect}", hold(&outliers, ["lies", "lie"]));
-            let cure = format!("set {source} to the range that the blocks come from");
+            let of_plugin = outliers.iter().filter(|it| it.allocator != Allocator::Kubernetes);
+            let names = distinct(of_plugin.filter_map(|it| Some(&pools.around(it.block)?.1.name)));
+            let origin = if names.is_empty() { String::new() } else { format!(", from {}", listed(names)) };
+            let lead = hold(&outliers, ["lies", "lie"]);
+            let message = format!("{lead} outside {source} {cidrs}{origin}: {}", consumer.effect_of_an_outlier());
+            let cure = match consumer {
+                Consumer::KubeProxy if !origin.is_empty() => {
+                    format!(
+                        "set {source} to one range that covers the pools, or its detectLocalMode to InterfaceNamePrefix"
+                    )
+                }
+                _ => format!("set {source} to the range that the blocks come from"),
+            };
             let finding = Finding::warning(FindingKind::OutsideConfiguredRange, message, cure).holdings(&outliers);
             findings.push(finding.violation_if(consumer == Consumer::Flannel));
         }
@@ -156,7 +174,8 @@ pub(in crate::audit) fn sharing(holdings: &[Holding<'_>], family: Family, mask: 
     let more = if more.is_empty() { String::new() } else { format!("; other nodes share {} more", more.len()) };
     let (nodes, block) = (named("node", first.iter().map(|it| it.node)), wider(&first[0]));
     let message = format!("{nodes} share the new block {block}, which may be given out when one of them goes{more}");
-    let cure = "replace all of those nodes before any other joins, or use a ClusterCIDR controller";
+    let cure =
+        "keep the old mask or use a ClusterCIDR controller; or let no node join while only some of those are left";
     Some(Finding::warning(FindingKind::SharesWiderBlock, message, cure).holdings(&groups.concat()))
 }
 
@@ -170,7 +189,7 @@ fn narrower_than_the_mask(plan: &Plan<'_>) -> Vec<Finding> {
 fn in_reserved_ranges(plan: &Plan<'_>) -> Vec<Finding> {
     let finding = |(range, group): (Named<'_>, Vec<Holding<'_>>)| {
         let message = format!("{} {}, {}", hold(&group, ["touches", "touch"]), range.cidr, range.source);
-        let cure = group[0].store.cure("a node keeps a block that is older than the reservation, so for each");
+        let cure = group[0].store.cure("since a node keeps a block that is older than the reservation, for each");
         Finding::warning(FindingKind::InReservedRange, message, cure).holdings(&group)
     };
     touching(&plan.blocks.holdings, &plan.reserved).map(finding).collect()
@@ -183,12 +202,13 @@ fn of_nodes_that_are_gone(plan: &Plan<'_>) -> Vec<Finding> {
             subject("node", group.iter().map(|it| it.node), ["is gone, but still holds", "are gone, but still hold"]);
         let message = format!("{nodes} {}{}", listed(group.iter().map(|it| it.block)), in_stores(&group));
         let cure = match store {
-            Store::CiliumNode => "no other node can get those blocks until `kubectl delete ciliumnode NAME`",
+            Store::CiliumNode => "free the blocks with `kubectl delete ciliumnode NAME`",
             Store::Calico => {
-                "check that calico-kube-controllers runs, or free them with `calicoctl ipam check` and `release`"
+                "check that calico-kube-controllers runs, or free the blocks with `calicoctl ipam check` and `release`"
             }
-            _ => "no other node can get those blocks until they are removed from the store",
+            _ => "remove the blocks from the store, since no other node can get them",
         };
+        let cure = confirmed_by("`kubectl get node NAME`", cure);
         Finding::warning(FindingKind::NodeGone, message, cure).holdings(&group)
     };
     grouped(plan.blocks.holdings.iter().filter(is_gone).map(|&it| (it.store, it))).map(finding).collect()

@@ -1,11 +1,11 @@
 //! Checks each node's IP families, their order, and the room for its pods.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{Lookup, grouped};
 use crate::audit::finding::{Finding, FindingKind};
-use crate::audit::inventory::{Allocator, Store};
 use crate::audit::plan::{Holding, Plan};
+use crate::audit::plugins::Allocator;
 use crate::audit::words::{listed, named, subject};
 use crate::model::cidr::Family;
 
@@ -18,24 +18,26 @@ pub(super) fn all(plan: &Plan<'_>, startup_errors: &[Finding]) -> Vec<Finding> {
 
 /// The nodes that will get no more blocks than they have, in the order of their names.
 fn served<'a>(plan: &'a Plan<'_>) -> impl Iterator<Item = (&'a str, &'a [Holding<'a>])> {
-    let blocks = plan.nodes.keys().filter_map(|&name| Some((name, plan.blocks.by_node.get(name)?.as_slice())));
-    blocks.filter(|(_, holdings)| holdings.iter().all(|it| plan.blocks.are_fixed(it.allocator)))
+    let blocks = plan.nodes.keys().map(|&name| (name, plan.blocks.of(name))).filter(|it| !it.1.is_empty());
+    blocks.filter(|(_, holdings)| holdings.iter().all(|it| plan.has_fixed_blocks(it.allocator) && !it.is_doubtful))
 }
 
 fn missing_families(plan: &Plan<'_>) -> Vec<Finding> {
     let ranges: Vec<_> = plan.pools.iter().flat_map(|pool| pool.cidrs().map(move |cidr| (cidr, pool))).collect();
     let ranges = Lookup::new(&ranges, |it| it.0);
     let is_dual = |holdings: &[Holding<'_>]| holdings.iter().any(|it| it.block.family() != holdings[0].block.family());
-    let others_are_dual = plan.pools.is_empty() && served(plan).any(|(_, holdings)| is_dual(holdings));
+    let dual = served(plan).filter(|it| plan.pools.is_empty() && is_dual(it.1));
+    let dual: HashSet<_> = dual.map(|(_, holdings)| holdings[0].allocator).collect();
     let lacking = served(plan).filter(|(_, holdings)| !is_dual(holdings)).filter_map(|(_, holdings)| {
         let holding = holdings[0];
         let missing = if holding.block.family() == Family::Ipv4 { Family::Ipv6 } else { Family::Ipv4 };
-        let mut pools = ranges.all_around(holding.block).map(|it| it.1).peekable();
+        let mut pools =
+            ranges.all_around(holding.block).map(|it| it.1).filter(|it| it.allocator == holding.allocator).peekable();
         let cause = match pools.peek().copied() {
             Some(pool) if pools.all(|it| it.families().contains(&missing)) => {
                 (format!("pool {} is", pool.name), !pool.is_object)
             }
-            None if others_are_dual => ("other nodes are".into(), false),
+            None if dual.contains(&holding.allocator) => ("other nodes are".into(), false),
             _ => return None,
         };
         Some(((missing, cause), holding))
@@ -43,8 +45,11 @@ fn missing_families(plan: &Plan<'_>) -> Vec<Finding> {
     let finding = |((missing, (cause, is_certain)), group): ((Family, (String, bool)), Vec<Holding<'_>>)| {
         let nodes = subject("node", group.iter().map(|it| it.node), ["has", "have"]);
         let message = format!("{nodes} no {missing} block, though {cause} dual-stack: a node never gets a block added");
-        let cure = group[0].store.cure("for each node");
-        Finding::warning(FindingKind::MissingFamily, message, cure).holdings(&group).violation_if(is_certain)
+        let cure = match is_certain {
+            true => group[0].store.cure("for each node"),
+            false => "that may be meant; if not, such a node gets both only by joining again".into(),
+        };
+        Finding::violation(FindingKind::MissingFamily, message, cure).holdings(&group).guess_if(!is_certain)
     };
     grouped(lacking).map(finding).collect()
 }
@@ -59,8 +64,8 @@ fn mixed_orders(plan: &Plan<'_>) -> Option<Finding> {
         subject("node", few, ["is", "are"]),
         named("node", many),
     );
-    let cure = Store::Spec.cure(&format!("for each {odd}-first node"));
-    Some(Finding::warning(FindingKind::FamilyOrder, message, cure).nodes(few.iter().copied()))
+    let cure = format!("another allocator may not mind; otherwise each {odd}-first node has to join again");
+    Some(Finding::warning(FindingKind::FamilyOrder, message, cure).nodes(few.iter().copied()).guess_if(true))
 }
 
 /// All but the first and the last address. A gateway takes one more, but some of a node's pods use the host's network.

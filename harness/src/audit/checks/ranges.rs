@@ -1,15 +1,18 @@
 //! Checks ranges against each other.
 
 use super::{Lookup, grouped};
+use crate::audit::cures::stale_copies;
 use crate::audit::finding::{Finding, FindingKind};
-use crate::audit::inventory::{Allocator, Consumer, Manager, MaskSource, Pool, Range};
 use crate::audit::plan::{Named, Plan};
+use crate::audit::plugins::Allocator;
+use crate::audit::pool::{Manager, MaskSource, Pool, Range};
+use crate::audit::statement::Consumer;
 use crate::audit::words::listed;
 use crate::model::cidr::Cidr;
 
 pub(super) fn all(plan: &Plan<'_>, startup_errors: &[Finding]) -> Vec<Finding> {
     let invalid = plan.invalid_pools.iter().map(|(name, flaw)| {
-        let cure = "correct its annotation, or recreate it, since its spec cannot be changed";
+        let cure = "correct its annotation, or add a correct pool beside it, since its spec cannot be changed";
         Finding::warning(FindingKind::InvalidPool, format!("pool {name} can serve no node: {flaw}"), cure)
     });
     [
@@ -71,7 +74,7 @@ fn service_ranges_in_pools(plan: &Plan<'_>) -> Vec<Finding> {
             let mut managers = plan.managers.iter().filter(|it| it.source == pool.name);
             managers.all(|manager| manager.services.iter().any(|range| range.contains(cidr)))
         }
-        Allocator::Cilium | Allocator::Calico | Allocator::Ovn => false,
+        _ => false,
     };
     let mut findings = Vec::new();
     for pool in &plan.pools {
@@ -125,10 +128,11 @@ fn pod_ranges_that_disagree(plan: &Plan<'_>) -> Vec<Finding> {
     }
     let pools = plan.pools.iter().filter(|it| it.allocator == Allocator::Kubernetes && !it.closed);
     let pools: Vec<_> = pools.flat_map(Pool::cidrs).collect();
-    for (consumer, ranges) in plan.expectations.iter().filter(|_| plan.blocks.are_fixed(Allocator::Kubernetes)) {
+    let is_doubtful = plan.blocks.holdings.iter().any(|it| it.is_doubtful);
+    for (consumer, ranges) in stale_copies(plan, Allocator::Kubernetes, &pools).into_iter().filter(|_| !is_doubtful) {
         let beyond: Vec<_> = pools.iter().filter(|&&cidr| ranges.exclude(cidr)).collect();
         let has_shown = plan.blocks.holdings.iter().any(|it| ranges.exclude(it.block));
-        if !beyond.is_empty() && !has_shown && !matches!(consumer, Consumer::Kubeadm | Consumer::GkeProxy) {
+        if !beyond.is_empty() && !has_shown && consumer != Consumer::Kubeadm {
             let (source, cidrs) = (&ranges.source, listed(&ranges.cidrs));
             let message = format!("{source} is {cidrs}, but new nodes get blocks from {}", listed(beyond));
             let cure = format!("set {source} to cover the pools");

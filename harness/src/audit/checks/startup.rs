@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 
 use super::grouped;
 use crate::audit::finding::{Finding, FindingKind};
-use crate::audit::inventory::{Allocator, Authority, KindId, Manager, Node, Range, Store};
+use crate::audit::inventory::{KindId, Node};
 use crate::audit::plan::{FLAG_POOL, Holding, Plan};
+use crate::audit::plugins::{Allocator, Store};
+use crate::audit::pool::{Manager, Range};
+use crate::audit::statement::Authority;
 use crate::audit::words::{hold, listed, subject};
 use crate::model::cidr::{Cidr, Family};
 
@@ -37,7 +40,8 @@ pub(super) fn of_cluster(plan: &Plan<'_>) -> Vec<Finding> {
 /// Whether kube-controller-manager can be the allocator: at most one range per family, and no ClusterCIDRs.
 pub(in crate::audit) fn is_the_allocator(plan: &Plan<'_>) -> bool {
     let has_objects = plan.inventory.of(KindId::ClusterCidr).next().is_some();
-    plan.uses_spec() && !has_objects && plan.pools.iter().all(|pool| pool.ranges.len() == pool.families().len())
+    let mut pools = plan.pools.iter().filter(|it| it.allocator == Allocator::Kubernetes);
+    plan.uses_spec() && !has_objects && pools.all(|pool| pool.ranges.len() == pool.families().len())
 }
 
 fn flag_error(manager: &Manager) -> Option<Finding> {
@@ -53,10 +57,10 @@ fn flag_error(manager: &Manager) -> Option<Finding> {
             ("--node-cidr-mask-size is not allowed beside its -ipv4 or -ipv6 form", "keep one of them")
         }
         ([Family::Ipv4], _) if manager.mask_ipv6.is_some() => {
-            ("it has an IPv6 mask, but no IPv6 range", "remove the mask")
+            ("it has an IPv6 mask, but no IPv6 range", "leave the mask out")
         }
         ([Family::Ipv6], _) if manager.mask_ipv4.is_some() => {
-            ("it has an IPv4 mask, but no IPv4 range", "remove the mask")
+            ("it has an IPv4 mask, but no IPv4 range", "leave the mask out")
         }
         (_, services) if has_two_of_a_family(services) => {
             ("it has two Service ranges of one family", "keep one, and add the other as a ServiceCIDR")
@@ -85,10 +89,8 @@ pub(in crate::audit) fn startup_errors(ranges: &[Range], source: &str, nodes: &B
     let misplaced =
         nodes.iter().flat_map(|(&node, it)| it.blocks.iter().enumerate().map(move |(at, &block)| (node, at, block)));
     let misplaced = misplaced.filter(|&(_, at, block)| !cidrs.get(at).is_some_and(|range| range.overlaps(block)));
-    let misplaced = misplaced.map(|(node, _, block)| {
-        let holding = Holding { block, node, has_node: true, store: Store::Spec, allocator: Allocator::Kubernetes };
-        (cidrs.iter().any(|range| range.overlaps(block)), holding)
-    });
+    let misplaced = misplaced
+        .map(|(node, _, block)| (cidrs.iter().any(|range| range.overlaps(block)), Holding::in_spec(node, block)));
     for (is_in_other_range, group) in grouped(misplaced) {
         let all = listed(&cidrs);
         let finding = if is_in_other_range {

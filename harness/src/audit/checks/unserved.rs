@@ -1,68 +1,106 @@
 //! Why nodes have no block.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use super::{grouped, startup};
+use crate::audit::cures::more_room;
 use crate::audit::finding::{Finding, FindingKind};
-use crate::audit::inventory::{Allocator, Node, Plugin, Pool, Store};
-use crate::audit::plan::Plan;
+use crate::audit::inventory::Node;
+use crate::audit::plan::{Plan, Trust};
+use crate::audit::plugins::Allocator;
+use crate::audit::pool::Pool;
 use crate::audit::usage::{Taken, Usage};
 use crate::audit::words::{listed, subject};
+use crate::model::cidr::Cidr;
 
-const SEE_ABOVE: &str = "they are served once that is fixed";
-const ADD_POOL: &str = "add a pool for them, or widen one";
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Cure {
+    /// The cause is not known.
+    ReadLog,
+    /// Another finding has the cause.
+    SeeAbove,
+    Do(&'static str),
+    MoreRoom(Cidr),
+}
+
+type Measured<'a> = (&'a Pool, Vec<Usage>);
 
 pub(super) fn all(plan: &Plan<'_>, taken: &Taken, startup_errors: &[Finding]) -> Vec<Finding> {
     let blocks = &plan.blocks;
-    let Some(&allocator) = blocks.allocators.first().filter(|_| blocks.unread.is_none()) else { return Vec::new() };
-    let pools: Vec<_> = plan.measurable_pools().map(|pool| (pool, taken.measure(pool))).collect();
-    // Other allocators assign a block with a node's first pod, so report only full pools.
-    let is_due = blocks.allocators.iter().all(|&it| blocks.are_fixed(it) || it == Allocator::Own);
-    let has_room = |(pool, ranges): &(&Pool, Vec<Usage>)| !pool.closed && ranges.iter().any(|it| it.free > 0);
-    if !is_due && (pools.is_empty() || pools.iter().any(has_room)) {
-        return Vec::new();
-    }
+    let pools: BTreeMap<_, _> =
+        grouped(plan.measurable_pools().map(|it| (it.allocator, (it, taken.measure(it))))).collect();
+    let pools = |allocator| pools.get(&allocator).map_or(&[][..], Vec::as_slice);
     let malformed: HashSet<&str> = blocks.malformed.iter().map(|claim| &*claim.holder).collect();
-    let needs_spec = plan.plugins.contains(&Plugin::UsesSpec);
-    if blocks.holdings.is_empty() && pools.is_empty() && !needs_spec {
+    let in_use: HashSet<_> = blocks.holdings.iter().map(|it| it.allocator).collect();
+    let mut waiting: BTreeMap<_, _> = plan
+        .nodes
+        .iter()
+        .filter(|(name, node)| !node.needs_no_block && blocks.of(name).is_empty() && !malformed.contains(*name))
+        .collect();
+    if waiting.is_empty() {
         return Vec::new();
     }
-    // Without its configuration, Cilium's annotation may be on only some of the nodes that it serves.
-    let is_optional = pools.is_empty() && blocks.holdings.iter().any(|it| it.store == Store::CiliumAnnotation);
-    let waits = |name: &str, node: &Node| {
-        !node.needs_no_block
-            && !blocks.by_node.contains_key(name)
-            && !malformed.contains(name)
-            && (!is_optional || node.blocks.is_empty())
+    // A node whose pods have addresses does without a block.
+    plan.pods.iter().for_each(|(_, pod)| _ = waiting.remove(&&*pod.node));
+    let is_due = |name: &str, allocator: Allocator| {
+        let has_room = |(pool, ranges): &Measured<'_>| !pool.closed && ranges.iter().any(|it| it.free > 0);
+        let has_plugin = blocks.design(name).is_some_and(|it| it.trust >= Trust::Configured && !it.plugins.is_empty());
+        match pools(allocator) {
+            _ if allocator.stores().is_empty() => false,
+            // Other allocators assign a block with a node's first pod, so report only full pools.
+            pools if !plan.has_fixed_blocks(allocator) && allocator != Allocator::Own => {
+                !pools.is_empty() && !pools.iter().any(has_room)
+            }
+            pools => in_use.contains(&allocator) || !pools.is_empty() || has_plugin,
+        }
     };
     let is_off =
         !plan.managers.is_empty() && plan.managers.iter().all(|it| !it.allocates) && startup::is_the_allocator(plan);
-    let cause = |name: &str, node: &Node| match why(&pools, name, node, allocator) {
-        _ if is_off && allocator == Allocator::Kubernetes => (
+    let cause = |name: &str, node: &Node, allocator| match why(pools(allocator), name, node) {
+        cause if allocator != Allocator::Kubernetes => cause,
+        _ if is_off => (
             ": kube-controller-manager runs without --allocate-node-cidrs".into(),
-            "give it --allocate-node-cidrs=true and --cluster-cidr, as kubeadm does for --pod-network-cidr",
+            Cure::Do("give it --allocate-node-cidrs=true and --cluster-cidr, as kubeadm does for --pod-network-cidr"),
         ),
-        (_, cure) if cure != SEE_ABOVE && plan.uses_spec() && startup_errors.iter().any(|it| it.is_violation) => {
-            (": kube-controller-manager does not start".into(), SEE_ABOVE)
+        (_, cure) if cure != Cure::SeeAbove && startup_errors.iter().any(|it| it.is_violation) => {
+            (": kube-controller-manager does not start".into(), Cure::SeeAbove)
         }
         cause => cause,
     };
-    let waiting = plan.nodes.iter().filter(|(name, node)| waits(name, node));
-    let finding = |((cause, cure), nodes): ((String, &str), Vec<&str>)| {
+    let causes = waiting.into_iter().filter_map(|(&name, node)| {
+        let allocator = blocks.allocator_of(name).filter(|&it| is_due(name, it))?;
+        Some(((cause(name, node, allocator), allocator), name))
+    });
+    let finding = |(((cause, cure), allocator), nodes): (((String, Cure), Allocator), Vec<&str>)| {
         let message = format!("{} no block{cause}", subject("node", &nodes, ["has", "have"]));
-        Finding::warning(FindingKind::Unserved, message, cure).nodes(nodes)
+        let text = match cure {
+            Cure::ReadLog if allocator == Allocator::Kubernetes => {
+                "if this lasts, read the allocator's log; kube-controller-manager needs --allocate-node-cidrs".into()
+            }
+            Cure::ReadLog => {
+                "if this lasts, read the logs of the plug-in's operator, and of its agent on those nodes".into()
+            }
+            Cure::SeeAbove => "they are served once that is fixed".into(),
+            Cure::Do(step) => step.into(),
+            Cure::MoreRoom(range) => more_room(plan, allocator, range),
+        };
+        Finding::warning(FindingKind::Unserved, message, text).nodes(nodes).guess_if(cure == Cure::ReadLog)
     };
-    grouped(waiting.map(|(&name, node)| (cause(name, node), name))).map(finding).collect()
+    grouped(causes).map(finding).collect()
+}
+
+/// `10.0.0.0/24 (its pool) is full`.
+pub(in crate::audit) fn why_spent(usage: &Usage) -> String {
+    let cause = match (&usage.unusable, &usage.lost_to_services) {
+        (Some(cause), _) => cause.clone(),
+        (None, (_, 0)) => "full".into(),
+        (None, (services, count)) => format!("full, with {count} of its blocks in the Service range {services}"),
+    };
+    format!("{} ({}) is {cause}", usage.range, usage.name)
 }
 
 /// The end of the message, and the cure.
-fn why(pools: &[(&Pool, Vec<Usage>)], name: &str, node: &Node, allocator: Allocator) -> (String, &'static str) {
-    let check_allocator = match allocator {
-        Allocator::Kubernetes => {
-            "if this lasts, read the allocator's log; kube-controller-manager needs --allocate-node-cidrs"
-        }
-        _ => "if this lasts, read the logs of the plug-in's operator, and of its agent on those nodes",
-    };
+fn why(pools: &[Measured<'_>], name: &str, node: &Node) -> (String, Cure) {
     let selecting: Vec<_> = pools.iter().filter(|(pool, _)| pool.selects(name, &node.labels)).collect();
     let open: Vec<_> = selecting.iter().filter(|(pool, _)| !pool.closed).collect();
     // The ranges of a family in which a pool has no block left.
@@ -74,18 +112,17 @@ fn why(pools: &[(&Pool, Vec<Usage>)], name: &str, node: &Node, allocator: Alloca
     if let Some((pool, ranges)) = open.iter().find(|(_, ranges)| spent(ranges).is_empty()) {
         let free = ranges.iter().filter(|it| it.free > 0).map(|it| it.range);
         let place = if ranges.len() > pool.families().len() { format!(" in {}", listed(free)) } else { String::new() };
-        return (format!(", though pool {} has room{place}", pool.name), check_allocator);
+        return (format!(", though pool {} has room{place}", pool.name), Cure::ReadLog);
     }
     let spent: Vec<_> = open.iter().flat_map(|(_, ranges)| spent(ranges)).collect();
-    let each =
-        listed(spent.iter().map(|it| format!("{} ({}) is {}", it.range, it.name, it.unusable.unwrap_or("full"))));
-    match spent.as_slice() {
-        [] if pools.is_empty() => (String::new(), check_allocator),
-        [] if selecting.is_empty() => {
-            (": no pool selects such a node".into(), "add a pool for them, or correct their labels")
-        }
-        [] => (": every pool that selects such a node is closed".into(), ADD_POOL),
-        spent if spent.iter().all(|it| it.unusable.is_some()) => (format!(": the range {each}"), SEE_ABOVE),
-        _ => (format!(": the range {each}"), "add a pool or widen the range, or delete nodes that are no longer there"),
+    if !spent.is_empty() {
+        let cure = spent.iter().find(|it| it.unusable.is_none()).map_or(Cure::SeeAbove, |it| Cure::MoreRoom(it.range));
+        (format!(": the range {}", listed(spent.into_iter().map(why_spent))), cure)
+    } else if pools.is_empty() {
+        (String::new(), Cure::ReadLog)
+    } else if selecting.is_empty() {
+        (": no pool selects such a node".into(), Cure::Do("add a pool for them, or correct their labels"))
+    } else {
+        (": every pool that selects such a node is closed".into(), Cure::Do("add a pool for them"))
     }
 }

@@ -5,10 +5,12 @@ use std::collections::btree_map::Entry;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::archives::Unpacked;
 use super::replay::Replay;
-use super::{BadInput, HOW_TO_SAVE};
+use super::{BadInput, HOW_TO_SAVE, go_fields};
+use crate::audit::finding::push_new;
 use crate::audit::inventory::{Inventory, KindId, Record};
-use crate::audit::objects::{Object, Reader, word};
+use crate::audit::objects::{Object, Reader, read_config};
 
 const MAX_OBJECTS: usize = 5_000_000;
 
@@ -25,9 +27,9 @@ impl ListHead {
     }
 
     fn of_list(list: &Object<'_>) -> Self {
-        match word(list.kind).strip_suffix("List") {
+        match list.kind().strip_suffix("List") {
             Some("") | None => Self::default(),
-            Some(kind) => Self { api_version: word(list.api_version).into(), item_kind: kind.into() },
+            Some(kind) => Self { api_version: list.api_version().into(), item_kind: kind.into() },
         }
     }
 }
@@ -38,16 +40,37 @@ pub(super) struct Collector<'a> {
     replay: Replay,
     /// The number of relevant objects.
     pub objects: usize,
-    /// The file was only found in a folder, so it need not hold Kubernetes objects.
-    pub is_in_folder: bool,
+    pub nodes: usize,
+    /// The latest time that a kubelet or an Event gives.
+    last_report: String,
+    /// The name of the file that is being read.
+    pub file: String,
+    /// It was only found in a folder or an archive, so it need not hold Kubernetes objects.
+    pub is_among_others: bool,
+    pub unpacked: Unpacked,
+    /// Describes the first such file that is a table or a description.
+    pub for_people: Option<String>,
     /// The last list said that another page follows.
     pub is_unfinished: bool,
 }
 
 impl<'a> Collector<'a> {
     pub fn new(reader: &'a Reader) -> Self {
-        let (inventory, replay) = Default::default();
-        Self { reader, inventory, replay, objects: 0, is_in_folder: false, is_unfinished: false }
+        let (inventory, replay, objects, nodes, last_report, file, unpacked, for_people) = Default::default();
+        let (is_among_others, is_unfinished) = (false, false);
+        Self {
+            reader,
+            inventory,
+            replay,
+            objects,
+            nodes,
+            last_report,
+            file,
+            is_among_others,
+            unpacked,
+            for_people,
+            is_unfinished,
+        }
     }
 
     pub fn text(&mut self, json: &str, head: &ListHead) -> Result<(), BadInput> {
@@ -61,32 +84,44 @@ impl<'a> Collector<'a> {
                 let items: Vec<Value> = serde_json::from_str(json).map_err(|_| BadInput::too_deep())?;
                 items.iter().try_for_each(|item| self.text(&item.to_string(), head))
             }
-            _ if json == "null" || self.is_in_folder => Ok(()),
+            _ if json == "null" || self.is_among_others => Ok(()),
             _ => Err(BadInput::new(
                 "this is not a Kubernetes object, but plain text",
-                format!("{HOW_TO_SAVE}; a table, a `//` comment or a no-break space makes it text"),
+                format!("{HOW_TO_SAVE}; a `//` comment or a no-break space makes it text"),
             )),
         }
     }
 
     /// `json` is the whole text of the object.
     pub fn object(&mut self, object: &Object<'_>, json: &[u8], head: &ListHead) -> Result<(), BadInput> {
-        if let Some((event, inner)) = object.event() {
+        if let Some((event, inner)) = object.watch_event() {
             return self.event(event, inner);
         }
-        let kind = word(object.kind);
-        if let Some(items) = object.items.filter(|_| kind.is_empty() || kind.ends_with("List")) {
+        if let Some(items) = object.go_items() {
+            let items = serde_json::from_str(items.get()).map_err(|error| BadInput::of_json(&error))?;
+            return self.text(&go_fields::as_served(items).to_string(), head);
+        }
+        let kind = object.kind();
+        if let Some(items) = object.items().filter(|_| kind.is_empty() || kind.ends_with("List")) {
             return self.list(object, items);
         }
         let (api_version, kind) = match kind {
             "" => (head.api_version.as_str(), head.item_kind.as_str()),
-            kind => (word(object.api_version), kind),
+            kind => (object.api_version(), kind),
         };
         let Some((kind_id, name, record)) = self.read(object, json, api_version, kind)? else { return Ok(()) };
         match self.inventory.records.entry(kind_id).or_default().entry(name) {
             Entry::Vacant(place) => _ = place.insert(record),
             Entry::Occupied(mut known) if known.get().is_superseded_by(&record) => drop(known.insert(record)),
             Entry::Occupied(known) if known.get().facts == record.facts || record.is_superseded_by(known.get()) => {}
+            // A bundle may hold a manifest, which has no version, beside the object that was made from it.
+            Entry::Occupied(mut known)
+                if self.is_among_others && known.get().version.is_some() != record.version.is_some() =>
+            {
+                if record.version.is_some() {
+                    known.insert(record);
+                }
+            }
             Entry::Occupied(known) => {
                 let (kind, name) = (self.reader.kind_of(kind_id), known.key());
                 let message = format!("{kind} `{name}` is listed twice, and the two differ");
@@ -96,9 +131,14 @@ impl<'a> Collector<'a> {
         Ok(())
     }
 
+    pub fn finish(mut self) -> Inventory {
+        self.inventory.time = self.last_report.parse().ok();
+        self.inventory
+    }
+
     fn list(&mut self, list: &Object<'_>, items: &RawValue) -> Result<(), BadInput> {
         // kubectl prints `kind` after the items, and YAML that is cut short is still YAML.
-        if list.kind.is_none() && list.api_version.is_some() {
+        if list.kind().is_empty() && !list.api_version().is_empty() {
             return Err(BadInput::new("this list has no `kind`, so the file may be truncated", HOW_TO_SAVE));
         }
         let head = ListHead::of_list(list);
@@ -116,7 +156,7 @@ impl<'a> Collector<'a> {
         if !matches!(event, "ADDED" | "MODIFIED" | "DELETED") {
             return Ok(());
         }
-        let read = self.read(&object, json.get().as_bytes(), word(object.api_version), word(object.kind))?;
+        let read = self.read(&object, json.get().as_bytes(), object.api_version(), object.kind())?;
         if let Some((kind_id, name, record)) = read {
             self.replay.apply(&mut self.inventory, kind_id, name, record, event == "DELETED");
         }
@@ -129,18 +169,46 @@ impl<'a> Collector<'a> {
         json: &[u8],
         api_version: &str,
         kind: &str,
-    ) -> Result<Option<(KindId, String, Record)>, BadInput> {
+    ) -> Result<Option<(KindId, Box<str>, Record)>, BadInput> {
         let kind_id = match kind {
-            "" => object.guess_kind(self.is_in_folder),
+            _ if self.is_among_others && !object.has_name() => None,
+            "" => object.guess_kind(self.is_among_others),
             kind => self.reader.id_of(api_version, kind),
         };
-        let Some(kind_id) = kind_id else { return Ok(None) };
+        let Some(kind_id) = kind_id else { return self.other_kind(object, json, api_version, kind).map(|()| None) };
         self.inventory.listed.insert(kind_id);
-        self.objects += 1;
-        if self.objects > MAX_OBJECTS {
-            return Err(BadInput::new(format!("there are more than {MAX_OBJECTS} objects"), "give one cluster's"));
+        if object.last_report(kind_id) > self.last_report.as_str() {
+            object.last_report(kind_id).clone_into(&mut self.last_report);
         }
-        let read = self.reader.read(kind_id, object, json).map_err(|what| BadInput::new(what, HOW_TO_SAVE))?;
+        let read = self.reader.read(kind_id, object, json);
+        self.objects += usize::from(!matches!(read, Ok(None)));
+        if self.objects > MAX_OBJECTS {
+            return Err(BadInput::fatal(format!("there are more than {MAX_OBJECTS} objects"), "give one cluster's"));
+        }
+        let read = read.map_err(|what| BadInput::new(what, HOW_TO_SAVE))?;
+        self.nodes += usize::from(kind_id == KindId::Node);
         Ok(read.map(|(name, record)| (kind_id, name, record)))
+    }
+
+    /// It may be an installer's config, or a Node whose kind is misspelled.
+    fn other_kind(&mut self, object: &Object<'_>, json: &[u8], api_version: &str, kind: &str) -> Result<(), BadInput> {
+        if let Some(facts) = read_config(object, json) {
+            let number = self.inventory.of(KindId::Config).count();
+            self.inventory.put(KindId::Config, format!("{number:06}").into(), Record { version: None, facts });
+        } else if object.looks_like_node() {
+            let shown = |text: &str| text.chars().take(40).collect::<String>();
+            let message = format!(
+                "this looks like a Node, but has kind `{}` and apiVersion `{}`",
+                shown(kind),
+                shown(api_version)
+            );
+            // A group with a dot is a custom resource's, which may have any fields.
+            if !api_version.contains('.') {
+                self.objects += 1;
+                return Err(BadInput::new(message, "a Node has `kind: Node` and `apiVersion: v1`"));
+            }
+            push_new(&mut self.inventory.skipped, format!("{}: {message}", self.file));
+        }
+        Ok(())
     }
 }

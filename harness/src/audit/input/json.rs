@@ -39,7 +39,7 @@ pub(super) fn document(buffer: &mut Buffer<'_>, collector: &mut Collector<'_>, d
 pub(super) fn single_object(buffer: &mut Buffer<'_>, collector: &mut Collector<'_>) -> Result<bool, BadInput> {
     let bytes = buffer.rest();
     let object = bytes.trim_ascii_start().starts_with(b"{").then(|| first::<Object<'_>>(bytes)?.ok()).flatten();
-    let Some((object, length)) = object.filter(|(object, _)| object.items.is_none()) else { return Ok(false) };
+    let Some((object, length)) = object.filter(|(object, _)| object.items().is_none()) else { return Ok(false) };
     collector.object(&object, &bytes[..length], &ListHead::default()).map_err(|error| error.on(buffer.line))?;
     buffer.take(length);
     Ok(true)

@@ -9,8 +9,8 @@ use crate::model::cidr_index::CidrIndex;
 pub(super) struct Replay {
     /// The blocks that events have shown, each with its place in `nodes`.
     blocks: CidrIndex,
-    nodes: Vec<String>,
-    places: HashMap<String, usize>,
+    nodes: Vec<Box<str>>,
+    places: HashMap<Box<str>, usize>,
 }
 
 impl Replay {
@@ -18,7 +18,7 @@ impl Replay {
         &mut self,
         inventory: &mut Inventory,
         kind_id: KindId,
-        name: String,
+        name: Box<str>,
         record: Record,
         is_deleted: bool,
     ) {
@@ -33,10 +33,10 @@ impl Replay {
                 if !is_deleted {
                     self.blocks.insert(block, number);
                 } else if let Some((other_block, other)) = self.blocks.overlapping(block).next() {
-                    let other = self.nodes[other].clone();
+                    let other = self.nodes[other].to_string();
                     inventory
                         .past_overlaps
-                        .push(PastOverlap { deleted: (name.clone(), block), other: (other, other_block) });
+                        .push(PastOverlap { deleted: (name.to_string(), block), other: (other, other_block) });
                 }
             }
         }

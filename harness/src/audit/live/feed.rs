@@ -38,8 +38,8 @@ pub(super) struct Feed {
 }
 
 pub(super) enum Change {
-    Put(KindId, String, Record),
-    Removed(KindId, String),
+    Put(KindId, Box<str>, Record),
+    Removed(KindId, Box<str>),
     Listed(Listing),
 }
 
@@ -47,7 +47,7 @@ pub(super) enum Change {
 pub(super) struct Listing {
     pub kind_id: KindId,
     name: Option<&'static str>,
-    records: BTreeMap<String, Record>,
+    records: BTreeMap<Box<str>, Record>,
     /// The resource's name, if the user may not list it.
     forbidden: Option<String>,
 }
@@ -82,10 +82,11 @@ impl Feed {
         let Some((_, kind, versions)) = self.reader.kinds().iter().find(|it| it.0 == self.kind_id) else {
             return Ok(None);
         };
-        if matches!(self.kind_id, KindId::Node | KindId::Pod | KindId::Service | KindId::ConfigMap) {
+        if matches!(self.kind_id, KindId::Node | KindId::Pod | KindId::Event | KindId::Service | KindId::ConfigMap) {
             return Ok(Some(("v1", format!("{}s", kind.to_lowercase()))));
         }
-        for version in versions {
+        // OpenShift 3 had its own kinds in the core group.
+        for version in versions.iter().filter(|it| it.contains('/') || matches!(self.kind_id, KindId::Own(_))) {
             let doing = format!("look for {kind} in {version}");
             let served = if version.contains('/') {
                 timeout(TIMEOUT, self.client.list_api_group_resources(version)).await
@@ -123,7 +124,7 @@ impl Feed {
                 text => text.api(&doing)?,
             };
             let page: Object<'_> = parse(&text)?;
-            for item in parse::<Vec<&RawValue>>(page.items.map_or("[]", RawValue::get))? {
+            for item in parse::<Vec<&RawValue>>(page.items().map_or("[]", RawValue::get))? {
                 listing.records.extend(self.read(&parse(item.get())?, item)?);
             }
             params.continue_token = page.next_page();
@@ -134,7 +135,7 @@ impl Feed {
         }
     }
 
-    fn read(&self, object: &Object<'_>, json: &RawValue) -> Result<Option<(String, Record)>> {
+    fn read(&self, object: &Object<'_>, json: &RawValue) -> Result<Option<(Box<str>, Record)>> {
         self.reader.read(self.kind_id, object, json.get().as_bytes()).map_err(Error::environment)
     }
 
@@ -170,7 +171,7 @@ impl Feed {
         let mut lines = pin!(body.api(&doing)?.lines());
         while let Some(line) = timeout(WATCH_TIMEOUT, lines.next()).await.cannot(&doing)? {
             let line = line.cannot(&doing)?;
-            let Some((event, json)) = parse::<Object<'_>>(&line)?.event() else { continue };
+            let Some((event, json)) = parse::<Object<'_>>(&line)?.watch_event() else { continue };
             let object: Object<'_> = parse(json.get())?;
             let change = match event {
                 "ADDED" | "MODIFIED" => self.read(&object, json)?.map(|(name, it)| Change::Put(self.kind_id, name, it)),

@@ -42,20 +42,25 @@ impl Live {
     }
 
     async fn list(&mut self, with_pods: bool) -> Result<()> {
-        for feed in self.feeds.iter_mut().filter(|feed| with_pods || feed.kind_id != KindId::Pod) {
+        for feed in
+            self.feeds.iter_mut().filter(|feed| with_pods || !matches!(feed.kind_id, KindId::Pod | KindId::Event))
+        {
             feed.list().await?.replace_in(&mut self.inventory);
         }
         Ok(())
     }
 
-    fn audit(&self, settings: &Settings) -> Result<Audit> {
+    fn audit(&mut self, settings: &Settings) -> Result<Audit> {
+        self.inventory.time = Some(jiff::Timestamp::now());
         Audit::of(&Plan::of(&self.inventory, settings)?, settings)
     }
 }
 
-/// Pods are the largest list, so they are relisted only for findings about pods.
+/// Pods and Events are the largest lists, so they are relisted only for findings that rest on them.
 fn is_about_pods(subjects: &Subjects) -> bool {
-    subjects.iter().any(|(_, name)| name.starts_with("Pod "))
+    subjects.iter().any(|(kind, name)| {
+        name.starts_with("Pod ") || matches!(kind, FindingKind::LeakedAddresses | FindingKind::NoAddressLeft)
+    })
 }
 
 impl Audit {

@@ -110,12 +110,12 @@ impl Watch {
             let (kind_id, takes_away) = match &change {
                 Change::Put(kind_id, name, new) => match inventory.get(*kind_id, name) {
                     Some(old) if old.facts == new.facts => continue,
-                    old => (*kind_id, old.is_some_and(|old| !old.facts.claims.is_empty())),
+                    old => (*kind_id, old.is_some_and(|old| old.facts.claims().next().is_some())),
                 },
                 Change::Removed(kind_id, _) => (*kind_id, true),
                 Change::Listed(listing) => (listing.kind_id, true),
             };
-            let can_wait = matches!(kind_id, KindId::Pod | KindId::Service);
+            let can_wait = matches!(kind_id, KindId::Pod | KindId::Service | KindId::Event);
             if has_new_blocks && takes_away && !can_wait {
                 self.held_back = Some(change);
                 return;

@@ -1,7 +1,11 @@
 //! Command lines, and what kube-controller-manager's says.
 
-use super::values::{FactsBuilder, mask, members};
-use crate::audit::inventory::{Authority, Manager, Statement};
+use serde_json::Value;
+
+use super::values::{FactsBuilder, is_true, mask, members, text};
+use crate::audit::pool::Manager;
+use crate::audit::statement::{Authority, Statement};
+use crate::model::settings::items;
 
 /// Names without their dashes, and values.
 #[derive(Default)]
@@ -37,8 +41,15 @@ impl Flags {
         Self(flags.map(|(name, value)| (name.into(), value)).into())
     }
 
+    /// A map of names and values, or a list of them as in kubeadm's v1beta4.
+    pub fn of_extra_args(extra: &Value) -> Self {
+        let map = extra.as_object().into_iter().flatten().map(|(name, value)| (name.clone(), text(value)));
+        Self(map.chain(items(extra).map(|flag| (text(&flag["name"]), text(&flag["value"])))).collect())
+    }
+
     pub fn split(flag: &str) -> (String, String) {
-        let (name, value) = flag.trim_start_matches('-').split_once('=').unwrap_or((flag, "true"));
+        let flag = flag.trim_start_matches('-');
+        let (name, value) = flag.split_once('=').unwrap_or((flag, "true"));
         (name.into(), value.into())
     }
 
@@ -67,13 +78,13 @@ impl Flags {
         let manager = Manager {
             source: source.into(),
             authority,
-            allocates: runs && matches!(&*self.get("allocate-node-cidrs").to_lowercase(), "true" | "t" | "1"),
+            allocates: runs && is_true(self.get("allocate-node-cidrs")),
             ranges,
             mask: mask(self.get("node-cidr-mask-size")),
             mask_ipv4: mask(self.get("node-cidr-mask-size-ipv4")),
             mask_ipv6: mask(self.get("node-cidr-mask-size-ipv6")),
             services: facts.ranges(source, self.get("service-cluster-ip-range")).cidrs,
         };
-        facts.state(Statement::Manager(manager));
+        facts.state(Statement::Manager(Box::new(manager)));
     }
 }

@@ -1,33 +1,40 @@
 //! From the JSON of an object to the facts in it. Only names and addresses come out, so no other content can leak.
 
 mod config_maps;
-mod core;
+mod configs;
+mod events;
 mod flags;
+mod k3s;
+mod nodes;
+mod object;
+mod pods;
 mod pools;
 mod programs;
 mod stores;
 mod values;
 
-use std::collections::BTreeMap;
-
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 pub(super) use self::config_maps::NAMES as CONFIG_MAPS;
+pub(super) use self::configs::read as read_config;
+pub(super) use self::object::Object;
+use self::object::Section::{Metadata, Spec};
 pub(super) use self::pools::of_model as pool_of_model;
-use self::values::{FactsBuilder, Text, part};
-pub(super) use self::values::{without_content, word};
-use super::inventory::{Body, KindId, Record, Store};
+pub(super) use self::values::without_content;
+use self::values::{FactsBuilder, Text};
+use super::inventory::{Body, KindId, Record};
+use super::plugins::Store;
 use crate::cluster::sanitize;
 use crate::cluster::store::BlockStore;
 use crate::model::error::Result;
 
+const CALICO: &[&str] = &["crd.projectcalico.org/v1", "projectcalico.org/v3"];
+
 /// Each kind's name and possible API versions, preferred first.
-const KINDS: [(KindId, &str, &[&str]); 11] = [
+const KINDS: [(KindId, &str, &[&str]); 17] = [
     (KindId::Node, "Node", &["v1"]),
     (KindId::Pod, "Pod", &["v1"]),
+    (KindId::Event, "Event", &["v1", "events.k8s.io/v1"]),
     (KindId::Service, "Service", &["v1"]),
     (KindId::ConfigMap, "ConfigMap", &["v1"]),
     (KindId::ClusterCidr, "ClusterCIDR", &["networking.x-k8s.io/v1", "networking.k8s.io/v1alpha1"]),
@@ -38,79 +45,15 @@ const KINDS: [(KindId, &str, &[&str]); 11] = [
     ),
     (KindId::CiliumNode, "CiliumNode", &["cilium.io/v2"]),
     (KindId::CiliumPool, "CiliumPodIPPool", &["cilium.io/v2", "cilium.io/v2alpha1"]),
-    (KindId::BlockAffinity, "BlockAffinity", &["crd.projectcalico.org/v1", "projectcalico.org/v3"]),
-    (KindId::CalicoPool, "IPPool", &["crd.projectcalico.org/v1", "projectcalico.org/v3"]),
+    (KindId::BlockAffinity, "BlockAffinity", CALICO),
+    (KindId::IpamBlock, "IPAMBlock", CALICO),
+    (KindId::CalicoPool, "IPPool", CALICO),
     (KindId::OpenShiftNetwork, "Network", &["config.openshift.io/v1"]),
+    (KindId::OpenShiftOperator, "Network", &["operator.openshift.io/v1"]),
+    (KindId::HostSubnet, "HostSubnet", &["network.openshift.io/v1", "v1"]),
+    (KindId::ClusterNetwork, "ClusterNetwork", &["network.openshift.io/v1", "v1"]),
+    (KindId::KubeOvnSubnet, "Subnet", &["kubeovn.io/v1"]),
 ];
-
-/// An object, list or watch event. Its parts are parsed lazily, and only for relevant kinds.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-pub(super) struct Object<'a> {
-    pub api_version: Option<&'a RawValue>,
-    pub kind: Option<&'a RawValue>,
-    pub items: Option<&'a RawValue>,
-    metadata: Option<&'a RawValue>,
-    spec: Option<&'a RawValue>,
-    status: Option<&'a RawValue>,
-    data: Option<&'a RawValue>,
-    r#type: Option<&'a RawValue>,
-    object: Option<&'a RawValue>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-struct Metadata<'a> {
-    name: Text,
-    namespace: Text,
-    uid: Option<&'a RawValue>,
-    resource_version: Text,
-    deletion_timestamp: Option<&'a RawValue>,
-    labels: Option<&'a RawValue>,
-    annotations: Option<&'a RawValue>,
-    r#continue: Text,
-}
-
-impl<'a> Object<'a> {
-    /// The type and the object, if this is a watch event.
-    pub fn event(&self) -> Option<(&'a str, &'a RawValue)> {
-        let object = self.object.filter(|object| self.metadata.is_none() && object.get().starts_with('{'))?;
-        Some((word(self.r#type), object))
-    }
-
-    pub fn version(&self) -> String {
-        part::<Metadata<'_>>(self.metadata, "metadata").unwrap_or_default().resource_version.0
-    }
-
-    pub fn next_page(&self) -> Option<String> {
-        Some(part::<Metadata<'_>>(self.metadata, "metadata").ok()?.r#continue.0).filter(|token| !token.is_empty())
-    }
-
-    /// Guesses the kind of an object without `kind`, as in dumps and bundles. Among mixed objects, a name alone does
-    /// not make a Node.
-    pub fn guess_kind(&self, is_among_others: bool) -> Option<KindId> {
-        type Keys<'a> = BTreeMap<&'a str, IgnoredAny>;
-        const NODE_SPEC: [&str; 6] = ["podCIDR", "podCIDRs", "providerID", "taints", "unschedulable", "externalID"];
-        let [spec, status] = [self.spec, self.status].map(|raw| part::<Keys<'a>>(raw, "").unwrap_or_default());
-        let has = |fields: &Keys<'_>, names: &[&str]| names.iter().any(|&name| fields.contains_key(name));
-        let is_global = part::<Metadata<'_>>(self.metadata, "").is_ok_and(|it| it.namespace.0.is_empty());
-        let is_bare = self.metadata.is_some() && spec.is_empty() && status.is_empty() && !is_among_others;
-        [
-            (KindId::Pod, has(&spec, &["containers"]) || has(&status, &["podIP", "podIPs"])),
-            (KindId::Service, has(&spec, &["clusterIP", "clusterIPs"])),
-            (KindId::ConfigMap, self.data.is_some() && self.r#type.is_none()),
-            (KindId::ClusterCidr, has(&spec, &["perNodeHostBits"])),
-            (KindId::ServiceCidr, is_global && has(&spec, &["cidrs"])),
-            (KindId::CiliumNode, is_global && has(&spec, &["ipam"])),
-            (
-                KindId::Node,
-                is_global && (has(&spec, &NODE_SPEC) || has(&status, &["nodeInfo", "addresses"]) || is_bare),
-            ),
-        ]
-        .into_iter()
-        .find_map(|(kind_id, fits)| fits.then_some(kind_id))
-    }
-}
 
 /// The relevant kinds, and the block stores in them.
 pub(crate) struct Reader {
@@ -173,56 +116,73 @@ impl Reader {
         kind_id: KindId,
         object: &Object<'_>,
         json: &[u8],
-    ) -> Result<Option<(String, Record)>, String> {
-        let kind = self.kind_of(kind_id);
-        let metadata: Metadata<'_> = part(object.metadata, "metadata").map_err(|what| format!("a {kind}: {what}"))?;
-        let name = match (metadata.namespace.0.as_str(), metadata.name.0.as_str()) {
-            (_, "") => return Err(format!("this {kind} has no `metadata.name`")),
-            (_, name) if kind_id == KindId::ConfigMap && !CONFIG_MAPS.contains(&name) && !self.is_own(kind_id) => {
-                return Ok(None);
-            }
-            ("", name) => name.to_owned(),
-            (namespace, name) => [namespace, "/", name].concat(),
+    ) -> Result<Option<(Box<str>, Record)>, String> {
+        let kind = || self.kind_of(kind_id);
+        let is_irrelevant = match kind_id {
+            KindId::ConfigMap => !CONFIG_MAPS.contains(&object.word(Metadata, "name")),
+            KindId::Event => events::reason(object).is_none(),
+            _ => false,
+        };
+        if is_irrelevant && !self.is_own(kind_id) {
+            return Ok(None);
+        }
+        let metadata = |key| object.text(Metadata, key).map_err(|what| format!("a {}: {what}", kind()));
+        let (namespace, name) = (metadata("namespace")?, metadata("name")?);
+        let full_name = match (&*namespace, &*name) {
+            (_, "") => return Err(format!("this {} has no `metadata.name`", kind())),
+            ("", name) => name.into(),
+            (namespace, name) => [namespace, "/", name].concat().into_boxed_str(),
         };
         let mut facts = FactsBuilder::default();
-        let body = self.gather(kind_id, object, &metadata, json, &mut facts);
-        let facts = facts.finish(body.map_err(|what| format!("{kind} `{name}`: {what}"))?);
-        Ok(Some((name, Record { version: metadata.resource_version.0.parse().ok(), facts })))
+        let body = match object.malformed {
+            Some(section) => Err(format!("in `{section}`, expected a map")),
+            None => self.gather(kind_id, object, (&namespace, &name), json, &mut facts),
+        };
+        let facts = facts.finish(body.map_err(|what| format!("{} `{full_name}`: {what}", kind()))?);
+        Ok(Some((full_name, Record { version: metadata("resourceVersion")?.parse().ok(), facts })))
     }
 
     fn gather(
         &self,
         kind_id: KindId,
         object: &Object<'_>,
-        metadata: &Metadata<'_>,
+        (namespace, name): (&str, &str),
         json: &[u8],
         facts: &mut FactsBuilder,
     ) -> Result<Body, String> {
-        // Nodes, pods and Services are many and large, so they are read whole only for a store of the user's.
-        let is_common = matches!(kind_id, KindId::Node | KindId::Pod | KindId::Service);
+        // These are many and large, so they are read whole only for a store of the user's.
+        let is_common = matches!(kind_id, KindId::Node | KindId::Pod | KindId::Service | KindId::Event);
         let mut whole = Value::Null;
         if !is_common || self.is_own(kind_id) {
             whole = serde_json::from_slice(&sanitize::document(json)).map_err(|error| without_content(&error))?;
         }
-        let (name, mut body) = (metadata.name.0.as_str(), Body::Nothing);
+        let mut body = Body::Nothing;
         match kind_id {
             KindId::Node => {
-                let annotations = part(metadata.annotations, "metadata.annotations")?;
-                body = core::node(object, metadata, &annotations, facts)?;
+                let annotations = object.get(Metadata, "annotations")?;
+                body = nodes::read(object, name, &annotations, facts)?;
                 if whole.is_null() {
                     whole = stores::annotated_node(name, &annotations);
                 }
             }
-            KindId::Pod => body = core::pod(object, metadata, facts)?,
-            KindId::Service => body = core::service(object, facts)?,
-            KindId::ConfigMap => config_maps::read(&metadata.namespace.0, name, &whole["data"], facts),
+            KindId::Pod => body = pods::read(object, namespace, name, facts)?,
+            KindId::Event => body = events::read(object, namespace)?,
+            KindId::Service => {
+                let mut texts: Vec<Text> = object.get(Spec, "clusterIPs")?;
+                texts.push(object.get(Spec, "clusterIP")?);
+                body = Body::ClusterIps(facts.addresses("some ClusterIPs", texts.iter().map(|it| &*it.0)).into());
+            }
+            KindId::ConfigMap => config_maps::read(namespace, name, &whole["data"], facts),
             KindId::ClusterCidr => pools::cluster_cidr(name, &whole, facts),
             KindId::ServiceCidr => pools::service_cidr(name, &whole["spec"], facts),
-            KindId::CiliumNode => pools::cilium_node(&whole["spec"], facts),
+            KindId::CiliumNode => stores::cilium_node(name, &whole["spec"], facts),
             KindId::CiliumPool => pools::cilium_pool(name, &whole["spec"], facts),
+            KindId::IpamBlock => stores::ipam_block(&whole["spec"], facts),
             KindId::CalicoPool => pools::calico_pool(name, &whole["spec"], facts),
-            KindId::OpenShiftNetwork => pools::open_shift(&whole["spec"], facts),
-            KindId::BlockAffinity | KindId::Own(_) => {}
+            KindId::OpenShiftNetwork | KindId::OpenShiftOperator => pools::open_shift(&whole, facts),
+            KindId::ClusterNetwork => pools::cluster_network(&whole, facts),
+            KindId::KubeOvnSubnet => pools::kube_ovn_subnet(name, &whole, facts),
+            KindId::BlockAffinity | KindId::HostSubnet | KindId::Config | KindId::Own(_) => {}
         }
         for (_, store, source) in self.stores.iter().filter(|it| it.0 == kind_id && !whole.is_null()) {
             for claim in source.claims(&whole) {

@@ -3,9 +3,11 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::values::{FactsBuilder, address, described, mask, members, range, text};
-use crate::audit::inventory::{Allocator, Authority, CiliumMode, Plugin, Pool, Range, Ranges, Statement};
-use crate::model::cidr::Family;
+use super::values::{FactsBuilder, address, described, joined, mask, members, range, text};
+use crate::audit::plugins::{Allocator, CALICO, Evidence, KUBE_OVN, OVN, SDN};
+use crate::audit::pool::{OPEN_SHIFT_POOL, Pool, Range};
+use crate::audit::statement::{Authority, Ranges, Statement, Trait};
+use crate::model::cidr::{Cidr, Family};
 use crate::model::pool;
 use crate::model::selector::Term;
 use crate::model::settings::items;
@@ -41,7 +43,7 @@ pub(super) fn cluster_cidr(name: &str, object: &Value, facts: &mut FactsBuilder)
     ];
     let flaw = flaws.into_iter().find_map(|(has_it, flaw)| has_it.then_some(flaw));
     let closed = matches!(&*closed, "true" | "yes") || flaw.is_some() || !metadata["deletionTimestamp"].is_null();
-    facts.state(Statement::Pool(Pool { closed, ..of_model(&pool, Allocator::Kubernetes) }));
+    facts.pool(Pool { closed, ..of_model(&pool, Allocator::Kubernetes) });
     flaw.into_iter().for_each(|flaw| facts.state(invalid(flaw)));
 }
 
@@ -74,23 +76,8 @@ fn ranges_and_sizes(name: &str, spec: &Value) -> Result<pool::Pool, String> {
     pool.flaw().map_or(Ok(pool), Err)
 }
 
-fn joined(list: &Value) -> String {
-    items(list).map(text).collect::<Vec<_>>().join(",")
-}
-
 pub(super) fn service_cidr(name: &str, spec: &Value, facts: &mut FactsBuilder) {
     facts.service_ranges(Authority::Running, &format!("ServiceCIDR {name}"), &joined(&spec["cidrs"]));
-}
-
-/// A node whose addresses come from a cloud has them in `pool`, and a `podCIDRs` that nothing uses.
-pub(super) fn cilium_node(spec: &Value, facts: &mut FactsBuilder) {
-    facts.plugin(Plugin::Cilium);
-    let is_filled = |value: &Value| value.as_object().is_some_and(|it| !it.is_empty()) || items(value).next().is_some();
-    if is_filled(&spec["ipam"]["pool"]) {
-        facts.plugin(Plugin::CiliumMode(CiliumMode::Cloud));
-    } else if is_filled(&spec["ipam"]["pools"]["allocated"]) {
-        facts.plugin(Plugin::CiliumMode(CiliumMode::MultiPool));
-    }
 }
 
 pub(super) fn cilium_pool(name: &str, spec: &Value, facts: &mut FactsBuilder) {
@@ -99,11 +86,14 @@ pub(super) fn cilium_pool(name: &str, spec: &Value, facts: &mut FactsBuilder) {
         let cidrs = facts.ranges(&name, &joined(&family["cidrs"])).cidrs;
         ranges.extend(cidrs.into_iter().map(|cidr| Range::new(cidr, mask(&text(&family["maskSize"])))));
     }
-    facts.state(Statement::Pool(Pool { is_object: true, ..Pool::new(name, Allocator::Cilium, ranges) }));
+    facts.pool(Pool { is_object: true, ..Pool::new(name, Allocator::Cilium, ranges) });
 }
 
 pub(super) fn calico_pool(name: &str, spec: &Value, facts: &mut FactsBuilder) {
-    facts.plugin(Plugin::Calico);
+    facts.sign(CALICO, Evidence::Configured, "");
+    if [&spec["ipipMode"], &spec["vxlanMode"]].iter().any(|mode| matches!(&*text(mode), "Always" | "CrossSubnet")) {
+        facts.has(Trait::CarriesTraffic(CALICO));
+    }
     if joined(&spec["allowedUses"]) == "LoadBalancer" {
         return;
     }
@@ -115,13 +105,69 @@ pub(super) fn calico_pool(name: &str, spec: &Value, facts: &mut FactsBuilder) {
         let closed = text(&spec["disabled"]) == "true";
         let range = Range::new(cidr, Some(if closed { mask.max(cidr.prefix()) } else { mask }));
         let pool = Pool::new(&name, Allocator::Calico, vec![range]);
-        facts.state(Statement::Pool(Pool { closed, is_object: true, ..pool }));
+        facts.pool(Pool { closed, is_object: true, ..pool });
     }
 }
 
-pub(super) fn open_shift(spec: &Value, facts: &mut FactsBuilder) {
-    facts.service_ranges(Authority::Running, "OpenShift's serviceNetwork", &joined(&spec["serviceNetwork"]));
-    let entry = |entry: &Value| Some(Range::new(range(&text(&entry["cidr"]))?, mask(&text(&entry["hostPrefix"]))));
-    let ranges = items(&spec["clusterNetwork"]).filter_map(entry).collect();
-    facts.state(Statement::Pool(Pool::new("OpenShift's clusterNetwork", Allocator::Ovn, ranges)));
+/// Either of OpenShift's two kinds of Network. The status has what is in effect.
+pub(super) fn open_shift(object: &Value, facts: &mut FactsBuilder) {
+    let is_in_effect = object["status"]["clusterNetwork"].is_array();
+    let network = &object[if is_in_effect { "status" } else { "spec" }];
+    let ranges = |entries: &Value| {
+        let entry = |it: &Value| Some(Range::new(range(&text(&it["cidr"]))?, mask(&text(&it["hostPrefix"]))));
+        items(entries).filter_map(entry).collect()
+    };
+    facts.service_ranges(Authority::Running, "OpenShift's serviceNetwork", &joined(&network["serviceNetwork"]));
+    let plugin = match &*(text(&network["networkType"]) + &text(&network["defaultNetwork"]["type"])) {
+        "OpenShiftSDN" => Some((SDN, Allocator::Sdn)),
+        "OVNKubernetes" | "" => Some((OVN, Allocator::Ovn)),
+        _ => None,
+    };
+    if let Some((plugin, allocator)) = plugin {
+        facts.sign(plugin, Evidence::Configured, "");
+        facts.pool(Pool::new(OPEN_SHIFT_POOL, allocator, ranges(&network["clusterNetwork"])));
+    }
+    let hybrid = &object["spec"]["defaultNetwork"]["ovnKubernetesConfig"]["hybridOverlayConfig"];
+    let hybrid = ranges(&hybrid["hybridClusterNetwork"]);
+    facts.pool(Pool::new("OpenShift's hybridClusterNetwork", Allocator::OvnHybrid, hybrid));
+}
+
+/// OpenShift SDN's copy of the Network, which counts a block's size in host bits.
+pub(super) fn cluster_network(object: &Value, facts: &mut FactsBuilder) {
+    let entry = |it: &Value| {
+        let (cidr, host_bits) = (range(&text(&it["CIDR"]))?, mask(&text(&it["hostSubnetLength"]))?);
+        Some(Range::new(cidr, cidr.family().bits().checked_sub(host_bits)))
+    };
+    facts.service_ranges(Authority::Secondhand, "ClusterNetwork's serviceNetwork", &text(&object["serviceNetwork"]));
+    facts.pool(Pool::new(
+        OPEN_SHIFT_POOL,
+        Allocator::Sdn,
+        items(&object["clusterNetworks"]).filter_map(entry).collect(),
+    ));
+}
+
+/// Its blocks are single addresses. Those of other VPCs and of secondary networks are kept apart, and may overlap.
+pub(super) fn kube_ovn_subnet(name: &str, object: &Value, facts: &mut FactsBuilder) {
+    let spec = &object["spec"];
+    if !matches!(&*text(&spec["vpc"]), "" | "ovn-cluster") || !matches!(&*text(&spec["provider"]), "" | "ovn") {
+        return;
+    }
+    facts.sign(KUBE_OVN, Evidence::Configured, "");
+    let name = format!("Subnet {name}");
+    let cidrs = facts.ranges(&name, &text(&spec["cidrBlock"])).cidrs;
+    let ranges = cidrs.iter().map(|&cidr| Range::new(cidr, Some(cidr.family().bits()))).collect();
+    let mut pool = Pool { is_object: true, ..Pool::new(name, Allocator::KubeOvn, ranges) };
+    for part in items(&spec["excludeIps"]).map(text) {
+        let (first, last) = part.split_once("..").unwrap_or((&part, &part));
+        pool.excluded.extend(address(first).zip(address(last)));
+    }
+    // An underlay is the nodes' own network.
+    if !text(&spec["vlan"]).is_empty() {
+        let ends = |it: &Cidr| [it.first(), it.last()].map(|end| Cidr::around(it.family(), end, it.family().bits()));
+        pool.excluded.extend(cidrs.iter().map(|it| ends(it).into()).collect::<Vec<(_, _)>>());
+    }
+    for (family, key) in [(Family::Ipv4, "v4availableIPs"), (Family::Ipv6, "v6availableIPs")] {
+        pool.free.extend(text(&object["status"][key]).parse().ok().map(|free: u128| (family, free)));
+    }
+    facts.pool(pool);
 }

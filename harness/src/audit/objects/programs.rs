@@ -1,116 +1,101 @@
-//! Reads settings from system pods and node annotations.
+//! Reads settings from system pods.
 
 use serde_json::Value;
-use serde_json::value::RawValue;
 
+use super::Object;
 use super::flags::Flags;
-use super::values::{FactsBuilder, Texts, part, text};
-use crate::audit::inventory::{Authority, Consumer, Node, Plugin};
-use crate::model::cidr::Family;
+use super::object::Section::Spec;
+use super::values::{FactsBuilder, is_false, is_true, text};
+use crate::audit::plugins::{CALICO, Evidence, Ipam, KUBE_ROUTER, NOT_AGENTS, PLUGINS, POD_CIDRS};
+use crate::audit::statement::{Authority, Consumer, Sign, Statement, Trait};
 use crate::model::settings::items;
 
-/// How the names of a plug-in's pods start.
-const PLUGIN_PODS: [(&str, Plugin); 13] = [
-    ("kube-flannel-", Plugin::UsesSpec),
-    ("kindnet-", Plugin::UsesSpec),
-    ("canal-", Plugin::UsesSpec),
-    ("rke2-canal-", Plugin::UsesSpec),
-    ("netd-", Plugin::UsesSpec),
-    ("calico-node-", Plugin::Calico),
-    ("cilium-", Plugin::Cilium),
-    ("ovnkube-node-", Plugin::Ovn),
-    ("aws-node-", Plugin::Blockless("the Amazon VPC CNI")),
-    ("azure-cns-", Plugin::Blockless("Azure CNI")),
-    ("weave-net-", Plugin::Blockless("Weave Net")),
-    ("kube-ovn-cni-", Plugin::Blockless("Kube-OVN")),
-    ("terway-", Plugin::Blockless("Terway")),
-];
+/// A pod's containers.
+struct Program(Value);
 
-/// How the keys of a plug-in's annotations on nodes start.
-const PLUGIN_ANNOTATIONS: [(&str, Plugin); 6] = [
-    ("flannel.alpha.coreos.com/", Plugin::FlannelTraces),
-    ("projectcalico.org/", Plugin::Calico),
-    ("io.cilium.network.", Plugin::Cilium),
-    ("network.cilium.io/", Plugin::Cilium),
-    ("k8s.ovn.org/", Plugin::Ovn),
-    ("ovn.kubernetes.io/", Plugin::Blockless("Kube-OVN")),
-];
+impl Program {
+    fn flags(&self) -> Flags {
+        let words = items(&self.0).flat_map(|it| items(&it["command"]).chain(items(&it["args"])));
+        Flags::of(&words.map(text).collect::<Vec<_>>())
+    }
 
-pub(super) fn of_pod(namespace: &str, name: &str, containers: Option<&RawValue>, facts: &mut FactsBuilder) {
-    // `aws-node-termination-handler` is another program.
-    let is_of = |start: &str| name.strip_prefix(start).is_some_and(|rest| start != "aws-node-" || !rest.contains('-'));
-    if let Some(&(_, plugin)) = PLUGIN_PODS.iter().find(|(start, _)| is_of(start)) {
-        facts.plugin(plugin);
+    fn variable(&self, name: &str) -> Option<String> {
+        items(&self.0).flat_map(|it| items(&it["env"])).find(|it| it["name"] == name).map(|it| text(&it["value"]))
+    }
+}
+
+pub(super) fn read(object: &Object<'_>, namespace: &str, name: &str, node: &str, facts: &mut FactsBuilder) {
+    let program = || Program(object.get(Spec, "containers").unwrap_or_default());
+    if !node.is_empty() && !NOT_AGENTS.iter().any(|word| name.contains(word)) {
+        agent(object, name, node, program, facts);
     }
     // Elsewhere, such pods are the control planes of other clusters.
-    if namespace != "kube-system" {
+    if namespace != "kube-system" && !namespace.contains("cloud-controller") {
         return;
     }
-    let containers = || part::<Value>(containers, "").unwrap_or_default();
-    let flags = || {
-        let containers = containers();
-        let words = items(&containers).flat_map(|it| items(&it["command"]).chain(items(&it["args"])));
-        Flags::of(&words.map(text).collect::<Vec<_>>())
-    };
     if name.starts_with("kube-controller-manager") {
-        let flags = flags();
+        let flags = program().flags();
         if !flags.0.is_empty() {
             flags.record_manager("kube-controller-manager", Authority::Running, facts);
         }
         let source = "kube-controller-manager's --service-cluster-ip-range";
         facts.service_ranges(Authority::Secondhand, source, flags.get("service-cluster-ip-range"));
+        if !matches!(flags.get("cloud-provider"), "" | "external") && makes_routes(&flags) {
+            facts.has(Trait::CloudRoutes);
+        }
+    } else if name.contains("cloud-controller-manager") {
+        let (program, flags) = (program(), program().flags());
+        let is_off = program.variable("HCLOUD_NETWORK_ROUTES_ENABLED").is_some_and(|it| is_false(&it));
+        if makes_routes(&flags) && !is_off {
+            facts.has(Trait::CloudRoutes);
+            facts.expects(Consumer::CloudRoutes, "the cloud controller's --cluster-cidr", flags.get("cluster-cidr"));
+        }
     } else if name.starts_with("kube-apiserver") {
         let source = "kube-apiserver's --service-cluster-ip-range";
-        facts.service_ranges(Authority::Running, source, flags().get("service-cluster-ip-range"));
+        facts.service_ranges(Authority::Running, source, program().flags().get("service-cluster-ip-range"));
     } else if name.starts_with("kube-proxy-") {
-        let flags = flags();
+        let flags = program().flags();
+        facts.has(Trait::KubeProxyRuns);
         // GKE gives every kube-proxy the first pod range, whichever its node's block is from.
-        let consumer = if name.starts_with("kube-proxy-gke-") { Consumer::GkeProxy } else { Consumer::KubeProxy };
-        if matches!(flags.get("detect-local-mode"), "" | "ClusterCIDR") || consumer == Consumer::GkeProxy {
-            facts.expects(consumer, "kube-proxy's --cluster-cidr", flags.get("cluster-cidr"));
+        if name.starts_with("kube-proxy-gke-") {
+            facts.expects(Consumer::GkeProxy, "kube-proxy's --cluster-cidr", flags.get("cluster-cidr"));
+        } else if flags.get("config").is_empty() {
+            let (mode, range) = (flags.get("detect-local-mode"), flags.get("cluster-cidr"));
+            kube_proxy(mode, "kube-proxy's --cluster-cidr", range, facts);
         }
     } else if name.starts_with("kindnet-") {
-        for variable in items(&containers()).flat_map(|it| items(&it["env"])).filter(|it| it["name"] == "POD_SUBNET") {
-            facts.expects(Consumer::Kindnet, "kindnet's POD_SUBNET", &text(&variable["value"]));
-        }
+        facts.expects(Consumer::Kindnet, "kindnet's POD_SUBNET", &program().variable("POD_SUBNET").unwrap_or_default());
     }
 }
 
-pub(super) fn of_node(node: &Node, annotations: &Texts, facts: &mut FactsBuilder) {
-    for (start, plugin) in PLUGIN_ANNOTATIONS {
-        if annotations.keys().any(|key| key.starts_with(start)) {
-            facts.plugin(plugin);
-        }
-    }
-    for distribution in ["k3s", "rke2"] {
-        let words = annotations.get(&format!("{distribution}.io/node-args"));
-        let words: Vec<String> = words.and_then(|it| serde_json::from_str(&it.0).ok()).unwrap_or_default();
-        if words.first().is_some_and(|word| word == "server") {
-            k3s_server(distribution, node, &Flags::of(&words), facts);
-        }
+/// `mode` is how it tells pods from other clients.
+pub(super) fn kube_proxy(mode: &str, source: &str, range: &str, facts: &mut FactsBuilder) {
+    match mode {
+        "" | "ClusterCIDR" => facts.expects(Consumer::KubeProxy, source, range),
+        "NodeCIDR" => facts.has(Trait::KubeProxyUsesPodCidrs),
+        _ => {}
     }
 }
 
-/// A server's annotation has its flags and config file settings, but not its defaults.
-fn k3s_server(distribution: &str, node: &Node, flags: &Flags, facts: &mut FactsBuilder) {
-    let is_ipv6 = node.internal.first().is_some_and(|address| address.family() == Family::Ipv6);
-    let setting = |flag: &str, ipv4: &str, ipv6: &str| match flags.all(flag).collect::<Vec<_>>().join(",") {
-        given if !given.is_empty() => (Authority::Running, format!("{distribution}'s --{flag}"), given),
-        _ => (
-            Authority::Default,
-            format!("{distribution}'s default --{flag}"),
-            (if is_ipv6 { ipv6 } else { ipv4 }).into(),
-        ),
-    };
-    let (authority, source, services) = setting("service-cidr", "10.43.0.0/16", "fd00:43::/112");
-    facts.service_ranges(authority, &source, &services);
+fn makes_routes(flags: &Flags) -> bool {
+    is_true(flags.get("allocate-node-cidrs")) && !is_false(flags.get("configure-cloud-routes"))
+}
 
-    let (authority, source, list) = setting("cluster-cidr", "10.42.0.0/16", "fd00:42::/56");
-    let mut manager = Flags::of_installer(list, services);
-    manager
-        .0
-        .extend(flags.all("kube-controller-manager-arg").chain(flags.all("kube-controller-arg")).map(Flags::split));
-    // RKE2 runs the program in a pod, which says more.
-    let authority = if distribution == "rke2" { authority.max(Authority::Secondhand) } else { authority };
-    manager.record_manager(&source, authority, facts);
+fn agent(object: &Object<'_>, name: &str, node: &str, program: impl Fn() -> Program, facts: &mut FactsBuilder) {
+    let name = name.strip_prefix("rke2-").unwrap_or(name);
+    let plugin = PLUGINS.iter().find(|it| it.agents.iter().any(|start| name.starts_with(start))).map(|it| it.name);
+    // Every plug-in installs itself there, so one that we do not know shows too.
+    let installs_a_plugin = || object.raw(Spec, "volumes").is_some_and(|it| it.get().contains("cni/net.d"));
+    if plugin.is_some() || installs_a_plugin() {
+        facts.state(Statement::Sign(Sign { plugin, evidence: Evidence::Running, node: node.into() }));
+    }
+    match plugin {
+        Some(CALICO) if program().variable("USE_POD_CIDR").is_some_and(|it| is_true(&it)) => {
+            facts.state(Statement::Mode(CALICO, Authority::Running, POD_CIDRS));
+        }
+        Some(KUBE_ROUTER) if ["run-router", "enable-cni"].iter().any(|it| is_false(program().flags().get(it))) => {
+            facts.state(Statement::Mode(KUBE_ROUTER, Authority::Running, Ipam::Chained));
+        }
+        _ => {}
+    }
 }

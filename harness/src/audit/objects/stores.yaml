@@ -23,12 +23,29 @@ Calico:
       cidrs: >-
         {{ object.spec.cidr if (object.spec.state or 'confirmed') == 'confirmed'
         and object.spec.deleted not in ['true', true] and object.spec.type != 'virtual' }}
+    - apiVersion: crd.projectcalico.org/v1
+      kind: IPAMBlock
+      node: "{{ (object.spec.affinity or '')[5:] }}"
+      cidrs: "{{ object.spec.cidr if (object.spec.affinity or '')[:5] == 'host:' and not object.spec.deleted }}"
 Ovn:
   claims:
     # Other networks than the default one are kept apart, and may overlap.
     - apiVersion: v1
       kind: Node
       node: "{{ object.metadata.name }}"
-      cidrs: >-
-        {{ (object.metadata.annotations['k8s.ovn.org/node-subnets'] | fromjson).default
-        or object.metadata.annotations['k8s.ovn.org/hybrid-overlay-node-subnet'] }}
+      cidrs: "{{ (object.metadata.annotations['k8s.ovn.org/node-subnets'] | fromjson).default }}"
+OvnHybrid:
+  annotation: k8s.ovn.org/hybrid-overlay-node-subnet
+HostSubnet:
+  claims:
+    # One with a fixed VNID belongs to a load balancer, which is no node.
+    - apiVersion: network.openshift.io/v1
+      kind: HostSubnet
+      node: "{{ object.host if not object.metadata.annotations['pod.network.openshift.io/fixed-vnid-host'] }}"
+      cidrs: "{{ object.subnet }}"
+KubeRouter:
+  claims:
+    - apiVersion: v1
+      kind: Node
+      node: "{{ object.metadata.name }}"
+      cidrs: "{{ [object.metadata.annotations['kube-router.io/pod-cidrs'], object.metadata.annotations['kube-router.io/pod-cidr']] }}"

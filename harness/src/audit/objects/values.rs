@@ -8,8 +8,12 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::audit::finding::{distinct, push_new};
-use crate::audit::inventory::{Authority, Body, Claim, Consumer, Facts, Plugin, Ranges, Statement, Store};
+use crate::audit::inventory::{Body, Facts};
+use crate::audit::plugins::{Evidence, Store};
+use crate::audit::pool::Pool;
+use crate::audit::statement::{Authority, Claim, Consumer, OwnAddress, Ranges, Sign, Statement, Trait};
 use crate::model::cidr::Cidr;
+use crate::model::settings::items;
 
 /// Any scalar, since YAML need not quote a name such as `1`. Null is empty.
 #[derive(Default)]
@@ -50,12 +54,12 @@ pub(super) fn text(value: &Value) -> String {
 }
 
 /// The text of a string without escapes, as kinds and versions are.
-pub(in crate::audit) fn word(raw: Option<&RawValue>) -> &str {
+pub(super) fn word(raw: Option<&RawValue>) -> &str {
     raw.and_then(|raw| raw.get().strip_prefix('"')?.strip_suffix('"')).unwrap_or_default()
 }
 
 pub(super) fn part<'a, T: Deserialize<'a> + Default>(raw: Option<&'a RawValue>, name: &str) -> Result<T, String> {
-    let read = raw.map(|raw| serde_json::from_str(raw.get())).transpose();
+    let read = raw.filter(|raw| raw.get() != "null").map(|raw| serde_json::from_str(raw.get())).transpose();
     read.map(Option::unwrap_or_default).map_err(|error| format!("in `{name}`, {}", without_content(&error)))
 }
 
@@ -77,15 +81,26 @@ pub(super) fn range(text: &str) -> Option<Cidr> {
 }
 
 pub(super) fn address(text: &str) -> Option<Cidr> {
-    let bits = if text.contains(':') { 128 } else { 32 };
-    text.parse::<std::net::IpAddr>()
-        .map(|it| it.to_canonical().into())
-        .ok()
-        .or_else(|| range(&format!("{text}/{bits}")))
+    text.parse::<std::net::IpAddr>().map(|it| it.to_canonical().into()).ok().or_else(|| {
+        range(&format!("{}/{}", Some(text).filter(|it| !it.is_empty())?, if text.contains(':') { 128 } else { 32 }))
+    })
 }
 
 pub(super) fn mask(text: &str) -> Option<u8> {
     text.trim().parse().ok().filter(|&mask| mask > 0)
+}
+
+/// As Go's flags spell it.
+pub(super) fn is_true(text: &str) -> bool {
+    matches!(&*text.to_lowercase(), "true" | "t" | "1")
+}
+
+pub(super) fn is_false(text: &str) -> bool {
+    matches!(&*text.to_lowercase(), "false" | "f" | "0")
+}
+
+pub(super) fn joined(list: &Value) -> String {
+    items(list).map(text).collect::<Vec<_>>().join(",")
 }
 
 /// The members of a list with commas or spaces.
@@ -110,7 +125,6 @@ fn is_redacted(text: &str) -> bool {
 #[derive(Default)]
 pub(super) struct FactsBuilder {
     statements: Vec<Statement>,
-    claims: Vec<Claim>,
 }
 
 impl FactsBuilder {
@@ -118,8 +132,24 @@ impl FactsBuilder {
         push_new(&mut self.statements, statement);
     }
 
-    pub fn plugin(&mut self, plugin: Plugin) {
-        self.state(Statement::Plugin(plugin));
+    /// An empty `node` stands for the whole cluster.
+    pub fn sign(&mut self, plugin: &'static str, evidence: Evidence, node: &str) {
+        self.state(Statement::Sign(Sign { plugin: Some(plugin), evidence, node: node.into() }));
+    }
+
+    pub fn has(&mut self, r#trait: Trait) {
+        self.state(Statement::Trait(r#trait));
+    }
+
+    pub fn pool(&mut self, pool: Pool) {
+        if !pool.ranges.is_empty() {
+            self.state(Statement::Pool(Box::new(pool)));
+        }
+    }
+
+    pub fn own_address(&mut self, plugin: &'static str, name: &'static str, node: &str, text: &str) {
+        let own = |address| Statement::OwnAddress(OwnAddress { plugin, name, node: node.into(), address });
+        self.statements.extend(address(text).map(own));
     }
 
     pub fn unreadable(&mut self, what: &str) {
@@ -136,9 +166,9 @@ impl FactsBuilder {
     }
 
     /// The distinct addresses. `what` names them if one is unreadable.
-    pub fn addresses<'a>(&mut self, what: &str, texts: impl Iterator<Item = &'a Text>) -> Vec<Cidr> {
+    pub fn addresses<'a>(&mut self, what: &str, texts: impl Iterator<Item = &'a str>) -> Vec<Cidr> {
         let mut addresses = Vec::new();
-        for Text(text) in texts.filter(|text| !matches!(&*text.0, "" | "None")) {
+        for text in texts.filter(|text| !matches!(*text, "" | "None")) {
             match address(text) {
                 Some(address) => addresses.push(address),
                 None => self.unreadable(what),
@@ -167,10 +197,10 @@ impl FactsBuilder {
         if block.is_err() && is_redacted(text) {
             return self.unreadable("some nodes' blocks");
         }
-        self.claims.push(Claim { store, holder: holder.into(), has_node, block });
+        self.statements.push(Statement::Claim(Claim { store, holder: holder.into(), has_node, block }));
     }
 
     pub fn finish(self, body: Body) -> Facts {
-        Facts { body, statements: self.statements.into(), claims: self.claims.into() }
+        Facts { body, statements: self.statements.into() }
     }
 }

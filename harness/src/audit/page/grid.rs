@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::{around_all, group_nearby};
 use crate::audit::Audit;
-use crate::audit::inventory::Pool;
 use crate::audit::plan::{Holding, Plan};
-use crate::audit::usage::outermost;
+use crate::audit::pool::Pool;
+use crate::audit::usage::{covers, outermost};
 use crate::audit::words::{bare, counted, listed, named};
 use crate::model::cidr::Cidr;
 
@@ -23,10 +23,8 @@ const WIDTH: u128 = 896;
 
 /// The grids, those with violations first, and how many more there would be.
 pub(super) fn all(plan: &Plan<'_>, audit: &Audit) -> (Vec<Value>, usize) {
-    let pools = outermost(plan.measurable_pools().flat_map(Pool::cidrs));
-    let is_in_pool =
-        |block: &Cidr| pools[..pools.partition_point(|it| it <= block)].last().is_some_and(|it| it.contains(*block));
-    let outliers = group_nearby(plan.blocks.holdings.iter().map(|it| it.block).filter(|it| !is_in_pool(it)));
+    let pools = outermost(plan.measurable_pools().filter(|it| !it.allocator.stores().is_empty()).flat_map(Pool::cidrs));
+    let outliers = group_nearby(plan.blocks.holdings.iter().map(|it| it.block).filter(|&it| !covers(&pools, it)));
     let mut ranges = outermost(pools.iter().copied().chain(outliers));
     let places = outermost(audit.violations.iter().flat_map(|it| &it.places).copied());
     ranges.sort_by_cached_key(|range| !places.iter().any(|place| place.overlaps(*range)));

@@ -3,7 +3,8 @@
 mod grid;
 mod overview;
 
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
@@ -13,8 +14,23 @@ use super::usage::Usage;
 use super::{Audit, Plan};
 use crate::host::files::{write_atomically, write_text};
 use crate::model::cidr::Cidr;
-use crate::model::error::Result;
+use crate::model::error::{Context, Error, Result};
 use crate::report::template;
+
+const FILES: [&str; 2] = ["audit.html", "audit.json"];
+
+/// Removes an earlier result, which would otherwise pass for that of an audit that failed.
+pub(crate) fn remove_page(folder: &Path, inputs: &[PathBuf]) -> Result<()> {
+    for path in FILES.map(|name| folder.join(name)) {
+        let Ok(real) = path.canonicalize() else { continue };
+        if inputs.iter().any(|input| input.canonicalize().is_ok_and(|it| it == real)) {
+            let message = format!("{}: the result would replace this input", path.display());
+            return Err(Error::usage(message).help("give --out another folder"));
+        }
+        fs::remove_file(&path).cannot(format_args!("remove the earlier result {}", path.display()))?;
+    }
+    Ok(())
+}
 
 /// Writes `audit.html` and `audit.json`.
 pub(crate) fn write_page(folder: &Path, plan: &Plan<'_>, audit: &Audit) -> Result<()> {
@@ -23,21 +39,23 @@ pub(crate) fn write_page(folder: &Path, plan: &Plan<'_>, audit: &Audit) -> Resul
         "summary": audit.summary(),
         "scope": audit.scope(),
         "tone": match (audit.violations.len() + audit.risks().len(), audit.warnings.len()) {
-            (0, 0) if !audit.inconclusive => "passed",
+            (0, 0) if !audit.inconclusive && audit.unexplained() == 0 => "passed",
             (0, _) => "inconclusive",
             _ => "failed",
         },
         "findings": ([groups(&audit.violations), groups(&audit.warnings)].concat()),
+        "symptoms": audit.symptoms,
         "overview": overview::of(plan, audit),
         "grids": grids,
         "moreGrids": more_grids,
         "pools": rows(&audit.pools),
         "notChecked": audit.not_checked,
-        "proposal": audit.proposal.as_ref().map(|it| json!({"pools": rows(&it.pools), "risks": groups(&it.risks)})),
+        "proposal": audit.proposal.as_ref().map(|it| json!({"pools": rows(&it.pools), "risks": groups(&it.risks), "steps": it.steps})),
     });
     let page = template("audit.html", &context)?;
-    write_text(&folder.join("audit.html"), &page)?;
-    write_atomically(&folder.join("audit.json"), |file| Ok(serde_json::to_writer_pretty(file, audit)?))
+    let [html, json] = FILES.map(|name| folder.join(name));
+    write_text(&html, &page)?;
+    write_atomically(&json, |file| Ok(serde_json::to_writer_pretty(file, audit)?))
 }
 
 /// Groups findings that have the same fix.

@@ -19,7 +19,7 @@ pub(super) fn of(plan: &Plan<'_>, audit: &Audit) -> Vec<Value> {
     };
     around("block", "around the nodes' blocks", &mut plan.blocks.holdings.iter().map(|it| it.block));
     around("host", "around the nodes' own addresses", &mut plan.node_addresses().map(|it| it.0));
-    around("running", "around the pods' addresses", &mut plan.pod_addresses().map(|it| it.0));
+    around("running", "around the pods' addresses", &mut plan.pod_addresses().map(|it| *it.0));
     let configured = plan.expectations.iter().flat_map(|it| Named::all(it.1));
     rows.extend(configured.filter(|it| plan.pools.iter().all(|pool| pool.name != it.source)).map(painted("told")));
     let pools = plan.pools.iter().flat_map(|pool| pool.cidrs().map(|cidr| Named { cidr, source: &pool.name }));

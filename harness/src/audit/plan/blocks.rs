@@ -1,9 +1,15 @@
-//! Which blocks a cluster really uses. Most plug-ins that keep their own leave `spec.podCIDRs` set, and unused.
+//! Which blocks each node really uses. Most plug-ins that keep their own leave `spec.podCIDRs` set, and unused.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::Plan;
-use crate::audit::inventory::{Allocator, CiliumMode, Claim, KindId, Node, Plugin, Pod, Store};
+use super::design::{Candidates, Contender, Design, Trust};
+use crate::audit::finding::distinct;
+use crate::audit::inventory::KindId;
+use crate::audit::plugins::{Allocator, CILIUM, Evidence, Ipam, PLUGINS, POD_CIDRS, Store};
+use crate::audit::pool::Pool;
+use crate::audit::statement::{Claim, Trait};
+use crate::audit::usage::outermost;
 use crate::model::cidr::Cidr;
 use crate::model::cidr_index::CidrIndex;
 
@@ -16,172 +22,203 @@ pub(in crate::audit) struct Holding<'a> {
     pub has_node: bool,
     pub store: Store,
     pub allocator: Allocator,
+    /// Nothing shows that it is in use, and the node's plug-in may well ignore it.
+    pub is_doubtful: bool,
 }
+
+pub(super) type ByNode<'a> = HashMap<&'a str, Vec<Holding<'a>>>;
 
 #[derive(Default)]
 pub(in crate::audit) struct Blocks<'a> {
     /// The blocks in use, sorted.
     pub holdings: Vec<Holding<'a>>,
-    pub by_node: HashMap<&'a str, Vec<Holding<'a>>>,
+    by_node: ByNode<'a>,
     /// The allocators that are in use and whose store was read, even if it is empty.
     pub allocators: BTreeSet<Allocator>,
     /// The claims in those stores that are no CIDRs.
     pub malformed: Vec<&'a Claim>,
-    /// A plug-in that may not use `spec.podCIDRs`, and of which the input has no blocks.
-    pub unread: Option<Plugin>,
-    /// Whether Cilium gives a node more blocks as it needs them.
-    is_multi_pool: bool,
+    pub designs: Vec<Design<'a>>,
+    /// Each node's place in `designs`.
+    places: HashMap<&'a str, usize>,
 }
 
 impl<'a> Blocks<'a> {
-    pub(super) fn choose(plan: &Plan<'a>, has_own_store: bool) -> Self {
-        let mut blocks = Self::default();
-        if has_own_store {
-            blocks.add(plan, Store::Own, Allocator::Own);
-        } else {
-            blocks.find(plan);
+    pub(super) fn choose(plan: &Plan<'a>, pools: &[&Pool], has_own_store: bool) -> Self {
+        let candidates = plan.candidates(pools, has_own_store);
+        let mut nodes: BTreeSet<_> = plan.nodes.keys().copied().collect();
+        if nodes.is_empty() {
+            nodes.extend(plan.claims.iter().map(|it| &*it.holder));
         }
+        let mut blocks = Self::default();
+        let ipams = plan.ipams(&candidates);
+        let designs = match nodes.iter().copied() {
+            nodes if has_own_store => {
+                let (plugins, allocators) = (Vec::new(), vec![Allocator::Own]);
+                vec![Design { nodes: nodes.collect(), plugins, allocators, unread: None, trust: Trust::Known }]
+            }
+            nodes => plan.designs(nodes, &candidates, &ipams),
+        };
+        for design in designs {
+            // Cilium routes by its own copy of `spec.podCIDRs`, which can be out of date.
+            let has_copy = design.plugins.contains(&CILIUM) && ipams[CILIUM] == POD_CIDRS;
+            design.nodes.iter().for_each(|node| blocks.add_node(node, &design, &candidates, has_copy));
+            blocks.places.extend(design.nodes.iter().map(|&node| (node, blocks.designs.len())));
+            blocks.designs.push(design);
+        }
+        if plan.is_planned() {
+            blocks.allocators.insert(Allocator::Kubernetes);
+        }
+        for (_, by_node) in candidates.blocks.iter().filter(|it| blocks.allocators.contains(it.0)) {
+            blocks.holdings.extend(by_node.iter().filter(|it| !nodes.contains(it.0)).flat_map(|it| it.1));
+        }
+        let is_in_use = |claim: &Claim| {
+            let of_node = blocks.design(&claim.holder).map(|it| &it.allocators);
+            let mut allocators = blocks.allocators.iter().filter(|it| of_node.is_none_or(|all| all.contains(it)));
+            allocators.any(|it| it.stores().contains(&claim.store))
+        };
+        blocks.malformed = plan.claims.iter().copied().filter(|it| it.block.is_err() && is_in_use(it)).collect();
         blocks.holdings.sort_unstable();
         blocks.holdings.dedup_by_key(|it| (it.block, it.node));
-        blocks.by_node = by_node(&blocks.holdings);
+        blocks.by_node = by_node(blocks.holdings.iter().copied());
         blocks
     }
 
-    /// The first of the allocators in use.
+    /// A node uses the first allocator that gave it a block, and any other in whose blocks more of its pods lie.
+    fn add_node(&mut self, node: &str, design: &Design<'_>, candidates: &Candidates<'a>, has_copy: bool) {
+        let count = |allocators: &[Allocator]| candidates.count(allocators, &[node], false);
+        let mut used = Vec::new();
+        for &allocator in design.allocators.iter().filter(|&&it| !candidates.of(it, node).is_empty()) {
+            if used.is_empty() || count(&[&*used, &[allocator]].concat()) > count(&used) {
+                used.push(allocator);
+            }
+        }
+        let pods = candidates.pods_on(node).len();
+        if design.trust == Trust::Unknown && (pods == 0 || count(&used) < pods) {
+            return;
+        }
+        let is_doubtful = design.trust == Trust::Doubtful;
+        let held = used.iter().flat_map(|&it| candidates.of(it, node));
+        self.holdings.extend(held.map(|&it| Holding { is_doubtful, ..it }));
+        let copies = candidates.of(Allocator::Cilium, node).iter().filter(|_| has_copy);
+        self.holdings.extend(copies.map(|&it| Holding { allocator: Allocator::Kubernetes, ..it }));
+        self.allocators.extend(design.allocators.iter().filter(|it| candidates.blocks.contains_key(it)));
+    }
+
+    pub fn of(&self, node: &str) -> &[Holding<'a>] {
+        self.by_node.get(node).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn design(&self, node: &str) -> Option<&Design<'a>> {
+        self.places.get(node).map(|&place| &self.designs[place])
+    }
+
+    /// The allocator that a node waits for if it has no block.
+    pub fn allocator_of(&self, node: &str) -> Option<Allocator> {
+        let design = self.design(node).filter(|it| it.trust > Trust::Doubtful)?;
+        design.allocators.iter().copied().find(|it| *it != Allocator::KubeRouter)
+    }
+
+    /// The first of the allocators in use, or else of those whose blocks were not read.
     pub fn allocator(&self) -> Allocator {
-        self.allocators.first().copied().unwrap_or(Allocator::Kubernetes)
+        self.allocators.iter().copied().chain(self.unread()).next().unwrap_or(Allocator::Kubernetes)
     }
 
-    /// Whether a node of this allocator gets its blocks when it joins, and no more later.
-    pub fn are_fixed(&self, allocator: Allocator) -> bool {
-        match allocator {
-            Allocator::Kubernetes => self.unread.is_none(),
-            Allocator::Cilium => !self.is_multi_pool,
-            Allocator::Ovn => true,
-            Allocator::Calico | Allocator::Own => false,
-        }
-    }
-
-    fn find(&mut self, plan: &Plan<'a>) {
-        // Prefer the mode in `cilium-config`, which sorts first, to one inferred from CiliumNodes.
-        let mode =
-            plan.plugins.iter().find_map(|it| if let Plugin::CiliumMode(mode) = it { Some(*mode) } else { None });
-        self.is_multi_pool = plan.plugins.contains(&Plugin::CiliumMode(CiliumMode::MultiPool));
-        let cilium_store = [Store::CiliumNode, Store::CiliumAnnotation].into_iter().find(|&it| plan.has_claims_in(it));
-        let has_own_pools = matches!(mode, Some(CiliumMode::ClusterPool | CiliumMode::MultiPool));
-        let copies_spec = |store| plan.holdings(store, Allocator::Cilium).iter().all(|it| plan.is_in_spec(it));
-        let follows_spec =
-            mode == Some(CiliumMode::Kubernetes) || (mode.is_none() && cilium_store.is_some_and(copies_spec));
-
-        let mut stores = vec![(Store::Calico, Allocator::Calico), (Store::Ovn, Allocator::Ovn)];
-        stores.extend(cilium_store.filter(|_| mode.is_none() && !follows_spec).map(|it| (it, Allocator::Cilium)));
-        stores.retain(|&(store, _)| plan.has_claims_in(store));
-        // A plug-in that was replaced leaves its objects behind, but no pods in their blocks.
-        let has_pods = |&(store, allocator): &(Store, Allocator)| plan.pods_in(store, allocator) > 0;
-        let configured = cilium_store.filter(|_| has_own_pools).map(|store| (store, Allocator::Cilium));
-        if !stores.is_empty() && (stores.iter().chain(&configured).any(has_pods) || plan.spec_has_all_pods()) {
-            stores.retain(has_pods);
-        }
-        stores.extend(configured);
-        if stores.is_empty() && has_own_pools && plan.inventory.listed.contains(&KindId::CiliumNode) {
-            stores.push((Store::CiliumNode, Allocator::Cilium));
-        }
-
-        if !stores.is_empty() {
-            stores.into_iter().for_each(|(store, allocator)| self.add(plan, store, allocator));
-            if mode.is_none() && cilium_store == Some(Store::CiliumAnnotation) {
-                self.add_spec_of_nodes_without_annotation(plan);
-            }
-        } else if has_own_pools {
-            self.unread = Some(Plugin::Cilium);
-        } else if mode == Some(CiliumMode::Cloud) {
-            self.unread = Some(Plugin::Blockless("Cilium, from a cloud"));
-        } else {
-            self.unread = plan.other_plugin(follows_spec || mode.is_some()).filter(|_| !plan.spec_has_all_pods());
-            if self.unread.is_none() || plan.pods.is_empty() {
-                self.add(plan, Store::Spec, Allocator::Kubernetes);
-            }
-            // Cilium routes by its own copy, which can be out of date.
-            if let Some(store) = cilium_store.filter(|_| follows_spec) {
-                self.add(plan, store, Allocator::Kubernetes);
-            }
-        }
-    }
-
-    fn add(&mut self, plan: &Plan<'a>, store: Store, allocator: Allocator) {
-        self.allocators.insert(allocator);
-        self.holdings.extend(plan.holdings(store, allocator));
-        self.malformed.extend(plan.claims.iter().filter(|claim| claim.store == store && claim.block.is_err()));
-    }
-
-    /// Where annotations share addresses with `spec.podCIDRs`, they only override that field on some nodes.
-    fn add_spec_of_nodes_without_annotation(&mut self, plan: &Plan<'a>) {
-        let (annotated, mut index) = (by_node(&self.holdings), CidrIndex::default());
-        self.holdings.iter().for_each(|it| index.insert(it.block, 0));
-        let spec = plan.holdings(Store::Spec, Allocator::Cilium);
-        if self.allocators.contains(&Allocator::Cilium)
-            && spec.iter().any(|it| index.overlapping(it.block).next().is_some())
-        {
-            self.holdings.extend(spec.into_iter().filter(|it| !annotated.contains_key(it.node)));
-        }
+    pub fn unread(&self) -> impl Iterator<Item = Allocator> {
+        self.designs.iter().filter_map(|it| it.unread)
     }
 }
 
-fn by_node<'a>(holdings: &[Holding<'a>]) -> HashMap<&'a str, Vec<Holding<'a>>> {
-    let mut by_node = HashMap::<_, Vec<_>>::new();
-    holdings.iter().for_each(|&holding| by_node.entry(holding.node).or_default().push(holding));
+fn by_node<'a>(holdings: impl Iterator<Item = Holding<'a>>) -> ByNode<'a> {
+    let mut by_node = ByNode::new();
+    holdings.for_each(|holding| by_node.entry(holding.node).or_default().push(holding));
     by_node
 }
 
 impl<'a> Plan<'a> {
-    fn has_claims_in(&self, store: Store) -> bool {
-        self.claims.iter().any(|claim| claim.store == store)
+    /// Every node's `spec.podCIDRs`, in use or not.
+    pub(in crate::audit) fn pod_cidrs(&self) -> impl Iterator<Item = Holding<'a>> {
+        self.nodes.iter().flat_map(|(&node, it)| it.blocks.iter().map(move |&block| Holding::in_spec(node, block)))
     }
 
-    fn holdings(&self, store: Store, allocator: Allocator) -> Vec<Holding<'a>> {
-        let holding = |block, node, has_node| Holding { block, node, has_node, store, allocator };
-        if store == Store::Spec {
-            let of_node =
-                |(&name, &node): (&&'a str, &&'a Node)| node.blocks.iter().map(move |&it| holding(it, name, true));
-            return self.nodes.iter().flat_map(of_node).collect();
+    fn candidates(&self, pools: &[&Pool], has_own_store: bool) -> Candidates<'a> {
+        let mut candidates = Candidates::default();
+        for (_, pod) in self.pods.iter().filter(|it| it.1.network == 0) {
+            candidates.pods.entry(&pod.node).or_default().push(pod);
         }
-        // Cilium makes up a block for a family that is turned off.
-        let is_cilium = matches!(store, Store::CiliumNode | Store::CiliumAnnotation);
-        let counts = |block: &Cidr| !is_cilium || !self.plugins.contains(&Plugin::CiliumWithout(block.family()));
-        let claims = self.claims.iter().filter(|claim| claim.store == store);
-        claims.filter_map(|it| Some(holding(it.block.clone().ok().filter(counts)?, &it.holder, it.has_node))).collect()
+        candidates.blocks.insert(Allocator::Kubernetes, by_node(self.pod_cidrs()));
+        let stores: HashSet<_> = self.claims.iter().map(|it| it.store).collect();
+        let of_plugins = PLUGINS.iter().flat_map(|it| if let Ipam::From(all) = it.ipam { all } else { &[] });
+        for allocator in distinct(of_plugins.copied().filter(|it| *it != Allocator::Kubernetes).chain([Allocator::Own]))
+        {
+            let store = allocator.stores().iter().find(|it| stores.contains(it));
+            // Cilium makes up a block for a family that is turned off.
+            let counts = |it: &Cidr| allocator != Allocator::Cilium || !self.has(Trait::CiliumWithout(it.family()));
+            let holdings = self.claims.iter().filter(|it| Some(&it.store) == store).filter_map(|it| {
+                let holding = Holding::in_spec(&it.holder, it.block.clone().ok().filter(counts)?);
+                Some(Holding { has_node: it.has_node, store: it.store, allocator, ..holding })
+            });
+            let by_node = by_node(holdings);
+            let ranges = || pools.iter().filter(|it| it.allocator == allocator).flat_map(|it| it.cidrs());
+            if allocator.shares_pools() {
+                let blocks = by_node.values().flatten().map(|it| it.block);
+                candidates.shared.insert(allocator, outermost(blocks.chain(ranges())));
+            }
+            let is_read_while_empty = match allocator {
+                Allocator::Cilium => self.inventory.listed.contains(&KindId::CiliumNode) && ranges().next().is_some(),
+                Allocator::KubeOvn => ranges().next().is_some(),
+                Allocator::Own => has_own_store,
+                _ => false,
+            };
+            if store.is_some() || is_read_while_empty {
+                candidates.blocks.insert(allocator, by_node);
+            }
+        }
+        candidates
     }
 
-    fn is_in_spec(&self, holding: &Holding<'_>) -> bool {
-        self.nodes.get(holding.node).is_some_and(|node| node.blocks.contains(&holding.block))
+    /// Where each plug-in gets addresses.
+    fn ipams(&self, candidates: &Candidates<'a>) -> BTreeMap<&'static str, Ipam> {
+        let mut ipams: BTreeMap<_, _> = PLUGINS.iter().map(|it| (it.name, it.ipam)).collect();
+        // Without its config, Cilium's mode shows in how its blocks relate to `spec.podCIDRs`.
+        if let Some(own) = candidates.blocks.get(&Allocator::Cilium).filter(|it| !it.is_empty()) {
+            let is_copy =
+                |it: &Holding<'_>| self.nodes.get(it.node).is_some_and(|node| node.blocks.contains(&it.block));
+            let mut index = CidrIndex::default();
+            own.values()
+                .flatten()
+                .filter(|it| it.store == Store::CiliumAnnotation)
+                .for_each(|it| index.insert(it.block, 0));
+            if own.values().flatten().all(is_copy) {
+                ipams.insert(CILIUM, POD_CIDRS);
+            } else if self.pod_cidrs().any(|it| index.overlapping(it.block).next().is_some()) {
+                ipams.insert(CILIUM, Ipam::From(&[Allocator::Cilium, Allocator::Kubernetes]));
+            }
+        }
+        ipams.extend(self.modes.iter().map(|(&plugin, &(_, ipam))| (plugin, ipam)));
+        ipams
     }
 
-    /// How many pods have an address in a block that their node has in this store.
-    fn pods_in(&self, store: Store, allocator: Allocator) -> usize {
-        let by_node = by_node(&self.holdings(store, allocator));
-        let is_inside = |pod: &Pod| {
-            let mut blocks = by_node.get(&*pod.node).into_iter().flatten();
-            blocks.any(|it| pod.addresses.iter().any(|&address| it.block.contains(address)))
-        };
-        self.pods.iter().filter(|(_, pod)| is_inside(pod)).count()
+    fn designs(
+        &self,
+        nodes: impl Iterator<Item = &'a str>,
+        candidates: &Candidates<'a>,
+        ipams: &BTreeMap<&'static str, Ipam>,
+    ) -> Vec<Design<'a>> {
+        let allocators = |plugin: &str| if let Ipam::From(all) = ipams[plugin] { Some(all) } else { None };
+        let groups = self.signs.group(nodes, |it| allocators(it).is_some(), |it| !candidates.pods_on(it).is_empty());
+        let designs = groups.into_iter().map(|(signs, nodes)| {
+            let contenders = signs.plugins.iter().filter_map(|&sign| {
+                let is_settled = sign.evidence == Evidence::Running && self.modes.contains_key(sign.name);
+                Some(Contender { sign, allocators: allocators(sign.name)?, is_settled })
+            });
+            candidates.decide(&signs, &Vec::from_iter(contenders), nodes)
+        });
+        designs.collect()
     }
+}
 
-    fn spec_has_all_pods(&self) -> bool {
-        let on_known_nodes = self.pods.iter().filter(|(_, pod)| self.nodes.contains_key(&*pod.node)).count();
-        on_known_nodes > 0 && self.pods_in(Store::Spec, Allocator::Kubernetes) == on_known_nodes
-    }
-
-    /// A plug-in that may hand out addresses of its own.
-    fn other_plugin(&self, is_cilium_known: bool) -> Option<Plugin> {
-        // Beside flannel, Calico only enforces policy.
-        let has_flannel = self.plugins.contains(&Plugin::UsesSpec)
-            || (self.pods.is_empty() && self.plugins.contains(&Plugin::FlannelTraces));
-        // Beside a cloud's plug-in, so do both Calico and Cilium.
-        self.plugins.iter().rev().copied().find(|plugin| match plugin {
-            Plugin::Calico => !has_flannel,
-            Plugin::Cilium => !is_cilium_known,
-            Plugin::Ovn | Plugin::Blockless(_) => true,
-            _ => false,
-        })
+impl<'a> Holding<'a> {
+    pub fn in_spec(node: &'a str, block: Cidr) -> Self {
+        Self { block, node, has_node: true, store: Store::Spec, allocator: Allocator::Kubernetes, is_doubtful: false }
     }
 }

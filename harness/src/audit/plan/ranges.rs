@@ -1,11 +1,13 @@
 //! Which of the ranges that flags and objects state are the cluster's pools and Service ranges.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use super::{Named, Plan};
 use crate::audit::finding::push_new;
-use crate::audit::inventory::{Allocator, Authority, Consumer, MaskSource, Plugin, Pool, Range, Ranges};
 use crate::audit::objects::pool_of_model;
+use crate::audit::plugins::Allocator;
+use crate::audit::pool::{MaskSource, Pool, Range};
+use crate::audit::statement::{Authority, Consumer, Ranges};
 use crate::audit::{Layout, Settings};
 use crate::model::cidr::Cidr;
 use crate::model::error::Result;
@@ -44,13 +46,10 @@ impl<'a> Plan<'a> {
 
     pub(super) fn find_pools(&mut self, stated: &[&Pool], settings: &Settings) -> Result<()> {
         let mut allocators = self.blocks.allocators.clone();
-        allocators.extend(match self.blocks.unread {
-            Some(Plugin::Cilium) => Some(Allocator::Cilium),
-            Some(Plugin::Calico) => Some(Allocator::Calico),
-            Some(Plugin::Ovn) => Some(Allocator::Ovn),
-            _ => None,
-        });
-        for &pool in stated {
+        allocators.extend(self.blocks.unread());
+        // OpenShift keeps its ranges in several objects.
+        let mut names = HashSet::new();
+        for &pool in stated.iter().filter(|it| names.insert((it.allocator, &it.name))) {
             if allocators.contains(&pool.allocator) {
                 self.pools.push(pool.clone());
             } else if pool.allocator == Allocator::Kubernetes && settings.has_own_store() {
@@ -90,7 +89,7 @@ impl<'a> Plan<'a> {
         let is_about_spec = self.nodes.values().flat_map(|node| &node.blocks).any(covers)
             && !self.blocks.holdings.iter().any(|it| covers(&it.block));
         let is_needed = allocator == Allocator::Own || (self.pools.is_empty() && !is_about_spec);
-        if self.uses_spec() || (is_needed && self.blocks.unread.is_none()) {
+        if self.uses_spec() || (is_needed && !self.blocks.allocators.is_empty()) {
             self.pools.insert(0, Pool::new(FLAG_POOL, allocator, ranges));
         }
         Ok(())
@@ -100,7 +99,9 @@ impl<'a> Plan<'a> {
     fn infer_pool(&mut self) {
         let holdings = &self.blocks.holdings;
         let fits = |(consumer, ranges): &&(Consumer, &Ranges)| {
-            holdings.iter().all(|it| ranges.cover(it.block))
+            let mut in_spec = holdings.iter().filter(|it| it.allocator == Allocator::Kubernetes);
+            *consumer != Consumer::CiliumRouting
+                && in_spec.all(|it| ranges.cover(it.block))
                 && (!holdings.is_empty() || matches!(consumer, Consumer::Flannel | Consumer::Kindnet))
         };
         if let Some((_, Ranges { source, cidrs })) = self.expectations.iter().find(fits) {

@@ -204,6 +204,7 @@ pub(super) fn eks() -> Vec<Value> {
 pub(super) fn cilium() -> Vec<Value> {
     kubeadm_and([
         program("kube-system/cilium-8wq2n", "a", "cilium-agent"),
+        program("kube-system/cilium-t5r7b", "b", "cilium-agent"),
         cilium_config("cluster-pool", "10.0.0.0/8"),
         cilium_node("a", "10.0.0.0/24"),
         cilium_node("b", "10.0.1.0/24"),
@@ -213,8 +214,9 @@ pub(super) fn cilium() -> Vec<Value> {
 
 /// One pod has borrowed its address, and two nodes compete for a block.
 pub(super) fn calico() -> Vec<Value> {
-    kubeadm_and([
+    let mut cluster = kubeadm_and([
         program("calico-system/calico-node-p2d8s", "a", ""),
+        program("calico-system/calico-node-x9k4m", "b", ""),
         ip_pool("default-ipv4-ippool", "192.168.0.0/16"),
         affinity("a", "192.168.77.0/26"),
         affinity("b", "192.168.201.64/26"),
@@ -224,7 +226,13 @@ pub(super) fn calico() -> Vec<Value> {
         affinity("load-balancer", "198.51.100.0/26").with("spec|type", "virtual"),
         pod("default/web", "b", "192.168.201.66"),
         pod("default/borrower", "b", "192.168.77.9"),
-    ])
+    ]);
+    for node in cluster.iter_mut().filter(|it| it["kind"] == "Node") {
+        *node = annotated(node.take(), "projectcalico.org/IPv4Address", "172.18.0.2/16");
+    }
+    cluster.retain(|it| it["metadata"]["name"] != "kube-proxy");
+    cluster.push(kube_proxy("192.168.0.0/16"));
+    cluster
 }
 
 pub(super) fn ovn_node(name: &str, block: &str) -> Value {

@@ -43,7 +43,7 @@ fn manager(flags: &str) -> Value {
 #[case::malformed([node("a", "10.0.0.0")], "", &["violation: node a holds \"10.0.0.0\" in spec.podCIDRs, which is not a CIDR"])]
 #[case::range_in_service_range(
     [node("a", ""), node("b", ""), service_cidr("10.96.0.0/12")], "10.100.0.0/16",
-    &["violation: the range 10.100.0.0/16 (--cluster-cidr) lies in the Service range 10.96.0.0/12", "nodes a, b have no block: the range 10.100.0.0/16 (--cluster-cidr) is in a Service range"]
+    &["violation: the range 10.100.0.0/16 (--cluster-cidr) lies in the Service range 10.96.0.0/12", "nodes a, b have no block: the range 10.100.0.0/16 (--cluster-cidr) is in the Service range 10.96.0.0/12"]
 )]
 #[case::range_smaller_than_a_block(
     [node("a", "")], "10.0.0.0/25",
@@ -114,6 +114,14 @@ fn manager(flags: &str) -> Value {
 #[case::cluster_ips(
     [node("a", "10.0.0.0/24"), service_cidr("10.96.0.0/16"), service("x/s", "10.96.0.9"), service("y/s", "10.96.0.9"), service("x/old", "10.97.0.1")], "",
     &["Services x/s, y/s have the same ClusterIP 10.96.0.9", "Service x/old (10.97.0.1) lies in no Service range"]
+)]
+#[case::cluster_ip_just_below_a_64(
+    [node("a", "10.0.0.0/24"), service_cidr("fd00:1::/64"), service("x/s", "fd00:0:ffff:ffff:8000::1"), service("x/old", "fd00:0:ffff:ffff:7000::1")], "",
+    &["x/old (fd00:0:ffff:ffff:7000::1) lies in no Service range (fd00:1::/64)", "x/s (fd00:0:ffff:ffff:8000::1) lies in no Service range (fd00:1::/64), but just below"]
+)]
+#[case::full_with_a_service_range(
+    [node("a", "10.0.0.0/24"), node("b", ""), service_cidr("10.0.1.0/24")], "10.0.0.0/23",
+    &["is full, with 1 of its blocks in the Service range 10.0.1.0/24"]
 )]
 #[case::flannel_elsewhere(
     [node("a", "10.1.0.0/24"), flannel("10.244.0.0/16")], "",

@@ -147,7 +147,7 @@ fn a_folder_gives_what_one_list_gives() {
     let (folder, whole) = (audit_files(&files, "", &plain()).unwrap(), audit(&cluster, ""));
     assert_says(&folder, "odd.json:1: the file is truncated");
     assert_eq!(whole.violations.len(), 2);
-    assert_eq!(Audit { not_checked: Vec::new(), ..folder }, whole);
+    assert_eq!(Audit { not_checked: whole.not_checked.clone(), ..folder }, whole);
 
     let cut: [(&str, &[u8]); 1] = [("nodes.json", &nodes.as_bytes()[..nodes.len() - 9])];
     assert!(audit_files(&cut, "", &plain()).unwrap_err().to_string().contains("nodes.json:1: the file is truncated"));
@@ -163,9 +163,10 @@ fn a_redacted_block_is_not_checked_and_no_fault() {
 #[rstest]
 #[case("", "nodes: there is no node in it")]
 #[case("apiVersion: v1\nitems: []\nkind: List", "there is no node in it")]
-#[case("NAME STATUS\na Ready", "nodes:1: this is not a Kubernetes object")]
+#[case("hello", "nodes:1: this is not a Kubernetes object")]
+#[case("$ kubectl get nodes\nNAME STATUS\na Ready", "nodes:2: this is a table")]
+#[case("Name:    a\r\nRoles:   <none>\r\nLabels:  a=b\r\n", "nodes:1: this is what `kubectl describe` prints")]
 #[case(YAML.replace("kind: List\n", ""), "may be truncated")]
-#[case(format!("{YAML}{}", &LOG[..60]), "nodes:13: the file is truncated")]
 #[case(format!(r#"{{"metadata": {{"continue": "x"}}, "items": [{ONE}]}}"#), "this is one page of a longer list")]
 #[case(format!("[{ONE},\n{}", &NO[..30]), "nodes:2: the file is truncated")]
 #[case(YAML.replace("    name: no", "\tname: no"), "nodes:8: this line is indented with a tab")]

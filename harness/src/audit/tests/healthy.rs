@@ -51,12 +51,13 @@ fn a_default_that_the_cluster_contradicts_is_not_held_against_it() {
 #[test]
 fn what_is_missing_is_named_with_the_command_that_adds_it() {
     let nodes = audit(&[node("a", "10.0.0.0/24")], "");
-    for resources in ["pods -A", "services -A", "configmaps -A", "servicecidrs"] {
+    for resources in ["pods -A", "services -A", "configmaps -A", "events -A", "servicecidrs"] {
         assert_says(&nodes, &format!("add `kubectl get {resources} -o json`"));
     }
-    assert_eq!(audit(&kubeadm(), "").not_checked, [""; 0]);
+    let no_complaint = object("v1", "Event", "default/web.1", Value::Null).with("reason", "Pulled");
+    assert_eq!(audit(&[kubeadm(), vec![no_complaint]].concat(), "").not_checked, [""; 0]);
 
-    assert_says(&audit(&calico(), ""), "kube-proxy's clusterCIDR 10.244.0.0/16 does not cover the plug-in's blocks");
+    assert_says(&audit(&cilium(), ""), "kube-proxy's clusterCIDR 10.244.0.0/16 does not cover the plug-in's blocks");
     assert_says(&audit(&kubeadm()[1..], ""), "some pods against their nodes' blocks: node a is gone");
     let dump: Vec<_> = calico().into_iter().filter(|it| it["apiVersion"] == "v1").collect();
     assert_says(&audit(&dump, ""), "add `kubectl get blockaffinities.crd.projectcalico.org,");

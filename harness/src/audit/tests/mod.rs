@@ -1,11 +1,15 @@
 //! Audits of saved objects.
 
+mod bundles;
 mod clusters;
+mod configs;
+mod designs;
 mod faults;
 mod files;
 mod healthy;
 mod plugins;
 mod proposals;
+mod symptoms;
 
 use serde_json::{Value, json};
 
@@ -29,7 +33,17 @@ fn audit_files(files: &[(&str, &[u8])], path: &str, settings: &Settings) -> Resu
         std::fs::write(file, bytes).unwrap();
     }
     let inventory = read_files(&[folder.path().join(path)], &settings.reader)?;
-    Audit::of(&Plan::of(&inventory, settings)?, settings)
+    Audit::of(&Plan::of(&inventory, settings)?, settings).inspect(assert_cures_are_safe)
+}
+
+/// Every audit of every test is held to this.
+fn assert_cures_are_safe(audit: &Audit) {
+    for finding in audit.findings().chain(audit.risks()) {
+        let mut words = finding.cure.split(|it: char| !it.is_alphabetic());
+        let destroys = words
+            .any(|it| ["delete", "drain", "remove", "recreate", "release", "clear"].contains(&&*it.to_lowercase()));
+        assert!(!destroys || (finding.cure.starts_with("first confirm with `") && !finding.is_guess), "{finding:#?}");
+    }
 }
 
 fn plain() -> Settings {

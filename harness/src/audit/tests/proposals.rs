@@ -67,3 +67,20 @@ fn room_that_two_pools_share_counts_once() {
     let items = [node("a", "10.0.0.0/24"), node("b", "10.0.1.0/24"), pool("x"), pool("y")];
     assert_says(&forecast(&items, Layout::default(), layout("", Some(23))), "IPv4 room for only 1");
 }
+
+#[rstest]
+#[case::cilium_appended(cilium(), layout("10.0.0.0/8,172.20.0.0/16", None), false)]
+#[case::cilium_replaced(cilium(), layout("10.0.0.0/16", None), true)]
+#[case::cilium_mask(cilium(), layout("", Some(25)), true)]
+#[case::calico_widened(calico(), layout("192.168.0.0/15", None), true)]
+fn a_proposal_has_only_steps_that_the_allocator_allows(
+    #[case] items: Vec<Value>,
+    #[case] proposed: Layout,
+    #[case] is_refused: bool,
+) {
+    let audit = forecast(&items, Layout::default(), proposed);
+    assert_eq!(
+        (kinds(&audit).contains(&NotAllowed), audit.proposal.unwrap().steps.is_empty()),
+        (is_refused, is_refused)
+    );
+}

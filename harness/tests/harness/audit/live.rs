@@ -182,9 +182,17 @@ fn whatever_kubectl_prints_gives_what_the_cluster_gives(place: Workplace) {
         let status = json!({"status": {"phase": "Running", "podIPs": [{"ip": "10.60.0.2"}]}});
         cluster.send("PATCH", &format!("{home}/pods/{name}/status"), status);
     }
+    let spec = json!({"nodeName": "a", "serviceAccountName": "pods", "containers": [{"name": "c", "image": "c"}]});
+    cluster.send("POST", &format!("{home}/pods"), json!({"metadata": {"name": "stuck"}, "spec": spec}));
+    let event = json!({
+        "metadata": {"name": "stuck.1"}, "involvedObject": {"kind": "Pod", "namespace": "kube-system", "name": "stuck"},
+        "reason": "FailedCreatePodSandBox", "message": "no IP addresses available in range set: 10.60.0.1-10.60.0.254",
+    });
+    cluster.send("POST", &format!("{home}/events"), event);
     let violations = |json: &[u8]| serde_json::from_slice::<Value>(json).unwrap()["violations"].take();
     let expected = violations(place.run("audit --kubeconfig kubeconfig -o json", 1).text.as_bytes());
-    assert_eq!(expected.as_array().unwrap().len(), 2);
+    let kinds: Vec<_> = expected.as_array().unwrap().iter().map(|it| &it["kind"]).collect();
+    assert_eq!(kinds, ["duplicateAddress", "podOutsideBlock", "leakedAddresses"]);
 
     place.write("other", "{apiVersion: v1, kind: Config, current-context: none}");
     std::os::unix::fs::symlink(IPAMCHECK, place.path("kubectl-ipamcheck")).unwrap();
@@ -201,8 +209,8 @@ fn whatever_kubectl_prints_gives_what_the_cluster_gives(place: Workplace) {
     let saved: [&[&str]; 4] = [
         &["cluster-info dump -A"],
         &["cluster-info dump -A -o yaml"],
-        &["get nodes,pods,services,namespaces -A -o kyaml"],
-        &["get nodes -o yaml", "get pods -A -o yaml", "get services -A -o json"],
+        &["get nodes,pods,events,services,namespaces -A -o kyaml"],
+        &["get nodes -o yaml", "get pods -A -o yaml", "get services,events.events.k8s.io -A -o json"],
     ];
     for lines in saved {
         std::fs::write(place.path("saved"), lines.iter().flat_map(|line| kubectl(line)).collect::<Vec<_>>()).unwrap();

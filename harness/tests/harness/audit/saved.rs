@@ -70,3 +70,15 @@ fn the_page_maps_each_block_and_shows_nothing_but_names_and_addresses(place: Wor
     assert_eq!(serde_json::from_str::<Value>(&json).unwrap()["violations"][0]["nodes"], json!(["n775", "<script>"]));
     assert!([text, page, json].iter().all(|output| !output.contains("hunter2")));
 }
+
+#[rstest]
+fn a_failed_audit_leaves_no_earlier_result(place: Workplace) {
+    place.write("nodes.yaml", NODES);
+    for failing in ["absent.yaml", "nodes.yaml --propose-mask 64", "nodes.yaml --target absent"] {
+        place.run("audit nodes.yaml --out map", 0);
+        place.run("audit map/audit.json --out map", 2).says(&["the result would replace this input"]);
+        assert!(place.path("map/audit.json").exists());
+        place.run(&format!("audit {failing} --out map"), 2);
+        assert_eq!(std::fs::read_dir(place.path("map")).unwrap().count(), 0);
+    }
+}

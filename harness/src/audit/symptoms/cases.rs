@@ -1,0 +1,76 @@
+//! Whether each complaint still holds, and of which node.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::SignedDuration;
+
+use crate::audit::complaints::{Diagnosis, NO_ADDRESS, Reason, Topic};
+use crate::audit::inventory::{Body, Complaint, KindId, Waiting};
+use crate::audit::plan::Plan;
+use crate::model::cidr::Cidr;
+
+/// A pod that has waited less is only starting.
+const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(2);
+
+/// One complaint about one pod or node.
+#[derive(Clone, Copy)]
+pub(in crate::audit) struct Case<'a> {
+    pub reason: &'static Reason,
+    pub diagnosis: &'static Diagnosis,
+    /// Empty if it is about a node.
+    pub pod: &'a str,
+    /// Empty if it is not known.
+    pub node: &'a str,
+    pub range_start: Option<Cidr>,
+    pub state: State,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::audit) enum State {
+    Current,
+    /// Its pod or node is gone, which does not show that the cause is.
+    Gone,
+    Recovered,
+}
+
+pub(in crate::audit) fn all<'a>(plan: &Plan<'a>) -> Vec<Case<'a>> {
+    // Pods of one namespace say nothing of those in another.
+    let namespace = |name: &'a str| name.split_once('/').unwrap_or_default().0;
+    let mut namespaces = plan.inventory.of(KindId::Pod).map(|it| namespace(it.0));
+    let first = namespaces.next();
+    let has_several = !plan.complaints.is_empty() && namespaces.any(|it| Some(it) != first);
+    let is_listed = |pod| has_several || first == Some(namespace(pod));
+    let case = |complaint: &&'a Complaint| {
+        let &&Complaint { reason, diagnosis, ref pod, ref node, range_start } = complaint;
+        let (node, state) = match plan.inventory.get(KindId::Pod, pod).map(|it| &it.facts.body) {
+            _ if pod.is_empty() => (&**node, state_of_node(plan, reason.topic, node)),
+            Some(Body::Waiting(waiting)) => (&*waiting.node, State::Current),
+            Some(_) => (&**node, State::Recovered),
+            None => (&**node, if is_listed(pod) { State::Gone } else { State::Current }),
+        };
+        Case { reason, diagnosis, pod, node, range_start, state }
+    };
+    let (volumes, mut cases): (Vec<_>, Vec<_>) =
+        plan.complaints.iter().map(case).partition(|it| it.reason.topic == Topic::Volume);
+
+    let complained: HashSet<_> = cases.iter().filter(|it| it.state == State::Current).map(|it| it.pod).collect();
+    let volumes: HashMap<_, _> = volumes.into_iter().map(|it| (it.pod, it.diagnosis)).collect();
+    let is_stuck = |pod: &Waiting| {
+        pod.since.zip(plan.inventory.time).is_none_or(|(since, now)| now.duration_since(since) >= STUCK_AFTER)
+    };
+    for &(pod, waiting) in plan.waiting_pods.iter().filter(|it| is_stuck(it.1) && !complained.contains(it.0)) {
+        let diagnosis = volumes.get(pod).copied().unwrap_or(&NO_ADDRESS.default);
+        let (node, range_start) = (&*waiting.node, None);
+        cases.push(Case { reason: &NO_ADDRESS, diagnosis, pod, node, range_start, state: State::Current });
+    }
+    cases
+}
+
+fn state_of_node(plan: &Plan<'_>, topic: Topic, name: &str) -> State {
+    match (plan.nodes.get(name), topic) {
+        (None, _) if !plan.nodes.is_empty() => State::Gone,
+        (Some(node), Topic::Block) if !node.blocks.is_empty() => State::Recovered,
+        (Some(node), Topic::Route) if node.has_route => State::Recovered,
+        _ => State::Current,
+    }
+}
