@@ -91,7 +91,9 @@ fn way(plan: &Plan<'_>, allocator: Allocator) -> Way {
             "append to Cilium's clusterPoolIPv4PodCIDRList or its IPv6 twin, leaving its entries and the mask as they \
              are, and restart cilium-operator",
         ),
-        Allocator::Calico => Way::Add("create an IPPool, since the cidr and blockSize of one cannot be changed"),
+        Allocator::Calico => Way::Add(
+            "create an IPPool, since the cidr and blockSize of one cannot be changed; to leave an old one, disable it and keep it until its pods have moved",
+        ),
         Allocator::KubeOvn => {
             Way::Widen("set the Subnet's cidrBlock, and the same in kube-ovn-controller's flags".into())
         }
@@ -112,7 +114,7 @@ pub(super) fn stale_copies<'a>(plan: &Plan<'a>, allocator: Allocator, ranges: &[
     let matters = |consumer| match (consumer, allocator) {
         (Consumer::GkeProxy, _) => false,
         (_, Allocator::Kubernetes) | (Consumer::CiliumRouting, Allocator::Cilium) => true,
-        (Consumer::KubeProxy | Consumer::Kubeadm, other) => leaves_services_to_kube_proxy(plan, other),
+        (Consumer::KubeProxy, other) => leaves_services_to_kube_proxy(plan, other),
         _ => false,
     };
     // Cilium has a setting for each family.
@@ -143,6 +145,9 @@ pub(super) fn steps(plan: &Plan<'_>, allocator: Allocator, ranges: &[Cidr]) -> V
     let step = |&(consumer, copy): &(Consumer, &Ranges)| {
         let how = match consumer {
             Consumer::Flannel => " in its ConfigMap, and restart its pods",
+            Consumer::KubeProxy if allocator != Allocator::Kubernetes => {
+                " to one range that covers all pools of a family, and restart its pods"
+            }
             Consumer::Kubeadm => ", or the next `kubeadm upgrade` brings back the old range",
             _ => ", and restart its pods",
         };
@@ -163,7 +168,9 @@ pub(super) fn not_allowed(plan: &Plan<'_>, after: &[Pool]) -> Vec<Finding> {
     let is_kept = |old: &Range| {
         let keeps_address = |new: Cidr| allocator == Allocator::KubeOvn || new.first() == old.cidr.first();
         let widens = |new: Cidr| matches!(way, Way::Widen(_)) && new.contains(old.cidr) && keeps_address(new);
-        after.iter().any(|new| new.mask == old.mask && (new.cidr == old.cidr || widens(new.cidr)))
+        // Calico can move its pods to a pool that lies elsewhere.
+        let is_retired = allocator == Allocator::Calico && !after.iter().any(|new| new.cidr.overlaps(old.cidr));
+        is_retired || after.iter().any(|new| new.mask == old.mask && (new.cidr == old.cidr || widens(new.cidr)))
     };
     let changed = pools.flat_map(|pool| pool.ranges.iter().filter(|it| !is_kept(it)).map(move |it| (pool, it)));
     let changed: Vec<_> = changed.map(|(pool, it)| format!("{} in /{}s ({})", it.cidr, it.mask, pool.name)).collect();
@@ -172,6 +179,6 @@ pub(super) fn not_allowed(plan: &Plan<'_>, after: &[Pool]) -> Vec<Finding> {
         Way::Widen(step) => format!("you can only {step}"),
         Way::Never(why) => (*why).into(),
     };
-    let message = format!("the allocator does not support this change to {}", listed(&changed));
+    let message = format!("today's {} would change in a way that the allocator does not support", listed(&changed));
     Vec::from_iter((!changed.is_empty()).then(|| Finding::violation(FindingKind::NotAllowed, message, cure)))
 }

@@ -1,7 +1,7 @@
 //! What an audit finds: the objects, the cause and the cure.
 
 use std::collections::HashSet;
-use std::fmt;
+
 use std::hash::Hash;
 
 use serde::Serialize;
@@ -48,12 +48,6 @@ pub(super) enum FindingKind {
     SharesWiderBlock,
     TooSmall,
     NotAllowed,
-}
-
-impl fmt::Display for FindingKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]

@@ -49,13 +49,15 @@ pub(super) fn forecast(plan: &Plan<'_>, proposed: &Layout) -> Result<Option<Fore
     let mut risks = blocks::in_service_ranges(holdings, &new_services);
     risks.extend(addresses::nodes_in_service_ranges(&node_addresses, &new_services));
     risks.extend(ranges::of_pools(&pools, &all_services, &startup_errors));
-    if !proposed.ranges.is_empty() {
+    let is_changed = !proposed.ranges.is_empty();
+    risks.extend(ranges::service_ranges_in_pools(plan, &pools, if is_changed { &all_services } else { &new_services }));
+    if is_changed {
         risks.extend(blocks::outside(holdings, &pools, &startup_errors));
         risks.extend(proposed.ranges.iter().filter_map(|&cidr| over_nodes(plan, cidr, &node_addresses)));
         risks.extend(stale_copies(plan, &proposed.ranges));
     }
     let not_allowed = cures::not_allowed(plan, &pools);
-    let has_steps = !proposed.ranges.is_empty() && not_allowed.is_empty() && starts != Some(false);
+    let has_steps = is_changed && not_allowed.is_empty() && starts != Some(false);
     risks.extend(not_allowed);
     for (&family, &mask) in &masks {
         risks.extend(blocks::sharing(holdings, family, mask));
@@ -117,7 +119,7 @@ fn stale_copies(plan: &Plan<'_>, ranges: &[Cidr]) -> Vec<Finding> {
         let message =
             format!("{source} keeps {kept}, while new blocks come from {ranges}: {}", consumer.effect_of_an_outlier());
         let finding =
-            Finding::violation(FindingKind::RangesDisagree, message, "change every copy of the range, by these steps");
+            Finding::violation(FindingKind::RangesDisagree, message, "change every copy of the range along with it");
         finding.nodes(waiting().map(|it| *it.0))
     };
     cures::stale_copies(plan, plan.blocks.allocator(), ranges).into_iter().map(finding).collect()

@@ -118,6 +118,7 @@ fn outside_configured_ranges(plan: &Plan<'_>) -> Vec<Finding> {
             Consumer::KubeProxy => leaves_services_to_kube_proxy(plan, it.allocator),
             Consumer::Kubeadm => is_stale_record && it.allocator == Allocator::Kubernetes,
             Consumer::CloudRoutes => it.allocator == Allocator::Kubernetes,
+            Consumer::Flannel | Consumer::Kindnet if it.allocator != Allocator::Kubernetes => false,
             _ => consumer
                 .plugin()
                 .zip(plan.blocks.design(it.node))

@@ -28,6 +28,11 @@ pub(super) fn all(plan: &Plan<'_>, taken: &Taken) -> Vec<Finding> {
             let finding = Finding::warning(FindingKind::TooSmall, message, cure).at([range]);
             findings.push(finding.violation_if(nodes.is_some() && !has_other_plugin));
         }
+        if let (services, lost @ 1..) = &usage.lost_to_services {
+            let message =
+                format!("the Service range {services} lies in {range} ({name}), and takes {lost} of its blocks");
+            findings.push(Finding::warning(FindingKind::ServiceRangeInPool, message, "keep the two apart").at([range]));
+        }
         let room = room_for_pods(range.family(), mask);
         if room < pods.into() {
             let message =

@@ -40,7 +40,12 @@ pub(super) fn all(plan: &Plan<'_>) -> (Vec<Finding>, Option<String>) {
             let is_the_nodes = |it: &Used<'_>| node(it.2).is_some_and(|node| node.internal.contains(it.0));
             let is_stale = |it: &Used<'_>| node(it.2).is_some_and(|it| it.is_silent) && !is_in_own_block(plan, it);
             let counts = |it: &&Used<'_>| !is_stale(it) && (!is_the_nodes(it) || blocks.around(*it.0).is_some());
-            group.iter().filter(counts).copied().collect()
+            let mut group: Vec<_> = group.iter().filter(counts).copied().collect();
+            // While a virtual machine migrates, both of its pods have its address.
+            let machine =
+                |name: &str| Some(name.rsplit_once('-')?.0.to_owned()).filter(|it| it.contains("/virt-launcher-"));
+            group.dedup_by(|a, b| machine(a.1).is_some() && machine(a.1) == machine(b.1));
+            group
         })
         .filter(|group: &Vec<_>| group.len() > 1)
         .collect();

@@ -17,7 +17,7 @@ pub(super) fn all(plan: &Plan<'_>, startup_errors: &[Finding]) -> Vec<Finding> {
     });
     [
         of_pools(&plan.pools, &plan.services, startup_errors),
-        service_ranges_in_pools(plan),
+        service_ranges_in_pools(plan, &plan.pools, &plan.services),
         pools_that_overlap(&plan.pools),
         pod_ranges_that_disagree(plan),
         service_ranges_that_disagree(plan),
@@ -68,7 +68,11 @@ pub(super) fn is_in_reach(plan: &Plan<'_>, pool: &Pool, range: Range, part: Cidr
 
 /// kube-controller-manager leaves out the Service ranges of its flag, and a ClusterCIDR controller all. The allocators of
 /// network plug-ins do not know of them.
-fn service_ranges_in_pools(plan: &Plan<'_>) -> Vec<Finding> {
+pub(in crate::audit) fn service_ranges_in_pools(
+    plan: &Plan<'_>,
+    pools: &[Pool],
+    services: &[Named<'_>],
+) -> Vec<Finding> {
     let is_left_out = |pool: &Pool, cidr| match pool.allocator {
         Allocator::Kubernetes | Allocator::Own => {
             let mut managers = plan.managers.iter().filter(|it| it.source == pool.name);
@@ -77,8 +81,8 @@ fn service_ranges_in_pools(plan: &Plan<'_>) -> Vec<Finding> {
         _ => false,
     };
     let mut findings = Vec::new();
-    for pool in &plan.pools {
-        for (&range, services) in pool.ranges.iter().flat_map(|range| plan.services.iter().map(move |it| (range, it))) {
+    for pool in pools {
+        for (&range, services) in pool.ranges.iter().flat_map(|range| services.iter().map(move |it| (range, it))) {
             let Named { cidr, source } = *services;
             if range.cidr != cidr
                 && range.cidr.contains(cidr)
@@ -89,7 +93,12 @@ fn service_ranges_in_pools(plan: &Plan<'_>) -> Vec<Finding> {
                     "the Service range {cidr} ({source}) lies in {} ({}), and can be given to a node",
                     range.cidr, pool.name
                 );
-                let cure = "narrow the pool; or if it is kube-controller-manager's, give that the range as --service-cluster-ip-range";
+                let cure = match pool.allocator {
+                    Allocator::Kubernetes => "give kube-controller-manager the range as --service-cluster-ip-range",
+                    Allocator::Calico => "keep Calico out of it with an IPReservation",
+                    Allocator::KubeOvn => "add it to the Subnet's excludeIps",
+                    _ => "keep the pool and the Service range apart",
+                };
                 findings.push(Finding::warning(FindingKind::ServiceRangeInPool, message, cure).at([cidr]));
             }
         }

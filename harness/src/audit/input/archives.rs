@@ -77,7 +77,7 @@ pub(super) fn read(
         Format::Xz => read_compressed(XzReader::new(input, true), path, collector),
         Format::Tar => read_tar(input, path, collector),
         Format::Zip => {
-            Err(BadInput::new("a zip file has its index at the end, so it cannot be read as a stream", "give its path"))
+            Err(BadInput::new("a zip file can be read only by its own path, so unpack what holds it", "give its path"))
         }
     };
     collector.unpacked.layers -= 1;

@@ -78,6 +78,9 @@ fn flannel(network: &Value, facts: &mut FactsBuilder) {
 
 fn calico(data: &Value, facts: &mut FactsBuilder) {
     facts.sign(CALICO, Evidence::Configured, "");
+    if data["calico_backend"] == "none" {
+        facts.has(Trait::NeedsRoutes(CALICO));
+    }
     if text(&data["cni_network_config"]).to_lowercase().contains("usepodcidr") {
         facts.state(Statement::Mode(CALICO, Authority::Running, POD_CIDRS));
     }

@@ -82,10 +82,14 @@ pub(super) fn record_server(distribution: &str, address: Option<Cidr>, flags: &F
     }
 
     let (authority, source, list) = setting("cluster-cidr", "10.42.0.0/16", "fd00:42::/56");
-    let mut manager = Flags::of_installer(list, services);
+    let mut manager = Flags::of_installer(list.clone(), services);
     let is_for_manager =
         |name: &str| name == "kube-controller-manager-arg" || (name == "kube-controller-arg" && distribution == "k3s");
     pass_on(flags.0.iter().filter(|it| is_for_manager(&it.0)).map(|it| it.1.as_str()), &mut manager);
+    let (authority, source) = match manager.get("cluster-cidr") == list {
+        true => (authority, source),
+        false => (Authority::Running, format!("{distribution}'s --kube-controller-manager-arg")),
+    };
     // RKE2 runs the program in a pod, which says more.
     let authority = if distribution == "rke2" { authority.max(Authority::Secondhand) } else { authority };
     manager.record_manager(&source, authority, facts);

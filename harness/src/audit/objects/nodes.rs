@@ -12,6 +12,7 @@ use crate::audit::inventory::{Body, Complaint, Node};
 use crate::audit::plugins::{Evidence, OWN_ADDRESSES, PLUGINS, Store};
 use crate::audit::statement::Trait;
 
+const VIRTUAL_TYPES: [&str; 3] = ["virtual-kubelet", "virtual-node", "kwok"];
 const TALOS_SETTING: &str = "cluster.network.podSubnets in every node's machine config, and run `talosctl upgrade-k8s`";
 
 #[derive(Default, Deserialize)]
@@ -43,9 +44,9 @@ pub(super) fn read(
     facts: &mut FactsBuilder,
 ) -> Result<Body, String> {
     let labels: Texts = object.get(Metadata, "labels")?;
-    let has_label = |key: &str, value: &str| labels.get(key).is_some_and(|it| it.0 == value);
+
     // A virtual node reports the address of the pod that implements it.
-    let is_virtual = has_label("type", "virtual-kubelet") || has_label("type", "kwok");
+    let is_virtual = labels.iter().any(|(key, Text(value))| key.ends_with("type") && VIRTUAL_TYPES.contains(&&**value));
     let max_pods = |key| object.get(Status, key).map(|it: Resources| count(&it.pods.0));
     let mut node = Node {
         uid: object.word(Metadata, "uid").into(),

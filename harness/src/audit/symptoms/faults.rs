@@ -1,6 +1,6 @@
 //! The faults that only a complaint shows.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::cases::{Case, State};
 use super::why_harmless;
@@ -30,10 +30,14 @@ pub(in crate::audit) fn all(plan: &Plan<'_>, taken: &Taken, cases: &[Case<'_>], 
     [
         reported.collect(),
         used_up_blocks(plan, &out_of_addresses, known),
-        full_pools(plan, taken, &out_of_addresses),
+        full_pools(plan, taken, &out_of_addresses, known),
         Vec::from_iter(missed_pod_cidrs(plan, without_block)),
     ]
     .concat()
+}
+
+fn nodes_of(findings: &[Finding], is_wanted: impl Fn(&Finding) -> bool) -> HashSet<&str> {
+    findings.iter().filter(|it| is_wanted(it)).flat_map(|it| &it.nodes).map(String::as_str).collect()
 }
 
 /// A node's block has run out: of itself if its pods fill it, and otherwise by a leak.
@@ -52,21 +56,17 @@ fn used_up_blocks(plan: &Plan<'_>, cases: &[&Case<'_>], known: &[Finding]) -> Ve
     });
     let mut running = HashMap::<&str, u128>::new();
     plan.pods.iter().for_each(|(_, pod)| *running.entry(&pod.node).or_default() += 1);
-    let reported = known.iter().filter(|it| it.kind == FindingKind::PodsDoNotFit && it.is_violation);
-    let reported = distinct(reported.flat_map(|it| &it.nodes));
-    let causes =
-        grouped(used_up).filter(|it| !reported.iter().any(|node| *node == it.0.node)).map(|(holding, states)| {
-            let room = room_for_pods(holding.block.family(), holding.block.prefix());
-            let (pods, max_pods) = (
-                running.get(holding.node).copied().unwrap_or(0),
-                plan.nodes.get(holding.node).and_then(|it| it.max_pods),
-            );
-            // A kubelet that runs fewer pods than the block holds proves a leak, even if the input lacks some of them.
-            let cannot_fill = max_pods.is_some_and(|it| u128::from(it) + 1 < room);
-            let is_leak = cannot_fill || pods * 2 < room;
-            let is_guess = !states.contains(&State::Current) || (is_leak && !cannot_fill && pods == 0);
-            ((is_leak, is_guess, holding.store), (holding, pods))
-        });
+    let reported = nodes_of(known, |it| it.kind == FindingKind::PodsDoNotFit && it.is_violation);
+    let causes = grouped(used_up).filter(|it| !reported.contains(it.0.node)).map(|(holding, states)| {
+        let room = room_for_pods(holding.block.family(), holding.block.prefix());
+        let (pods, max_pods) =
+            (running.get(holding.node).copied().unwrap_or(0), plan.nodes.get(holding.node).and_then(|it| it.max_pods));
+        // A kubelet that runs fewer pods than the block holds proves a leak, even if the input lacks some of them.
+        let cannot_fill = max_pods.is_some_and(|it| u128::from(it) + 1 < room);
+        let is_leak = cannot_fill || pods * 2 < room;
+        let is_guess = !states.contains(&State::Current) || (is_leak && !cannot_fill && pods == 0);
+        ((is_leak, is_guess, holding.store), (holding, pods))
+    });
     let finding = |((is_leak, is_guess, store), group): ((bool, bool, Store), Vec<(Holding<'_>, u128)>)| {
         let has_pods = plan.inventory.has(KindId::Pod);
         let count =
@@ -102,15 +102,27 @@ fn used_up_blocks(plan: &Plan<'_>, cases: &[&Case<'_>], known: &[Finding]) -> Ve
 }
 
 /// Where a node gets more blocks as it needs them, it runs out only when the pools do.
-fn full_pools(plan: &Plan<'_>, taken: &Taken, cases: &[&Case<'_>]) -> Vec<Finding> {
-    let current = cases.iter().filter(|it| it.state == State::Current);
+fn full_pools(plan: &Plan<'_>, taken: &Taken, cases: &[&Case<'_>], known: &[Finding]) -> Vec<Finding> {
+    let reported = nodes_of(known, |it| it.kind == FindingKind::Unserved);
+    let current = cases.iter().filter(|it| it.state == State::Current && !reported.contains(it.node));
     let waiting = current.filter_map(|it| Some((plan.blocks.allocator_of(it.node)?, it.node)));
     let finding = |(allocator, nodes): (Allocator, Vec<&str>)| {
         let pools = plan.measurable_pools().filter(|it| it.allocator == allocator && !it.closed);
         let full: Vec<_> = pools.flat_map(|pool| taken.measure(pool)).filter(|it| it.free == 0).collect();
-        let cure = more_room(plan, allocator, full.first()?.range);
+        let range = full.first()?.range;
+        let mut cure = more_room(plan, allocator, range);
         let ranges = listed(full.iter().map(unserved::why_spent));
-        let message = format!("pods on {} get no address: the range {ranges}", named("node", &nodes));
+        let mut message = format!("pods on {} get no address: the range {ranges}", named("node", &nodes));
+        let pods = plan.pod_addresses().filter(|it| range.contains(*it.0)).count();
+        if plan.inventory.has(KindId::Pod) && (pods as u128) < room_for_pods(range.family(), range.prefix()) / 2 {
+            message += &format!(
+                ", with only {} in it, so addresses may have leaked or lie idle in other nodes' blocks",
+                counted(pods, "pod")
+            );
+            let record =
+                if allocator == Allocator::Calico { "`calicoctl ipam check`" } else { "the plug-in's records" };
+            cure = format!("look for leaks with {record}; if there is none, {cure}");
+        }
         Some(
             Finding::violation(FindingKind::NoAddressLeft, message, cure)
                 .nodes(nodes)

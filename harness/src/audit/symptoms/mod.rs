@@ -43,9 +43,10 @@ pub(super) enum Verdict {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Explanation {
-    CausedBy(FindingKind),
+    /// Findings are given by their places.
+    CausedBy(usize),
     /// A finding that is only a guess may cause it.
-    Unexplained(Option<FindingKind>),
+    Unexplained(Option<usize>),
     Harmless(&'static str),
 }
 
@@ -76,18 +77,18 @@ pub(super) fn explain(plan: &Plan<'_>, cases: &[Case<'_>], findings: &mut [Findi
         let cause = possible_causes(case).iter().find_map(|&kind| causes.get(&(kind, node)).copied());
         let explanation = match (why_harmless(plan, case), cause) {
             (_, Some(cause)) if case.state == State::Gone && case.diagnosis.outcome == Outcome::NoAddress => {
-                Explanation::Unexplained(Some(findings[cause].kind))
+                Explanation::Unexplained(Some(cause))
             }
             (Some(why), _) => Explanation::Harmless(why),
             (None, Some(cause)) if !findings[cause].is_guess => {
                 harmful.push(cause);
-                Explanation::CausedBy(findings[cause].kind)
+                Explanation::CausedBy(cause)
             }
-            (None, cause) => Explanation::Unexplained(cause.map(|it| findings[it].kind)),
+            (None, cause) => Explanation::Unexplained(cause),
         };
         ((explanation, case.reason, case.diagnosis), (case.pod, node))
     });
-    let symptoms = grouped(explained).map(symptom).collect();
+    let symptoms = grouped(explained).map(|(key, group)| symptom(key, group, findings)).collect();
     harmful.into_iter().for_each(|place| findings[place].is_violation = true);
     symptoms
 }
@@ -134,16 +135,20 @@ fn is_unavailable(plan: &Plan<'_>, node: &str) -> bool {
 }
 
 fn symptom(
-    ((explanation, reason, diagnosis), group): ((Explanation, &'static Reason, &'static Diagnosis), Vec<(&str, &str)>),
+    (explanation, reason, diagnosis): (Explanation, &'static Reason, &'static Diagnosis),
+    group: Vec<(&str, &str)>,
+    findings: &[Finding],
 ) -> Symptom {
     let (pods, nodes): (Vec<_>, Vec<_>) = group.into_iter().unzip();
     let [pods, nodes] = [pods, nodes].map(|names| distinct(names.into_iter().filter(|it| !it.is_empty())));
     let places = [("pod", &pods), ("node", &nodes)].into_iter().filter(|it| !it.1.is_empty());
     let places: Vec<_> = places.map(|(noun, names)| named(noun, names)).collect();
     let (verdict, cause, end) = match explanation {
-        Explanation::CausedBy(kind) => (Verdict::Caused, Some(kind), format!("; the cause is the {kind} above")),
-        Explanation::Unexplained(Some(kind)) => {
-            (Verdict::Unexplained, Some(kind), format!("; it may follow from the {kind} above"))
+        Explanation::CausedBy(place) => {
+            (Verdict::Caused, Some(place), format!("; the cause: {}", findings[place].message))
+        }
+        Explanation::Unexplained(Some(place)) => {
+            (Verdict::Unexplained, Some(place), format!("; the cause may be: {}", findings[place].message))
         }
         Explanation::Unexplained(None) => (Verdict::Unexplained, None, String::new()),
         Explanation::Harmless(why) => (Verdict::Harmless, None, format!("; {why}")),
@@ -152,7 +157,7 @@ fn symptom(
         reason: reason.name,
         verdict,
         message: format!("{} for {}: {}{end}", reason.name, places.join(" on "), diagnosis.meaning),
-        cause,
+        cause: cause.map(|place| findings[place].kind),
         next: (verdict == Verdict::Unexplained).then_some(diagnosis.next),
         nodes: nodes.into_iter().map(Into::into).collect(),
         objects: pods.iter().map(|it| format!("Pod {it}")).collect(),

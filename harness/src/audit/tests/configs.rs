@@ -22,6 +22,7 @@ fn plan(text: &str) -> Audit {
              {KUBEADM}networking: {{podSubnet: 192.168.0.0/16}}\n---\napiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nmaxPods: 500"),
     &["node cp (192.168.1.4) has its own address in the pod range", "a node allows 500 pods"]
 )]
+#[case::services_inside("cluster-cidr: 10.0.0.0/8".into(), &["warning: the Service range 10.43.0.0/16 lies in 10.0.0.0/8"])]
 #[case::kind(KIND.into(), &[])]
 #[case::kind_too_small(format!("{KIND}networking: {{podSubnet: 10.1.0.0/23}}"), &["violation: the range 10.1.0.0/23 (kind's podSubnet) holds only 2 nodes' blocks of /24, and at least 3 nodes are planned"])]
 #[case::kind_with_another_plugin(format!("{KIND}networking: {{podSubnet: 10.1.0.0/23, disableDefaultCNI: true}}"), &["warning: the range 10.1.0.0/23"])]

@@ -53,7 +53,7 @@ const IN_BLOCKS: [&str; 3] = ["10.244.0.5", "10.244.1.5", "10.244.2.5"];
 )]
 #[case::migration_under_way(
     vec![three_nodes(["10.0.0.5,10.244.0.9", "10.244.1.5", ""]), agents("kube-flannel", "a b c"), agents("cilium", "a b c"),
-         vec![cilium_config("cluster-pool", "10.0.0.0/16"), cilium_node("a", "10.0.0.0/24"), cilium_node("b", "10.0.1.0/24"), cilium_node("c", "10.0.2.0/24")]],
+         vec![flannel("10.244.0.0/16"), cilium_config("cluster-pool", "10.0.0.0/16"), cilium_node("a", "10.0.0.0/24"), cilium_node("b", "10.0.1.0/24"), cilium_node("c", "10.0.2.0/24")]],
     "0 violations"
 )]
 #[case::config_left_behind(
@@ -72,6 +72,14 @@ const IN_BLOCKS: [&str; 3] = ["10.244.0.5", "10.244.1.5", "10.244.2.5"];
 #[case::pod_on_a_network_of_its_own(
     vec![three_nodes(IN_BLOCKS), agents("kube-flannel", "a b c"), vec![annotated(pod("x/vm", "a", "10.244.1.5"), "v1.multus-cni.io/default-network", "vlan")]],
     "1 pod on other networks"
+)]
+#[case::virtual_machine_migrates(
+    vec![three_nodes(FLAT), agents("kube-ovn-cni", "a b c"), vec![pod("x/virt-launcher-vm-4xk2p", "a", "10.244.0.9"), pod("x/virt-launcher-vm-z7q9d", "b", "10.244.0.9")]],
+    "show no fault"
+)]
+#[case::virtual_node(
+    vec![three_nodes(IN_BLOCKS), vec![node_at("remote", "", "10.244.0.5").with("metadata|labels|liqo.io/type", "virtual-node")]],
+    "4 nodes: 0 violations"
 )]
 fn an_unusual_design_is_no_fault(#[case] parts: Vec<Vec<Value>>, #[case] said: &str) {
     let versioned = |it: Value| {

@@ -72,6 +72,7 @@ fn room_that_two_pools_share_counts_once() {
 #[case::cilium_appended(cilium(), layout("10.0.0.0/8,172.20.0.0/16", None), false)]
 #[case::cilium_replaced(cilium(), layout("10.0.0.0/16", None), true)]
 #[case::cilium_mask(cilium(), layout("", Some(25)), true)]
+#[case::calico_moved(calico(), layout("10.200.0.0/16", None), false)]
 #[case::calico_widened(calico(), layout("192.168.0.0/15", None), true)]
 fn a_proposal_has_only_steps_that_the_allocator_allows(
     #[case] items: Vec<Value>,
@@ -83,4 +84,10 @@ fn a_proposal_has_only_steps_that_the_allocator_allows(
         (kinds(&audit).contains(&NotAllowed), audit.proposal.unwrap().steps.is_empty()),
         (is_refused, is_refused)
     );
+}
+
+#[test]
+fn a_service_range_in_a_plugins_pool_is_a_risk() {
+    let proposed = Layout { services: cidrs("192.168.128.0/20"), ..Layout::default() };
+    assert_eq!(kinds(&forecast(&calico(), Layout::default(), proposed)), [ServiceRangeInPool]);
 }

@@ -51,7 +51,7 @@ fn full() -> Vec<Value> {
 )]
 #[case::pool_full(
     [vec![node("a", ""), ip_pool("small", "10.1.0.0/26"), affinity("a", "10.1.0.0/26")], sandbox("a", "Assigned 0 out of 1 requested IPv4 addresses")],
-    &["violation: pods on node a get no address: the range 10.1.0.0/26 (IPPool small) is full"], "noAddressLeft"
+    &["violation: pods on node a get no address: the range 10.1.0.0/26 (IPPool small) is full, with only 0 pods in it, so addresses may have leaked"], "noAddressLeft"
 )]
 #[case::old_bridge([kubeadm(), sandbox("b", r#""cni0" already has an IP address different from 10.244.1.1/24"#)], &["on node b, the node's bridge"], "reportedFault")]
 #[case::range_full([full(), refused()], &["violation: node c has no block: the range 10.244.0.0/23"], "unserved")]
@@ -68,7 +68,7 @@ fn full() -> Vec<Value> {
 fn a_symptom_is_tied_to_its_cause(#[case] parts: [Vec<Value>; 2], #[case] findings: &[&str], #[case] cause: &str) {
     let audit = audit(&parts.concat(), "");
     assert_finds(&audit, findings);
-    let is_tied = |it: &Symptom| it.verdict == Verdict::Caused && it.cause.unwrap().to_string() == cause;
+    let is_tied = |it: &Symptom| it.verdict == Verdict::Caused && json!(it.cause) == cause;
     assert!(!audit.symptoms.is_empty() && audit.symptoms.iter().all(is_tied), "{audit}");
     assert!(!audit.to_string().contains("hunter2"));
 }
