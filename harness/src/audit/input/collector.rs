@@ -177,8 +177,9 @@ impl<'a> Collector<'a> {
         };
         let Some(kind_id) = kind_id else { return self.other_kind(object, json, api_version, kind).map(|()| None) };
         self.inventory.listed.insert(kind_id);
-        if object.last_report(kind_id) > self.last_report.as_str() {
-            object.last_report(kind_id).clone_into(&mut self.last_report);
+        let time = object.last_report(kind_id);
+        if !time.is_empty() && time > self.last_report.as_str() {
+            time.clone_into(&mut self.last_report);
         }
         let read = self.reader.read(kind_id, object, json);
         self.objects += usize::from(!matches!(read, Ok(None)));

@@ -20,16 +20,31 @@ pub(super) enum Section {
 }
 
 impl Section {
-    const NESTED: [Self; 3] = [Self::Metadata, Self::Spec, Self::Status];
+    fn named(key: &str) -> Option<Self> {
+        match key {
+            "metadata" => Some(Self::Metadata),
+            "spec" => Some(Self::Spec),
+            "status" => Some(Self::Status),
+            _ => None,
+        }
+    }
 
     fn name(self) -> &'static str {
         ["the object", "metadata", "spec", "status"][self as usize]
     }
 }
 
+/// A field's section, and enough of its key to tell most fields apart in one comparison.
+type Tag = [u8; 4];
+
+fn tag(section: Section, key: &str) -> Tag {
+    let bytes = key.as_bytes();
+    [section as u8, bytes.len() as u8, bytes.first().copied().unwrap_or(0), bytes.last().copied().unwrap_or(0)]
+}
+
 #[derive(Default)]
 pub(in crate::audit) struct Object<'a> {
-    fields: Vec<(Section, Cow<'a, str>, &'a RawValue)>,
+    fields: Vec<(Tag, Cow<'a, str>, &'a RawValue)>,
     /// Whether each section is there.
     has: [bool; 4],
     /// A section that is no map. That is no fault in a kind that we do not read.
@@ -38,7 +53,8 @@ pub(in crate::audit) struct Object<'a> {
 
 impl<'a> Object<'a> {
     fn all(&self, section: Section, key: &str) -> impl Iterator<Item = &'a RawValue> {
-        self.fields.iter().filter(move |it| it.0 == section && it.1 == key).map(|it| it.2)
+        let tag = tag(section, key);
+        self.fields.iter().filter(move |it| it.0 == tag && it.1 == key).map(|it| it.2)
     }
 
     pub(super) fn raw(&self, section: Section, key: &str) -> Option<&'a RawValue> {
@@ -147,7 +163,7 @@ impl<'a> Object<'a> {
         if !self.has_name() && !self.has[Spec as usize] {
             return None;
         }
-        let is_bare = || !is_among_others && self.fields.iter().all(|it| matches!(it.0, Top | Metadata));
+        let is_bare = || !is_among_others && self.fields.iter().all(|it| it.0[0] <= Metadata as u8);
         let is_node = || self.has(Spec, &NODE_SPEC) || self.has(Status, &["nodeInfo", "addresses"]) || is_bare();
         Some(match self.is_global() {
             _ if self.has(Spec, &["containers"]) || self.has(Status, &["podIP", "podIPs"]) => KindId::Pod,
@@ -209,14 +225,13 @@ impl<'de: 'a, 'a> Visitor<'de> for Fields<'_, 'a> {
             return Err(de::Error::duplicate_field(section.name()));
         }
         while let Some(Key(key)) = map.next_key()? {
-            match Section::NESTED.into_iter().find(|it| section == Section::Top && it.name() == key) {
+            match Section::named(&key).filter(|_| section == Section::Top) {
                 Some(nested) => map.next_value_seed(Fields(object, nested))?,
                 None => {
-                    let is_twice = |&&it: &&&str| section == Section::Top && it == key && object.has(section, &[it]);
-                    if let Some(key) = ["apiVersion", "kind", "items"].iter().find(is_twice) {
-                        return Err(de::Error::duplicate_field(key));
+                    if matches!(&*key, "apiVersion" | "kind" | "items") && object.has(section, &[&key]) {
+                        return Err(de::Error::custom(format_args!("duplicate key `{key}`")));
                     }
-                    object.fields.push((section, key, map.next_value()?));
+                    object.fields.push((tag(section, &key), key, map.next_value()?));
                 }
             }
         }

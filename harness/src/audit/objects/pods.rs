@@ -53,7 +53,7 @@ fn scheduled<'a>(object: &Object<'a>) -> &'a str {
 }
 
 fn network(object: &Object<'_>) -> u32 {
-    let text = object.raw(Metadata, "annotations").map_or("", |it| it.get());
+    let Some(text) = object.raw(Metadata, "annotations").map(|it| it.get()) else { return 0 };
     let chosen = POD_NETWORKS.iter().filter(|(key, _)| text.contains(key)).find_map(|(key, default)| {
         let Text(value) = object.get::<Texts>(Metadata, "annotations").ok()?.remove(*key)?;
         Some((value != *default).then_some(value))

@@ -1,6 +1,8 @@
 //! Which blocks each node really uses. Most plug-ins that keep their own leave `spec.podCIDRs` set, and unused.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use foldhash::HashMap;
 
 use super::Plan;
 use super::design::{Candidates, Contender, Design, Trust};
@@ -92,8 +94,7 @@ impl<'a> Blocks<'a> {
                 used.push(allocator);
             }
         }
-        let pods = candidates.pods_on(node).len();
-        if design.trust == Trust::Unknown && (pods == 0 || count(&used) < pods) {
+        if design.trust == Trust::Unknown && count(&used) < candidates.pods_on(node).len().max(1) {
             return;
         }
         let is_doubtful = design.trust == Trust::Doubtful;
@@ -129,7 +130,7 @@ impl<'a> Blocks<'a> {
 }
 
 fn by_node<'a>(holdings: impl Iterator<Item = Holding<'a>>) -> ByNode<'a> {
-    let mut by_node = ByNode::new();
+    let mut by_node = ByNode::default();
     holdings.for_each(|holding| by_node.entry(holding.node).or_default().push(holding));
     by_node
 }

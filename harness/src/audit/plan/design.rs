@@ -1,7 +1,9 @@
 //! Who hands out a node's addresses. Signs of plug-ins name the candidates, and the pods' addresses decide among them.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
 
 use super::blocks::{ByNode, Holding};
 use super::evidence::{Attested, Signs};
@@ -101,8 +103,8 @@ impl<'a> Candidates<'a> {
 
         // Many plug-ins can be set to use `spec.podCIDRs`, and those that we do not know mostly do.
         let may_use_spec = !leaders.iter().any(|it| it.is_settled);
-        let misses_pods = self.count(&design.allocators, &design.nodes, false) < pods;
-        if contenders.is_empty() || (may_use_spec && misses_pods && self.count(SPEC, &design.nodes, true) == pods) {
+        let misses_pods = || self.count(&design.allocators, &design.nodes, false) < pods;
+        if contenders.is_empty() || (may_use_spec && misses_pods() && self.count(SPEC, &design.nodes, true) == pods) {
             (design.plugins, design.allocators) = (Vec::new(), SPEC.into());
         } else if let Some(unread) = leaders.iter().find(|it| chosen.is_empty() && !is_read(it)) {
             (design.plugins, design.unread) = (vec![unread.sign.name], unread.allocators.first().copied());
