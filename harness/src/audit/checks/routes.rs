@@ -10,6 +10,9 @@ use crate::audit::words::{hold, listed};
 
 const ROUTE_TABLE: &str = "the cloud's route table";
 
+/// A block, and the node that the cloud sends it to.
+type Misrouted<'a> = (Holding<'a>, Option<&'a str>);
+
 pub(super) fn all(plan: &Plan<'_>) -> Vec<Finding> {
     let is_used = |it: &Holding<'_>| plan.blocks.of(it.node).iter().any(|own| own.block == it.block);
     let mut pod_cidrs: Vec<_> = plan.pod_cidrs().collect();
@@ -60,7 +63,7 @@ fn routed_elsewhere(plan: &Plan<'_>, routes: &Lookup<'_, Holding<'_>>) -> Vec<Fi
         (!has_tunnel && (other.is_some() || !is_guess))
             .then_some(((is_guess, other.is_none(), holding.store), (holding, other)))
     });
-    let finding = |((is_guess, _, store), group): ((bool, bool, Store), Vec<(Holding<'_>, Option<&str>)>)| {
+    let finding = |((is_guess, _, store), group): ((bool, bool, Store), Vec<Misrouted<'_>>)| {
         let (holdings, others): (Vec<_>, Vec<_>) = group.into_iter().unzip();
         let routes =
             holdings.iter().zip(&others).filter_map(|(it, other)| Some(format!("{} to {}", it.block, (*other)?)));

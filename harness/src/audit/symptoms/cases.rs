@@ -21,7 +21,7 @@ pub(in crate::audit) struct Case<'a> {
     pub pod: &'a str,
     /// Empty if it is not known.
     pub node: &'a str,
-    pub range_start: Option<Cidr>,
+    pub range_start: Option<&'a Cidr>,
     pub state: State,
 }
 
@@ -41,20 +41,21 @@ pub(in crate::audit) fn all<'a>(plan: &Plan<'a>) -> Vec<Case<'a>> {
     let has_several = !plan.complaints.is_empty() && namespaces.any(|it| Some(it) != first);
     let is_listed = |pod| has_several || first == Some(namespace(pod));
     let case = |complaint: &&'a Complaint| {
-        let &&Complaint { reason, diagnosis, ref pod, ref node, range_start } = complaint;
+        let &&Complaint { reason, diagnosis, ref pod, ref node, ref range_start } = complaint;
         let (node, state) = match plan.inventory.get(KindId::Pod, pod).map(|it| &it.facts.body) {
             _ if pod.is_empty() => (&**node, state_of_node(plan, reason.topic, node)),
             Some(Body::Waiting(waiting)) => (&*waiting.node, State::Current),
             Some(_) => (&**node, State::Recovered),
             None => (&**node, if is_listed(pod) { State::Gone } else { State::Current }),
         };
-        Case { reason, diagnosis, pod, node, range_start, state }
+        Case { reason, diagnosis, pod, node, range_start: range_start.as_ref(), state }
     };
-    let (volumes, mut cases): (Vec<_>, Vec<_>) =
-        plan.complaints.iter().map(case).partition(|it| it.reason.topic == Topic::Volume);
+    let mut cases: Vec<_> = plan.complaints.iter().map(case).collect();
+    let volumes: HashMap<_, _> =
+        cases.extract_if(.., |it| it.reason.topic == Topic::Volume).map(|it| (it.pod, it.diagnosis)).collect();
 
     let complained: HashSet<_> = cases.iter().filter(|it| it.state == State::Current).map(|it| it.pod).collect();
-    let volumes: HashMap<_, _> = volumes.into_iter().map(|it| (it.pod, it.diagnosis)).collect();
+
     let is_stuck = |pod: &Waiting| {
         pod.since.zip(plan.inventory.time).is_none_or(|(since, now)| now.duration_since(since) >= STUCK_AFTER)
     };

@@ -49,7 +49,7 @@ fn used_up_blocks(plan: &Plan<'_>, cases: &[&Case<'_>], known: &[Finding]) -> Ve
     let used_up = cases.iter().filter_map(|case| {
         // A range outside every block is that of a secondary network.
         let holding = match case.range_start {
-            Some(start) => blocks.all_around(start).find(|it| case.node.is_empty() || it.node == case.node),
+            Some(&start) => blocks.all_around(start).find(|it| case.node.is_empty() || it.node == case.node),
             None => plan.blocks.of(case.node).first(),
         };
         Some((*holding.filter(|it| plan.has_fixed_blocks(it.allocator))?, case.state))
