@@ -108,15 +108,9 @@ pub(super) static NO_ADDRESS: Reason = reason(
     ),
 );
 
-/// The first row of its topic that has a part of a message, in lower case, gives its meaning.
+/// The first row of its topic that has a part of a message, in lower case and without quotes, gives its meaning.
 #[rustfmt::skip]
-pub(super) static MESSAGES: [(Topic, &[&str], Diagnosis); 15] = [
-    (Topic::Pod, &["sandbox image", "pull image", "pulling image", "no runtime for", "runtimeclass", "oci runtime", "cgroup",
-        "no space left on device", "resolv.conf", "containerd task"], says(
-        "the container runtime failed",
-        Outcome::NotAboutAddresses,
-        "",
-    )),
+pub(super) static MESSAGES: [(Topic, &[&str], Diagnosis); 16] = [
     (Topic::Pod, &["failed to assign an ip address to container"], says(
         "the Amazon VPC CNI has no address to give",
         Outcome::FollowsFrom(&[]),
@@ -134,7 +128,7 @@ pub(super) static MESSAGES: [(Topic, &[&str], Diagnosis); 15] = [
         Outcome::NoAddress,
         "compare the plug-in's record of addresses with `kubectl get pods -A -o wide`; `kubectl describe pod` names the range",
     )),
-    (Topic::Pod, &["already has an ip address different from"], says(
+    (Topic::Pod, &["cni0 already has an ip address"], says(
         "the node's bridge still has the address of an earlier block",
         Outcome::Fault,
         "first confirm with `ip address show cni0` on the node, against its block. Then drain it, delete that bridge and \
@@ -158,7 +152,14 @@ pub(super) static MESSAGES: [(Topic, &[&str], Diagnosis); 15] = [
         Outcome::FollowsFrom(&[]),
         "check the token and the CA in the plug-in's kubeconfig under /etc/cni/net.d; restarting its pod renews them",
     )),
-    (Topic::Route, &["rate limit", "ratelimit", "throttl", "requestlimitexceeded"], says(
+    (Topic::Pod, &["plugin type=", "setup network", "set up pod", "cni network", "failed to allocate"], NO_NETWORK),
+    (Topic::Pod, &["sandbox image", "pull image", "pulling image", "no runtime for", "runtimeclass", "oci runtime", "cgroup",
+        "no space left on device", "resolv.conf", "containerd task"], says(
+        "the container runtime failed",
+        Outcome::NotAboutAddresses,
+        "",
+    )),
+    (Topic::Route, &["rate limit", "ratelimit", "throttl", "requestlimitexceeded", "per minute", "quota metric"], says(
         "the cloud throttles its controller",
         Outcome::FollowsFrom(&[]),
         "see whether the route is made later: `kubectl describe node`",
@@ -187,7 +188,7 @@ pub(super) static MESSAGES: [(Topic, &[&str], Diagnosis); 15] = [
 
 impl Reason {
     pub fn diagnose(&'static self, message: &str) -> &'static Diagnosis {
-        let message = message.to_lowercase();
+        let message = message.to_lowercase().replace(['"', '\\'], "");
         let fits = |(topic, parts, _): &&(Topic, &[&str], Diagnosis)| {
             *topic == self.topic && parts.iter().any(|part| message.contains(part))
         };

@@ -3,7 +3,7 @@
 use super::finding::{Finding, FindingKind, distinct};
 use super::inventory::KindId;
 use super::plan::{FLAG_POOL, Plan};
-use super::plugins::{Allocator, Store};
+use super::plugins::{Allocator, FLANNEL, Store};
 use super::pool::{Pool, Range};
 use super::statement::{Consumer, Ranges, Trait};
 use super::words::listed;
@@ -26,6 +26,7 @@ impl Store {
             Self::HostSubnet => "`oc get hostsubnets`",
             Self::CiliumAnnotation | Self::Ovn | Self::OvnHybrid | Self::KubeRouter => "`kubectl describe nodes`",
             Self::Own => "`kubectl get` of the target's objects",
+            Self::Pods => LIST_PODS,
         }
     }
 
@@ -41,7 +42,7 @@ impl Store {
             Self::Ovn | Self::OvnHybrid | Self::HostSubnet => {
                 "drain it, delete its Node and restart it, so that it registers again"
             }
-            Self::Own => "drain it, and have the allocator give it another block",
+            Self::Own | Self::Pods => "drain it, and have the allocator give it another block",
         };
         confirmed_by(&format!("{} and {LIST_PODS}", self.command()), &format!("{lead}: {how}"))
     }
@@ -128,9 +129,27 @@ pub(super) fn stale_copies<'a>(plan: &Plan<'a>, allocator: Allocator, ranges: &[
     copies
 }
 
+/// The copies that components of the cluster must have, in ConfigMaps that the input lacks.
+pub(super) fn unread_copies(plan: &Plan<'_>, allocator: Allocator) -> Vec<&'static str> {
+    // Such a distribution passes its range on to them.
+    let is_passed_on = plan.traits.iter().any(|it| matches!(it, Trait::RangeSetting(_)));
+    let has_flannel =
+        allocator == Allocator::Kubernetes && plan.blocks.designs.iter().any(|it| it.plugins.contains(&FLANNEL));
+    let has_proxy = plan.has(Trait::KubeProxyRuns) && leaves_services_to_kube_proxy(plan, allocator);
+    let copies = [
+        (Consumer::Flannel, has_flannel, "flannel's Network"),
+        (Consumer::KubeProxy, has_proxy, "kube-proxy's clusterCIDR"),
+    ];
+    let is_unread = |consumer| {
+        !plan.inventory.listed.contains(&KindId::ConfigMap) && plan.expectations.iter().all(|it| it.0 != consumer)
+    };
+    copies.into_iter().filter(|it| it.1 && !is_passed_on && is_unread(it.0)).map(|it| it.2).collect()
+}
+
 /// Whether a pod's traffic to a Service meets kube-proxy's rules. Cilium and OVN translate it before that.
 pub(super) fn leaves_services_to_kube_proxy(plan: &Plan<'_>, allocator: Allocator) -> bool {
     allocator == Allocator::Kubernetes
+        || (allocator == Allocator::Calico && !plan.inventory.has(KindId::Pod))
         || (plan.has(Trait::KubeProxyRuns) && matches!(allocator, Allocator::Calico | Allocator::KubeRouter))
 }
 
@@ -155,7 +174,8 @@ pub(super) fn steps(plan: &Plan<'_>, allocator: Allocator, ranges: &[Cidr]) -> V
     };
     let (last, first): (Vec<_>, Vec<_>) =
         stale_copies(plan, allocator, ranges).into_iter().partition(|it| it.0 == Consumer::Kubeadm);
-    distinct(first.iter().map(step).chain([own]).chain(last.iter().map(step)))
+    let unread = unread_copies(plan, allocator).into_iter().map(|it| format!("set {it}, which is not in the input"));
+    distinct(unread.chain(first.iter().map(step)).chain([own]).chain(last.iter().map(step)))
 }
 
 /// What a network plug-in's allocator would refuse, or not survive, of a change from its pools to these.

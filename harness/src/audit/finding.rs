@@ -7,6 +7,7 @@ use std::hash::Hash;
 use serde::Serialize;
 
 use super::plan::Holding;
+use super::plugins::Store;
 use crate::model::cidr::Cidr;
 
 /// docs/audit.md explains each. Findings are shown in this order, which puts causes before their effects.
@@ -105,11 +106,13 @@ impl Finding {
     /// What is found about a block that may be unused is a guess.
     pub fn holdings(mut self, holdings: &[Holding<'_>]) -> Self {
         if holdings.iter().any(|it| it.is_doubtful) {
-            self.message += ", if their plug-in uses spec.podCIDRs";
-            self.cure = "it may not: to tell, add `kubectl get pods,configmaps -A -o json`".into();
+            self.message += ", if their plug-in uses those blocks";
+            self.cure =
+                "it may not: to tell, add the plug-in's pods and config, with `kubectl get pods,configmaps -A -o json`"
+                    .into();
             self = self.guess_if(true);
         }
-        self.blocks = distinct(holdings.iter().map(|it| it.block.to_string()));
+        self.blocks = distinct(holdings.iter().filter(|it| it.store != Store::Pods).map(|it| it.block.to_string()));
         self.at(holdings.iter().map(|it| it.block)).nodes(holdings.iter().filter(|it| it.has_node).map(|it| it.node))
     }
 

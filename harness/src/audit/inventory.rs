@@ -108,8 +108,17 @@ pub(super) struct Node {
 pub(super) struct Pod {
     pub node: Box<str>,
     pub addresses: Box<[Cidr]>,
-    /// A hash of the network that it chose in place of the cluster's, or 0.
-    pub network: u32,
+    pub network: Network,
+}
+
+/// Names are kept as hashes, to save memory.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Network {
+    Cluster,
+    /// One of Kube-OVN's, which is part of the cluster's network unless it is in another VPC.
+    Subnet(u32),
+    /// One whose addresses may repeat those of others.
+    Own(u32),
 }
 
 #[derive(Clone, PartialEq)]
@@ -127,8 +136,8 @@ pub(super) struct Complaint {
     pub pod: Box<str>,
     /// Empty if it is not known.
     pub node: Box<str>,
-    /// The start of the range that the message calls full.
-    pub range_start: Option<Cidr>,
+    /// The first and last address of the range that the message calls full.
+    pub range: Option<Box<[Cidr; 2]>>,
 }
 
 impl Inventory {

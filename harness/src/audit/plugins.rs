@@ -68,10 +68,12 @@ pub(super) const OWN_ADDRESSES: [(&str, &str, &str); 7] = [
     (KUBE_OVN, "ovn.kubernetes.io/ip_address", "join address"),
 ];
 
+pub(super) const KUBE_OVN_SUBNET: &str = "ovn.kubernetes.io/logical_switch";
+
 /// Pod annotations that choose another network than the cluster's, each with the value that does not. The first counts.
 pub(super) const POD_NETWORKS: [(&str, &str); 4] = [
     ("ovn.kubernetes.io/logical_router", "ovn-cluster"),
-    ("ovn.kubernetes.io/logical_switch", "ovn-default"),
+    (KUBE_OVN_SUBNET, "ovn-default"),
     ("v1.multus-cni.io/default-network", ""),
     ("cni.projectcalico.org/ipAddrsNoIpam", ""),
 ];
@@ -151,6 +153,8 @@ pub(super) enum Store {
     HostSubnet,
     KubeRouter,
     Own,
+    /// Single addresses, which stand in for blocks that were not read.
+    Pods,
 }
 
 impl Store {
@@ -165,6 +169,7 @@ impl Store {
             Self::HostSubnet => "HostSubnets",
             Self::KubeRouter => "kube-router's annotation",
             Self::Own => "the target's store",
+            Self::Pods => "pods' addresses",
         }
     }
 

@@ -11,7 +11,7 @@ use super::finding::{Finding, FindingKind};
 use super::plan::{Holding, Named, Plan};
 use super::pool::{Pool, Range};
 use super::statement::{Consumer, Ranges};
-use super::usage::{Taken, Usage, outermost};
+use super::usage::{Taken, Usage, covers, outermost};
 use super::words::{listed, subject};
 use crate::model::cidr::{Cidr, Family};
 use crate::model::error::{Error, Result};
@@ -122,7 +122,14 @@ fn stale_copies(plan: &Plan<'_>, ranges: &[Cidr]) -> Vec<Finding> {
             Finding::violation(FindingKind::RangesDisagree, message, "change every copy of the range along with it");
         finding.nodes(waiting().map(|it| *it.0))
     };
-    cures::stale_copies(plan, plan.blocks.allocator(), ranges).into_iter().map(finding).collect()
+    let unread = |source| {
+        let message = format!("{source} is not in the input, and may keep the old range");
+        Finding::violation(FindingKind::RangesDisagree, message, "to tell, add `kubectl get configmaps -A -o json`")
+    };
+    let (allocator, known) = (plan.blocks.allocator(), outermost(plan.pools.iter().flat_map(Pool::cidrs)));
+    let grows = ranges.iter().any(|&it| !covers(&known, it));
+    let unread = cures::unread_copies(plan, allocator).into_iter().filter(|_| grows).map(unread);
+    cures::stale_copies(plan, allocator, ranges).into_iter().map(finding).chain(unread).collect()
 }
 
 /// The nodes whose own addresses would newly lie in a pod range.

@@ -106,6 +106,8 @@ pub(super) enum Trait {
     CarriesTraffic(&'static str),
     /// This plug-in leaves that to the network.
     NeedsRoutes(&'static str),
+    /// The Kube-OVN Subnet with this hash of its name is no part of the cluster's network.
+    SubnetApart(u32),
     /// How the distribution has its pod range set, in place of kube-controller-manager's flag.
     RangeSetting(&'static str),
 }

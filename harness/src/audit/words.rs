@@ -32,6 +32,10 @@ pub(super) fn addressed(noun: &str, all: &[(Cidr, &str)], verbs: [&str; 2]) -> S
 /// `node a holds 10.0.0.0/24, which lies`, or `nodes a (10.0.0.0/24), b (10.0.1.0/24) hold blocks that lie`.
 pub(super) fn hold(holdings: &[Holding<'_>], [one, many]: [&str; 2]) -> String {
     match holdings {
+        [first, ..] if first.store == Store::Pods => {
+            let nodes = named("node", holdings.iter().map(|it| format!("{} ({})", it.node, bare(it.block))));
+            format!("pods on {nodes} have addresses that {many}")
+        }
         [it] => format!("{} holds {}{}, which {one}", holder(it), it.block, in_stores(holdings)),
         _ => {
             let each = listed(holdings.iter().map(|it| format!("{} ({})", it.node, it.block)));

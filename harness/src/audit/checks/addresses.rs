@@ -172,7 +172,7 @@ fn cluster_ips_outside(plan: &Plan<'_>, mut outliers: Vec<Owned<'_>>) -> Vec<Fin
                 ", but just below a /64, where kube-apiserver puts half of its addresses (kubernetes#134193)",
                 confirmed_by(
                     LIST_SERVICES,
-                    "upgrade to Kubernetes 1.34.8 or later, or use a range of /65 or narrower, and recreate them",
+                    "upgrade an API server that is older than 1.34.8, or use a range of /65 or narrower, and recreate them",
                 ),
             ),
             false => {

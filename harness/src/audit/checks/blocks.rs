@@ -53,7 +53,11 @@ fn overlap(outer: &Holding<'_>, inner: &[Holding<'_>]) -> Finding {
         format!("{} {} of {}", hold(inner, ["overlaps", "overlap"]), outer.block, holder(outer))
     };
     let store = group.iter().map(|it| it.store).max().unwrap_or(outer.store);
-    let which = if store == Store::CiliumAnnotation { "each node" } else { "each node but one" };
+    let which = match store {
+        _ if group.iter().any(|it| it.store != store) => format!("each node that has it in {}", store.name()),
+        Store::CiliumAnnotation => "each node".into(),
+        _ => "each node but one".into(),
+    };
     let cure = store.cure(&format!("for {which}"));
     Finding::violation(FindingKind::Overlap, message, cure).holdings(&group).at(inner.iter().map(|it| it.block))
 }
@@ -124,8 +128,7 @@ fn outside_configured_ranges(plan: &Plan<'_>) -> Vec<Finding> {
                 .zip(plan.blocks.design(it.node))
                 .is_some_and(|(it, design)| design.plugins.contains(&it)),
         };
-        let is_outlier = |it: &&Holding<'_>| ranges.exclude(it.block) && !it.is_doubtful && is_affected(it);
-        let outliers: Vec<_> = plan.blocks.holdings.iter().filter(is_outlier).copied().collect();
+        let outliers = plan.in_use(|it| ranges.exclude(it.block) && !it.is_doubtful && is_affected(it));
         if !outliers.is_empty() {
             let (source, cidrs) = (&ranges.source, listed(&ranges.cidrs));
             let of_plugin = outliers.iter().filter(|it| it.allocator != Allocator::Kubernetes);
@@ -134,7 +137,7 @@ fn outside_configured_ranges(plan: &Plan<'_>) -> Vec<Finding> {
             let lead = hold(&outliers, ["lies", "lie"]);
             let message = format!("{lead} outside {source} {cidrs}{origin}: {}", consumer.effect_of_an_outlier());
             let cure = match consumer {
-                Consumer::KubeProxy if !origin.is_empty() => {
+                Consumer::KubeProxy if outliers[0].allocator != Allocator::Kubernetes => {
                     format!(
                         "set {source} to one range that covers the pools, or its detectLocalMode to InterfaceNamePrefix"
                     )

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::grouped;
 use crate::audit::Settings;
 use crate::audit::cures::leaves_services_to_kube_proxy;
-use crate::audit::inventory::KindId;
+use crate::audit::inventory::{KindId, Network};
 use crate::audit::plan::{Design, Plan, Trust};
 use crate::audit::plugins::Allocator;
 use crate::audit::statement::Consumer;
@@ -85,7 +85,7 @@ fn of_cluster(plan: &Plan<'_>, settings: &Settings) -> Vec<String> {
         let nodes = subject("node", absent, ["is", "are"]);
         lines.push(format!("some pods against their nodes' blocks: {nodes} gone, or not in the input"));
     }
-    let apart = plan.pods.iter().filter(|(_, pod)| pod.network != 0).count();
+    let apart = plan.pods.iter().filter(|(_, pod)| plan.network(pod) != Network::Cluster).count();
     if apart > 0 {
         lines.push(format!("{} on other networks than the cluster's, except for duplicates", counted(apart, "pod")));
     }
@@ -127,7 +127,7 @@ fn blocks(plan: &Plan<'_>) -> Vec<String> {
             Some(format!("pods get their addresses from {plugin}, which gives nodes no blocks"))
         }
         _ if design.trust == Trust::Unknown => Some(
-            "their pods lie in none that the input has, and it does not show who hands out the addresses; add the \
+            "their pods lie outside them, and the input does not show who hands out the addresses; add the \
              plug-in's pods and objects, or name its store with --target"
                 .into(),
         ),

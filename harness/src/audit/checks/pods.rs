@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Lookup, grouped};
 use crate::audit::cures::{LIST_PODS, confirmed_by};
 use crate::audit::finding::{Finding, FindingKind};
-use crate::audit::inventory::Pod;
+use crate::audit::inventory::{Network, Pod};
 use crate::audit::plan::{Holding, Named, Plan, Trust};
 use crate::audit::plugins::RUNTIME_BRIDGES;
 use crate::audit::pool::Pool;
@@ -32,8 +32,8 @@ pub(super) fn all(plan: &Plan<'_>) -> (Vec<Finding>, Option<String>) {
     let blocks = Lookup::new(&plan.blocks.holdings, |it| it.block);
     let node = |pod: &Pod| plan.nodes.get(&*pod.node);
     let mut used: Vec<_> = plan.pod_addresses().collect();
-    used.sort_unstable_by_key(|it| (it.0, it.2.network, it.1));
-    let clashes: Vec<Vec<_>> = (used.chunk_by(|a, b| a.0 == b.0 && a.2.network == b.2.network))
+    used.sort_unstable_by_key(|it| (it.0, plan.network(it.2), it.1));
+    let clashes: Vec<Vec<_>> = (used.chunk_by(|a, b| a.0 == b.0 && plan.network(a.2) == plan.network(b.2)))
         .filter(|group| group.len() > 1)
         .map(|group| {
             // Neither is a clash: a pod that has its node's address, nor what a lost node last reported.
@@ -50,7 +50,7 @@ pub(super) fn all(plan: &Plan<'_>) -> (Vec<Finding>, Option<String>) {
         .filter(|group: &Vec<_>| group.len() > 1)
         .collect();
 
-    used.retain(|it| it.2.network == 0);
+    used.retain(|it| plan.network(it.2) == Network::Cluster);
     let mut findings = [duplicates(plan, &clashes), with_plugins_addresses(plan, &used)].concat();
     used.retain(|it| !is_in_own_block(plan, it) && node(it.2).is_none_or(|node| !node.internal.contains(it.0)));
     let (outside, unjudged) = outside_blocks(plan, &used, &blocks, &clashes);

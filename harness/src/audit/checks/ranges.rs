@@ -53,7 +53,8 @@ pub(super) fn too_small(Range { cidr, mask, mask_source }: Range, source: &str) 
     let default = if mask_source == MaskSource::Default { "the default " } else { "" };
     let message = format!("the range {cidr} ({source}) cannot hold a block of {default}/{mask}");
     let (shortest, longest) = (cidr.prefix(), cidr.family().bits());
-    let cure = format!("use a wider range, or a mask (--node-cidr-mask-size) between {shortest} and {longest}");
+    let flag = format!("--node-cidr-mask-size-{}", cidr.family()).to_lowercase();
+    let cure = format!("use a wider range, or a mask ({flag}) between {shortest} and {longest}");
     Finding::violation(FindingKind::RangeTooSmall, message, cure).at([cidr])
 }
 

@@ -6,7 +6,7 @@ use crate::audit::finding::{Finding, FindingKind};
 use crate::audit::plan::{Holding, Plan};
 use crate::audit::plugins::{Allocator, Store};
 use crate::audit::statement::Trait;
-use crate::audit::words::{hold, listed};
+use crate::audit::words::{bare, hold, listed};
 
 const ROUTE_TABLE: &str = "the cloud's route table";
 
@@ -46,27 +46,35 @@ pub(in crate::audit) fn other_user_of_pod_cidrs(plan: &Plan<'_>) -> Option<&'sta
 
 /// The blocks in use that lie outside their own node's `spec.podCIDRs`.
 fn beyond_pod_cidrs<'a>(plan: &Plan<'a>) -> impl Iterator<Item = Holding<'a>> {
-    plan.blocks.holdings.iter().copied().filter(|it| {
+    plan.in_use(|it| {
         let own = plan.nodes.get(it.node).map_or(&[][..], |node| &node.blocks);
         it.allocator != Allocator::Kubernetes
             && own.iter().any(|own| own.family() == it.block.family())
             && !own.iter().any(|own| own.contains(it.block))
     })
+    .into_iter()
 }
 
 fn routed_elsewhere(plan: &Plan<'_>, routes: &Lookup<'_, Holding<'_>>) -> Vec<Finding> {
     let misrouted = beyond_pod_cidrs(plan).filter(|_| plan.nodes.len() > 1).filter_map(|holding| {
         let is_guess = !plan.plugin_has(holding.node, Trait::NeedsRoutes);
         let has_tunnel = plan.plugin_has(holding.node, Trait::CarriesTraffic)
-            || !matches!(holding.allocator, Allocator::Cilium | Allocator::Calico);
+            || !matches!(holding.allocator, Allocator::Cilium | Allocator::Calico | Allocator::KubeRouter);
         let other = routes.touching(holding.block).map(|it| it.node);
-        (!has_tunnel && (other.is_some() || !is_guess))
+        // Without its objects, nothing shows whether the plug-in has a tunnel.
+        let is_suspect = other.is_some() && holding.store != Store::Pods;
+        (!has_tunnel && (is_suspect || !is_guess))
             .then_some(((is_guess, other.is_none(), holding.store), (holding, other)))
     });
     let finding = |((is_guess, _, store), group): ((bool, bool, Store), Vec<Misrouted<'_>>)| {
         let (holdings, others): (Vec<_>, Vec<_>) = group.into_iter().unzip();
-        let routes =
-            holdings.iter().zip(&others).filter_map(|(it, other)| Some(format!("{} to {}", it.block, (*other)?)));
+        let routes = holdings.iter().zip(&others).filter_map(|(it, other)| {
+            Some(format!(
+                "{} to {}",
+                if store == Store::Pods { bare(it.block) } else { it.block.to_string() },
+                (*other)?
+            ))
+        });
         let effect = match listed(routes) {
             routes if routes.is_empty() => "has no route for that".into(),
             routes => format!("sends {routes}"),

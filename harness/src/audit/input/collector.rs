@@ -87,7 +87,7 @@ impl<'a> Collector<'a> {
             _ if json == "null" || self.is_among_others => Ok(()),
             _ => Err(BadInput::new(
                 "this is not a Kubernetes object, but plain text",
-                format!("{HOW_TO_SAVE}; a `//` comment or a no-break space makes it text"),
+                format!("{HOW_TO_SAVE}; a table, a `//` comment or a no-break space makes it text"),
             )),
         }
     }
@@ -175,6 +175,9 @@ impl<'a> Collector<'a> {
             "" => object.guess_kind(self.is_among_others),
             kind => self.reader.id_of(api_version, kind),
         };
+        let is_misnamed =
+            |it: &KindId| matches!(it, KindId::Pod | KindId::Service | KindId::ConfigMap) && object.looks_like_node();
+        let kind_id = kind_id.filter(|it| !is_misnamed(it));
         let Some(kind_id) = kind_id else { return self.other_kind(object, json, api_version, kind).map(|()| None) };
         self.inventory.listed.insert(kind_id);
         let time = object.last_report(kind_id);

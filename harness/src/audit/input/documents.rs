@@ -36,7 +36,9 @@ pub(super) fn starts_with_object(head: &[u8]) -> bool {
 pub(super) fn form_for_people(text: &[u8]) -> Option<&'static str> {
     let mut lines = text.split(|&it| it == b'\n' || it == b'\r').filter(|it| !it.is_empty() && !is_noise(it));
     let first = lines.next()?;
-    if first.starts_with(b"Name: ") && lines.take(4).any(|line| line.starts_with(b"Labels: ")) {
+    if first.starts_with(b"Name: ")
+        && lines.take(4).any(|line| line.starts_with(b"Labels: ") || line.starts_with(b"Namespace: "))
+    {
         return Some("what `kubectl describe` prints");
     }
     let is_heading = ["NAME ", "NAME\t", "NAMESPACE ", "LAST SEEN "].iter().any(|it| first.starts_with(it.as_bytes()));

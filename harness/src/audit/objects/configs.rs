@@ -1,5 +1,7 @@
 //! The configs of kubeadm, kind, k3s, RKE2 and Talos, which describe a cluster before it exists.
 
+use std::net::SocketAddr;
+
 use serde_json::{Value, json};
 
 use super::flags::Flags;
@@ -66,6 +68,9 @@ fn kubeadm(config: &Value, facts: &mut FactsBuilder) {
     match config["kind"].as_str().unwrap_or_default() {
         "ClusterConfiguration" | "MasterConfiguration" => {
             config_maps::kubeadm(config, "the config's", "10.96.0.0/12", facts);
+            let endpoint = text(&config["controlPlaneEndpoint"]);
+            let host = endpoint.parse::<SocketAddr>().map_or(endpoint, |it| it.ip().to_string());
+            plan_addresses("controlPlaneEndpoint", &host, facts);
         }
         "KubeProxyConfiguration" => config_maps::kube_proxy(config, facts),
         "KubeletConfiguration" => plan_max_pods(&text(&config["maxPods"]), facts),

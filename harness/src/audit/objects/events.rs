@@ -37,7 +37,12 @@ pub(super) fn read(object: &Object<'_>, namespace: &str) -> Result<Body, String>
         _ => (format!("{namespace}/{}", subject.name.0), source.host.0),
     };
     // host-local ends with `in range set: FIRST-LAST`.
-    let range_start = message.split_once("range set: ").and_then(|(_, range)| address(range.split_once('-')?.0));
+    let range = message.split_once("range set: ").and_then(|(_, rest)| {
+        let mut ends = rest
+            .split(|it: char| !it.is_ascii_hexdigit() && !".:".contains(it))
+            .map(|it| address(it.trim_end_matches('.')));
+        Some(Box::new([ends.next()??, ends.next()??]))
+    });
     let diagnosis = reason.diagnose(&message);
-    Ok(Body::Complaint(Box::new(Complaint { reason, diagnosis, pod: pod.into(), node: node.into(), range_start })))
+    Ok(Body::Complaint(Box::new(Complaint { reason, diagnosis, pod: pod.into(), node: node.into(), range })))
 }

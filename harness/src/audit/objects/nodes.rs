@@ -9,9 +9,10 @@ use super::values::{FactsBuilder, Text, Texts, members, range};
 use super::{Object, k3s};
 use crate::audit::complaints::{NETWORK_UNAVAILABLE, PLUGIN_NOT_READY, Reason};
 use crate::audit::inventory::{Body, Complaint, Node};
-use crate::audit::plugins::{Evidence, OWN_ADDRESSES, PLUGINS, Store};
+use crate::audit::plugins::{Evidence, FLANNEL, OWN_ADDRESSES, PLUGINS, Store};
 use crate::audit::statement::Trait;
 
+const FLANNEL_TUNNELS: [&str; 4] = ["vxlan", "wireguard", "ipip", "udp"];
 const VIRTUAL_TYPES: [&str; 3] = ["virtual-kubelet", "virtual-node", "kwok"];
 const TALOS_SETTING: &str = "cluster.network.podSubnets in every node's machine config, and run `talosctl upgrade-k8s`";
 
@@ -78,6 +79,9 @@ pub(super) fn read(
     let conditions: Vec<Condition> = object.get(Status, "conditions")?;
     conditions.iter().for_each(|condition| read_condition(name, condition, &mut node, facts));
     read_traces(name, annotations, &conditions, facts);
+    if annotations.get("flannel.alpha.coreos.com/backend-type").is_some_and(|it| FLANNEL_TUNNELS.contains(&&*it.0)) {
+        facts.has(Trait::CarriesTraffic(FLANNEL));
+    }
     k3s::read_node_args(&node, annotations, facts);
     if object.raw(Status, "nodeInfo").is_some_and(|it| it.get().contains("\"Talos (")) {
         facts.has(Trait::RangeSetting(TALOS_SETTING));
@@ -111,7 +115,7 @@ fn read_condition(name: &str, condition: &Condition, node: &mut Node, facts: &mu
         _ => return,
     };
     let diagnosis = reason.diagnose(cause);
-    node.complaints.push(Complaint { reason, diagnosis, pod: "".into(), node: name.into(), range_start: None });
+    node.complaints.push(Complaint { reason, diagnosis, pod: "".into(), node: name.into(), range: None });
 }
 
 fn read_traces(name: &str, annotations: &Texts, conditions: &[Condition], facts: &mut FactsBuilder) {

@@ -1,15 +1,13 @@
 //! Pods.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::object::Section::{Metadata, Spec, Status};
-use super::values::{FactsBuilder, Text, Texts, address};
+use super::values::{FactsBuilder, Text, Texts, address, hash};
 use super::{Object, programs};
-use crate::audit::inventory::{Body, Pod, Waiting};
-use crate::audit::plugins::POD_NETWORKS;
+use crate::audit::inventory::{Body, Network, Pod, Waiting};
+use crate::audit::plugins::{KUBE_OVN_SUBNET, POD_NETWORKS};
 use crate::model::settings::items;
 
 #[derive(Default, Deserialize)]
@@ -52,15 +50,15 @@ fn scheduled<'a>(object: &Object<'a>) -> &'a str {
     object.word(Status, "startTime").max(object.word(Metadata, "creationTimestamp"))
 }
 
-fn network(object: &Object<'_>) -> u32 {
-    let Some(text) = object.raw(Metadata, "annotations").map(|it| it.get()) else { return 0 };
-    let chosen = POD_NETWORKS.iter().filter(|(key, _)| text.contains(key)).find_map(|(key, default)| {
-        let Text(value) = object.get::<Texts>(Metadata, "annotations").ok()?.remove(*key)?;
-        Some((value != *default).then_some(value))
+fn network(object: &Object<'_>) -> Network {
+    let Some(text) = object.raw(Metadata, "annotations").map(|it| it.get()) else { return Network::Cluster };
+    let chosen = POD_NETWORKS.iter().filter(|(key, _)| text.contains(key)).find_map(|&(key, default)| {
+        let Text(name) = object.get::<Texts>(Metadata, "annotations").ok()?.remove(key)?;
+        Some(match key {
+            _ if name == default => Network::Cluster,
+            KUBE_OVN_SUBNET => Network::Subnet(hash(&name)),
+            _ => Network::Own(hash(&name)),
+        })
     });
-    chosen.flatten().map_or(0, |name| {
-        let mut hasher = DefaultHasher::new();
-        name.hash(&mut hasher);
-        hasher.finish() as u32 | 1
-    })
+    chosen.unwrap_or(Network::Cluster)
 }

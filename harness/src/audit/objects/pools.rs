@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::values::{FactsBuilder, address, described, joined, mask, members, range, text};
+use super::values::{FactsBuilder, address, described, hash, joined, mask, members, range, text};
 use crate::audit::plugins::{Allocator, CALICO, Evidence, KUBE_OVN, OVN, SDN};
 use crate::audit::pool::{OPEN_SHIFT_POOL, Pool, Range};
 use crate::audit::statement::{Authority, Ranges, Statement, Trait};
@@ -150,7 +150,7 @@ pub(super) fn cluster_network(object: &Value, facts: &mut FactsBuilder) {
 pub(super) fn kube_ovn_subnet(name: &str, object: &Value, facts: &mut FactsBuilder) {
     let spec = &object["spec"];
     if !matches!(&*text(&spec["vpc"]), "" | "ovn-cluster") || !matches!(&*text(&spec["provider"]), "" | "ovn") {
-        return;
+        return facts.has(Trait::SubnetApart(hash(name)));
     }
     facts.sign(KUBE_OVN, Evidence::Configured, "");
     let name = format!("Subnet {name}");

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::hash::BuildHasher;
 
+use foldhash::quality::FixedState;
 use serde::de::{self, Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -88,6 +90,10 @@ pub(super) fn address(text: &str) -> Option<Cidr> {
 
 pub(super) fn mask(text: &str) -> Option<u8> {
     text.trim().parse().ok().filter(|&mask| mask > 0)
+}
+
+pub(super) fn hash(name: &str) -> u32 {
+    FixedState::default().hash_one(name) as u32
 }
 
 /// As Go's flags spell it.

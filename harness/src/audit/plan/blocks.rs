@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::Plan;
 use super::design::{Candidates, Contender, Design, Trust};
 use crate::audit::finding::distinct;
-use crate::audit::inventory::KindId;
+use crate::audit::inventory::{KindId, Network};
 use crate::audit::plugins::{Allocator, CILIUM, Evidence, Ipam, PLUGINS, POD_CIDRS, Store};
 use crate::audit::pool::Pool;
 use crate::audit::statement::{Claim, Trait};
@@ -56,7 +56,14 @@ impl<'a> Blocks<'a> {
         let designs = match nodes.iter().copied() {
             nodes if has_own_store => {
                 let (plugins, allocators) = (Vec::new(), vec![Allocator::Own]);
-                vec![Design { nodes: nodes.collect(), plugins, allocators, unread: None, trust: Trust::Known }]
+                vec![Design {
+                    nodes: nodes.collect(),
+                    plugins,
+                    allocators,
+                    unread: None,
+                    trust: Trust::Known,
+                    is_contested: false,
+                }]
             }
             nodes => plan.designs(nodes, &candidates, &ipams),
         };
@@ -97,7 +104,7 @@ impl<'a> Blocks<'a> {
         if design.trust == Trust::Unknown && count(&used) < candidates.pods_on(node).len().max(1) {
             return;
         }
-        let is_doubtful = design.trust == Trust::Doubtful;
+        let is_doubtful = design.trust == Trust::Doubtful || design.is_contested;
         let held = used.iter().flat_map(|&it| candidates.of(it, node));
         self.holdings.extend(held.map(|&it| Holding { is_doubtful, ..it }));
         let copies = candidates.of(Allocator::Cilium, node).iter().filter(|_| has_copy);
@@ -141,9 +148,23 @@ impl<'a> Plan<'a> {
         self.nodes.iter().flat_map(|(&node, it)| it.blocks.iter().map(move |&block| Holding::in_spec(node, block)))
     }
 
+    /// The blocks in use that `is_wanted`. For a node whose blocks were not read, a pod's address stands in for them.
+    pub(in crate::audit) fn in_use(&self, is_wanted: impl Fn(&Holding<'a>) -> bool) -> Vec<Holding<'a>> {
+        let mut found: Vec<_> = self.blocks.holdings.iter().copied().filter(&is_wanted).collect();
+        let mut sampled = HashSet::new();
+        for (&address, _, pod) in self.pod_addresses().filter(|_| self.blocks.unread().next().is_some()) {
+            let Some(allocator) = self.blocks.design(&pod.node).and_then(|it| it.unread) else { continue };
+            let sample = Holding { store: Store::Pods, allocator, ..Holding::in_spec(&pod.node, address) };
+            if self.network(pod) == Network::Cluster && is_wanted(&sample) && sampled.insert(sample.node) {
+                found.push(sample);
+            }
+        }
+        found
+    }
+
     fn candidates(&self, pools: &[&Pool], has_own_store: bool) -> Candidates<'a> {
         let mut candidates = Candidates::default();
-        for (_, pod) in self.pods.iter().filter(|it| it.1.network == 0) {
+        for (_, pod) in self.pods.iter().filter(|it| self.network(it.1) == Network::Cluster) {
             candidates.pods.entry(&pod.node).or_default().push(pod);
         }
         candidates.blocks.insert(Allocator::Kubernetes, by_node(self.pod_cidrs()));

@@ -22,6 +22,8 @@ pub(in crate::audit) struct Design<'a> {
     /// The allocator of their plug-in, if the input has none of its blocks.
     pub unread: Option<Allocator>,
     pub trust: Trust,
+    /// Some pods speak against it, and too few for it.
+    pub is_contested: bool,
 }
 
 /// How sure it is that the nodes' pods must lie in those allocators' blocks, least sure first.
@@ -89,6 +91,11 @@ impl<'a> Candidates<'a> {
         let best = contenders.first().map(|it| it.sign.evidence);
         let leaders: Vec<_> = contenders.iter().filter(|it| Some(it.sign.evidence) == best).collect();
         let mut chosen = self.borne_out(contenders, &nodes);
+        // A plug-in without blocks has no pods to show, so it wins unless another has them all.
+        let in_use: Vec<_> = chosen.iter().flat_map(|it| it.allocators).copied().collect();
+        if leaders.iter().any(|it| it.allocators.is_empty()) && self.count(&in_use, &nodes, false) < pods {
+            chosen.clear();
+        }
         let is_read = |it: &&Contender| it.allocators.iter().any(|it| self.blocks.contains_key(it));
         if chosen.is_empty() && (pods == 0 || leaders.iter().all(is_read)) {
             chosen.extend(leaders.iter().copied().find(is_read));
@@ -98,6 +105,7 @@ impl<'a> Candidates<'a> {
             allocators: chosen.iter().flat_map(|it| it.allocators).copied().collect(),
             unread: None,
             trust: Trust::Assumed,
+            is_contested: false,
             nodes,
         };
 
@@ -128,6 +136,7 @@ impl<'a> Candidates<'a> {
             None if inside >= pods - inside => Trust::Assumed,
             None => Trust::Unknown,
         };
+        design.is_contested = design.trust <= Trust::Assumed && inside < pods;
         design
     }
 

@@ -14,7 +14,7 @@ use self::evidence::AllSigns;
 pub(super) use self::ranges::FLAG_POOL;
 use super::Settings;
 use super::finding::push_new;
-use super::inventory::{Body, Complaint, Inventory, KindId, Node, Pod, Waiting};
+use super::inventory::{Body, Complaint, Inventory, KindId, Network, Node, Pod, Waiting};
 use super::plugins::{Allocator, Evidence, Ipam};
 use super::pool::{Manager, Pool};
 use super::statement::{Authority, Claim, Consumer, OwnAddress, Planned, Ranges, Statement, Trait};
@@ -194,6 +194,13 @@ impl<'a> Plan<'a> {
     /// Whether that is true of a plug-in that hands out the node's addresses.
     pub(super) fn plugin_has(&self, node: &str, r#trait: fn(&'static str) -> Trait) -> bool {
         self.blocks.design(node).is_some_and(|design| design.plugins.iter().any(|it| self.has(r#trait(it))))
+    }
+
+    pub(super) fn network(&self, pod: &Pod) -> Network {
+        match pod.network {
+            Network::Subnet(name) if !self.has(Trait::SubnetApart(name)) => Network::Cluster,
+            network => network,
+        }
     }
 
     /// Whether the cluster does not exist yet.

@@ -21,7 +21,7 @@ pub(in crate::audit) struct Case<'a> {
     pub pod: &'a str,
     /// Empty if it is not known.
     pub node: &'a str,
-    pub range_start: Option<&'a Cidr>,
+    pub range: Option<&'a [Cidr; 2]>,
     pub state: State,
 }
 
@@ -41,14 +41,14 @@ pub(in crate::audit) fn all<'a>(plan: &Plan<'a>) -> Vec<Case<'a>> {
     let has_several = !plan.complaints.is_empty() && namespaces.any(|it| Some(it) != first);
     let is_listed = |pod| has_several || first == Some(namespace(pod));
     let case = |complaint: &&'a Complaint| {
-        let &&Complaint { reason, diagnosis, ref pod, ref node, ref range_start } = complaint;
+        let &&Complaint { reason, diagnosis, ref pod, ref node, ref range } = complaint;
         let (node, state) = match plan.inventory.get(KindId::Pod, pod).map(|it| &it.facts.body) {
             _ if pod.is_empty() => (&**node, state_of_node(plan, reason.topic, node)),
             Some(Body::Waiting(waiting)) => (&*waiting.node, State::Current),
             Some(_) => (&**node, State::Recovered),
             None => (&**node, if is_listed(pod) { State::Gone } else { State::Current }),
         };
-        Case { reason, diagnosis, pod, node, range_start: range_start.as_ref(), state }
+        Case { reason, diagnosis, pod, node, range: range.as_deref(), state }
     };
     let mut cases: Vec<_> = plan.complaints.iter().map(case).collect();
     let volumes: HashMap<_, _> =
@@ -61,8 +61,15 @@ pub(in crate::audit) fn all<'a>(plan: &Plan<'a>) -> Vec<Case<'a>> {
     };
     for &(pod, waiting) in plan.waiting_pods.iter().filter(|it| is_stuck(it.1) && !complained.contains(it.0)) {
         let diagnosis = volumes.get(pod).copied().unwrap_or(&NO_ADDRESS.default);
-        let (node, range_start) = (&*waiting.node, None);
-        cases.push(Case { reason: &NO_ADDRESS, diagnosis, pod, node, range_start, state: State::Current });
+
+        cases.push(Case {
+            reason: &NO_ADDRESS,
+            diagnosis,
+            pod,
+            node: &waiting.node,
+            range: None,
+            state: State::Current,
+        });
     }
     cases
 }

@@ -48,23 +48,33 @@ fn used_up_blocks(plan: &Plan<'_>, cases: &[&Case<'_>], known: &[Finding]) -> Ve
     let blocks = Lookup::new(&plan.blocks.holdings, |it| it.block);
     let used_up = cases.iter().filter_map(|case| {
         // A range outside every block is that of a secondary network.
-        let holding = match case.range_start {
-            Some(&start) => blocks.all_around(start).find(|it| case.node.is_empty() || it.node == case.node),
+        let holding = match case.range {
+            Some(&[start, _]) => blocks.all_around(start).find(|it| case.node.is_empty() || it.node == case.node),
             None => plan.blocks.of(case.node).first(),
         };
-        Some((*holding.filter(|it| plan.has_fixed_blocks(it.allocator))?, case.state))
+        Some((*holding.filter(|it| plan.has_fixed_blocks(it.allocator))?, *case))
     });
     let mut running = HashMap::<&str, u128>::new();
     plan.pods.iter().for_each(|(_, pod)| *running.entry(&pod.node).or_default() += 1);
     let reported = nodes_of(known, |it| it.kind == FindingKind::PodsDoNotFit && it.is_violation);
-    let causes = grouped(used_up).filter(|it| !reported.contains(it.0.node)).map(|(holding, states)| {
-        let room = room_for_pods(holding.block.family(), holding.block.prefix());
+    let causes = grouped(used_up).filter(|it| !reported.contains(it.0.node)).map(|(holding, cases)| {
+        // host-local can be confined to a part of the block.
+        let stated = cases
+            .iter()
+            .filter_map(|it| it.range)
+            .map(|[first, last]| last.first().saturating_sub(first.first()) + 1)
+            .max();
+        let room = stated.unwrap_or_else(|| room_for_pods(holding.block.family(), holding.block.prefix()));
         let (pods, max_pods) =
             (running.get(holding.node).copied().unwrap_or(0), plan.nodes.get(holding.node).and_then(|it| it.max_pods));
         // A kubelet that runs fewer pods than the block holds proves a leak, even if the input lacks some of them.
         let cannot_fill = max_pods.is_some_and(|it| u128::from(it) + 1 < room);
         let is_leak = cannot_fill || pods * 2 < room;
-        let is_guess = !states.contains(&State::Current) || (is_leak && !cannot_fill && pods == 0);
+        // A message with no range may be about a secondary network, but Cilium's never has one.
+        let is_cilium = plan.blocks.design(holding.node).is_some_and(|it| it.plugins == [CILIUM]);
+        let is_guess = cases.iter().all(|it| it.state != State::Current)
+            || (stated.is_none() && !is_cilium)
+            || (is_leak && !cannot_fill && pods == 0);
         ((is_leak, is_guess, holding.store), (holding, pods))
     });
     let finding = |((is_leak, is_guess, store), group): ((bool, bool, Store), Vec<(Holding<'_>, u128)>)| {
@@ -104,7 +114,8 @@ fn used_up_blocks(plan: &Plan<'_>, cases: &[&Case<'_>], known: &[Finding]) -> Ve
 /// Where a node gets more blocks as it needs them, it runs out only when the pools do.
 fn full_pools(plan: &Plan<'_>, taken: &Taken, cases: &[&Case<'_>], known: &[Finding]) -> Vec<Finding> {
     let reported = nodes_of(known, |it| it.kind == FindingKind::Unserved);
-    let current = cases.iter().filter(|it| it.state == State::Current && !reported.contains(it.node));
+    let current =
+        cases.iter().filter(|it| it.state == State::Current && it.range.is_none() && !reported.contains(it.node));
     let waiting = current.filter_map(|it| Some((plan.blocks.allocator_of(it.node)?, it.node)));
     let finding = |(allocator, nodes): (Allocator, Vec<&str>)| {
         let pools = plan.measurable_pools().filter(|it| it.allocator == allocator && !it.closed);

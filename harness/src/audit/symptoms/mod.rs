@@ -72,7 +72,7 @@ pub(super) fn explain(plan: &Plan<'_>, cases: &[Case<'_>], findings: &mut [Findi
     let mut harmful = Vec::new();
     let explained = cases.iter().map(|case| {
         // host-local starts one address into its node's block.
-        let by_range = || case.range_start.and_then(|it| holders.get(&it.first().wrapping_sub(1)).copied());
+        let by_range = || case.range.and_then(|it| holders.get(&it[0].first().wrapping_sub(1)).copied());
         let node = Some(case.node).filter(|it| !it.is_empty()).or_else(by_range).unwrap_or_default();
         let cause = possible_causes(case).iter().find_map(|&kind| causes.get(&(kind, node)).copied());
         let explanation = match (why_harmless(plan, case), cause) {
@@ -108,7 +108,10 @@ pub(super) fn why_harmless(plan: &Plan<'_>, case: &Case<'_>) -> Option<&'static 
     let ignores_pod_cidrs = design.is_some_and(|it| match it.trust {
         Trust::Doubtful => false,
         Trust::Unknown => plan.blocks.of(case.node).is_empty(),
-        _ => !it.allocators.contains(&Allocator::Kubernetes),
+        _ => match plan.blocks.of(case.node) {
+            [] => !it.allocators.contains(&Allocator::Kubernetes),
+            blocks => blocks.iter().all(|it| it.allocator != Allocator::Kubernetes),
+        },
     });
     Some(match (case.state, case.reason.topic) {
         (State::Recovered, Topic::Block) => "the block has been given since",

@@ -128,6 +128,7 @@ fn a_bad_archive_is_refused(#[case] bytes: Vec<u8>, #[case] said: &str) {
 #[case("Nodes", "v1")]
 #[case("Node", "core/v1")]
 #[case("Host", "")]
+#[case("Pod", "v1")]
 fn a_node_is_never_dropped_for_its_kind_in_silence(#[case] kind: &str, #[case] api_version: &str) {
     let odd = node("b", "10.0.0.0/24").with("kind", kind).with("apiVersion", api_version).to_string();
     let good = node("a", "10.0.0.0/24").to_string();

@@ -28,7 +28,7 @@ const IN_BLOCKS: [&str; 3] = ["10.244.0.5", "10.244.1.5", "10.244.2.5"];
 
 #[rstest]
 #[case::no_plugin(vec![three_nodes(["172.17.0.2", "", ""])], "does not show who hands out")]
-#[case::unknown_flat_plugin(vec![three_nodes(FLAT)], "the blocks of nodes b, c: their pods lie in none")]
+#[case::unknown_flat_plugin(vec![three_nodes(FLAT)], "the blocks of nodes b, c: their pods lie outside them")]
 #[case::unknown_plugin_on_one_node(vec![three_nodes(["10.244.0.5", "10.244.1.5", "10.9.0.5"])], "why pod x/c-10.9.0.5")]
 #[case::known_and_unknown(
     vec![three_nodes(["10.244.0.5", "10.244.1.5", "10.9.0.5"]), agents("kube-flannel", "a b"), vec![flannel("10.244.0.0/16")]],
@@ -77,6 +77,10 @@ const IN_BLOCKS: [&str; 3] = ["10.244.0.5", "10.244.1.5", "10.244.2.5"];
     vec![three_nodes(FLAT), agents("kube-ovn-cni", "a b c"), vec![pod("x/virt-launcher-vm-4xk2p", "a", "10.244.0.9"), pod("x/virt-launcher-vm-z7q9d", "b", "10.244.0.9")]],
     "show no fault"
 )]
+#[case::cloud_plugin_beside_an_unconfigured_one(
+    vec![three_nodes(FLAT), agents("cilium", "a b c"), agents("aws-node", "a b c"), vec![cilium_node("a", "10.244.0.0/16"), cilium_node("b", "10.244.0.0/31")]],
+    "from the Amazon VPC CNI"
+)]
 #[case::virtual_node(
     vec![three_nodes(IN_BLOCKS), vec![node_at("remote", "", "10.244.0.5").with("metadata|labels|liqo.io/type", "virtual-node")]],
     "4 nodes: 0 violations"
@@ -103,7 +107,7 @@ fn an_unusual_design_is_no_fault(#[case] parts: Vec<Vec<Value>>, #[case] said: &
 #[case::only_a_config(vec![three_nodes(["10.9.0.5", "", ""]), vec![flannel("10.244.0.0/16")]], "warning: pod x/a-10.9.0.5")]
 #[case::overlap_that_may_be_unused(
     vec![vec![node("a", "10.1.0.0/24"), node("b", "10.1.0.0/24")].into_iter().map(|it| annotated(it, "projectcalico.org/IPv4Address", "")).collect()],
-    "warning: nodes a, b hold the same block 10.1.0.0/24, if their plug-in uses spec.podCIDRs"
+    "warning: nodes a, b hold the same block 10.1.0.0/24, if their plug-in uses those blocks"
 )]
 #[case::overlap_of_overrides(
     vec![["a", "b"].map(|it| annotated(node(it, ""), "kube-router.io/pod-cidr", "10.32.1.0/24")).into()],
@@ -136,6 +140,11 @@ fn an_unused_pod_cidr_is_a_fault_only_where_something_routes_by_it() {
         &["the cloud routes by that field, and sends 10.244.1.0/24 to b, 10.244.2.0/24 to c"],
     );
     assert_finds(&audit(&native[..native.len() - 1], ""), &[]);
+    let without_blocks: Vec<_> = native.iter().filter(|it| it["kind"] != "CiliumNode").cloned().collect();
+    assert_finds(
+        &audit(&without_blocks, ""),
+        &["violation: pods on nodes b (10.244.2.5), c (10.244.1.5) have addresses that differ"],
+    );
     assert_finds(&audit(&routed(pods, swapped, &[("routing-mode", "tunnel")]), ""), &[]);
     assert_finds(
         &audit(&routed(pods, swapped, &[("tunnel", "disabled"), ("auto-direct-node-routes", "true")]), ""),
@@ -192,6 +201,7 @@ fn kube_ovns_subnets_are_pools_within_one_vpc() {
         subnet("underlay", json!({"cidrBlock": "192.168.0.0/24", "vlan": "office"})),
         node_at("d", "", "192.168.0.7"),
         tenant("y/one"),
+        annotated(pod("y/other", "a", "10.244.0.5"), "ovn.kubernetes.io/logical_switch", "tenant"),
     ]);
     let healthy = audit(&items, "");
     assert_finds(&healthy, &[]);
@@ -199,7 +209,11 @@ fn kube_ovns_subnets_are_pools_within_one_vpc() {
         Vec::from_iter(healthy.pools.iter().map(|it| (&*it.name, it.free))),
         [("Subnet ovn-default", 65_000), ("Subnet underlay", 256)]
     );
-    items.extend([tenant("y/two"), pod("x/stray", "a", "10.9.0.1"), service_cidr("10.244.128.0/20")]);
+    items.extend([
+        tenant("y/two"),
+        annotated(pod("x/stray", "a", "10.9.0.1"), "ovn.kubernetes.io/logical_switch", "team"),
+        service_cidr("10.244.128.0/20"),
+    ]);
     assert_finds(
         &audit(&items, ""),
         &[
@@ -264,6 +278,12 @@ fn kube_proxy_masquerades_a_pool_outside_its_range() {
     assert_finds(
         &audit(&items, ""),
         &["outside kube-proxy's clusterCIDR 192.168.0.0/16, from IPPool team: kube-proxy treats"],
+    );
+    items.retain(|it| it["apiVersion"] == "v1");
+    items.push(pod("team/api", "a", "10.50.0.2"));
+    assert_finds(
+        &audit(&items, ""),
+        &["pods on node a (10.50.0.2) have addresses that lie outside kube-proxy's clusterCIDR"],
     );
     items.retain(|it| it["metadata"]["name"] != "kube-proxy-x7k2p");
     assert_finds(&audit(&items, ""), &[]);

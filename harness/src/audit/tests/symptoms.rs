@@ -45,6 +45,8 @@ fn full() -> Vec<Value> {
 
 #[rstest]
 #[case::leak([kubeadm(), sandbox("b", USED_UP)], &["violation: node b (10.244.1.0/24, with 1 pod on it) has used up its block"], "leakedAddresses")]
+#[case::leak_of_a_pod_with_a_misleading_name([kubeadm(), sandbox("b", &format!("cgroup-exporter: {USED_UP}"))], &["have leaked"], "leakedAddresses")]
+#[case::narrow_range([kubeadm(), sandbox("b", &USED_UP.replace("1.1-10.244.1.254", "1.2-10.244.1.2"))], &["has used up its block"], "noAddressLeft")]
 #[case::leak_in_cilium([cilium(), sandbox("b", "[POST /ipam][502] postIpamFailure  range is full")], &["have leaked"], "leakedAddresses")]
 #[case::block_too_small(
     [vec![node("a", "10.0.0.0/30"), pod("x/p", "a", "10.0.0.2")], sandbox("a", "range is full")], &["violation: node a allows 110 pods"], "podsDoNotFit"
@@ -94,6 +96,9 @@ fn a_harmless_symptom_says_why(#[case] parts: [Vec<Value>; 2], #[case] why: &str
 
 #[rstest]
 #[case::unknown_error([kubeadm(), sandbox("b", "context deadline exceeded")], "kubectl describe pod", Status::Undecided)]
+#[case::error_of_a_plugin([kubeadm(), sandbox("b", r#"plugin type="acme" failed: no space left on device"#)], "kubectl describe pod", Status::Undecided)]
+#[case::another_bridge([kubeadm(), sandbox("b", r#""br1" already has an IP address different from 10.9.0.1/24"#)], "kubectl describe pod", Status::Undecided)]
+#[case::throttled([kubeadm(), vec![event("FailedToCreateRoute", "b", "Quota exceeded for quota metric 'Queries'")]], "is made later", Status::Undecided)]
 #[case::secondary_network([kubeadm(), sandbox("b", &USED_UP.replace("10.244", "10.77"))], "names the range", Status::Undecided)]
 #[case::cloud_out_of_addresses([eks(), sandbox("ip-10-0-1-7", "failed to assign an IP address to container")], "describe-subnets", Status::Undecided)]
 #[case::room_and_no_block([kubeadm(), refused()], "it may have lost count", Status::Undecided)]
@@ -154,6 +159,12 @@ fn a_full_range_is_widened_in_every_copy_and_in_order() {
     assert_says(&wider, "at risk: flannel's Network keeps 10.244.0.0/23");
     assert_says(&wider, "step 3: set kube-controller-manager's --cluster-cidr");
     assert_says(&wider, "1 node at risk");
+
+    let mut unread: Vec<_> = items.into_iter().filter(|it| it["kind"] != "ConfigMap").collect();
+    unread.extend(["a", "b"].map(|it| program(&format!("kube-flannel/kube-flannel-ds-{it}"), it, "")));
+    let wider = audit_with(&unread, &Settings::new(Layout::default(), layout("10.244.0.0/22", None), None).unwrap());
+    assert_says(&wider, "at risk: flannel's Network is not in the input");
+    assert_says(&wider, "step 2: set kube-proxy's clusterCIDR, which is not in the input");
 }
 
 #[rstest]
