@@ -47,6 +47,8 @@ pub(crate) struct Inventory {
     pub(super) skipped: Vec<String>,
     /// Whether objects that an audit needs were among that.
     pub(super) is_incomplete: bool,
+    /// The Events of saved lists. Those of a watch are records, since they can be deleted.
+    pub(super) complaints: Vec<Complaint>,
     pub(super) past_overlaps: Vec<PastOverlap>,
     /// When the objects were read from the cluster, or as near before as they show.
     pub(super) time: Option<Timestamp>,
@@ -132,8 +134,8 @@ pub(super) struct Waiting {
 pub(super) struct Complaint {
     pub reason: &'static Reason,
     pub diagnosis: &'static Diagnosis,
-    /// Empty if it is about a node.
-    pub pod: Box<str>,
+    /// One on each line, or none if it is about a node.
+    pub pods: String,
     /// Empty if it is not known.
     pub node: Box<str>,
     /// The first and last address of the range that the message calls full.

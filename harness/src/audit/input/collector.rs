@@ -6,10 +6,11 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::archives::Unpacked;
+use super::complaints::Complaints;
 use super::replay::Replay;
 use super::{BadInput, HOW_TO_SAVE, go_fields};
 use crate::audit::finding::push_new;
-use crate::audit::inventory::{Inventory, KindId, Record};
+use crate::audit::inventory::{Body, Inventory, KindId, Record};
 use crate::audit::objects::{Object, Reader, read_config};
 
 const MAX_OBJECTS: usize = 5_000_000;
@@ -38,6 +39,7 @@ pub(super) struct Collector<'a> {
     reader: &'a Reader,
     pub inventory: Inventory,
     replay: Replay,
+    complaints: Complaints,
     /// The number of relevant objects.
     pub objects: usize,
     pub nodes: usize,
@@ -57,11 +59,12 @@ pub(super) struct Collector<'a> {
 impl<'a> Collector<'a> {
     pub fn new(reader: &'a Reader) -> Self {
         let (inventory, replay, objects, nodes, last_report, file, unpacked, for_people) = Default::default();
-        let (is_among_others, is_unfinished) = (false, false);
+        let (complaints, is_among_others, is_unfinished) = Default::default();
         Self {
             reader,
             inventory,
             replay,
+            complaints,
             objects,
             nodes,
             last_report,
@@ -110,6 +113,10 @@ impl<'a> Collector<'a> {
             kind => (object.api_version(), kind),
         };
         let Some((kind_id, name, record)) = self.read(object, json, api_version, kind)? else { return Ok(()) };
+        if let Body::Complaint(complaint) = record.facts.body {
+            self.complaints.add(*complaint);
+            return Ok(());
+        }
         match self.inventory.records.entry(kind_id).or_default().entry(name) {
             Entry::Vacant(place) => _ = place.insert(record),
             Entry::Occupied(mut known) if known.get().is_superseded_by(&record) => drop(known.insert(record)),
@@ -132,6 +139,7 @@ impl<'a> Collector<'a> {
     }
 
     pub fn finish(mut self) -> Inventory {
+        self.inventory.complaints = self.complaints.all;
         self.inventory.time = self.last_report.parse().ok();
         self.inventory
     }

@@ -3,6 +3,7 @@
 mod archives;
 mod buffer;
 mod collector;
+mod complaints;
 mod documents;
 mod go_fields;
 mod json;

@@ -32,7 +32,7 @@ pub(super) fn read(object: &Object<'_>, namespace: &str) -> Result<Body, String>
     let (subject, source): (Reference, Reference) = (object.get(Top, subject)?, object.get(Top, source)?);
     let message = object.text(Top, message)?;
     let namespace = if subject.namespace.0.is_empty() { namespace } else { &subject.namespace.0 };
-    let (pod, node) = match subject.kind.0.as_str() {
+    let (pods, node) = match subject.kind.0.as_str() {
         "Node" => (String::new(), subject.name.0),
         _ => (format!("{namespace}/{}", subject.name.0), source.host.0),
     };
@@ -44,5 +44,5 @@ pub(super) fn read(object: &Object<'_>, namespace: &str) -> Result<Body, String>
         Some(Box::new([ends.next()??, ends.next()??]))
     });
     let diagnosis = reason.diagnose(&message);
-    Ok(Body::Complaint(Box::new(Complaint { reason, diagnosis, pod: pod.into(), node: node.into(), range })))
+    Ok(Body::Complaint(Box::new(Complaint { reason, diagnosis, pods, node: node.into(), range })))
 }

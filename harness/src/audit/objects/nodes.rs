@@ -115,7 +115,7 @@ fn read_condition(name: &str, condition: &Condition, node: &mut Node, facts: &mu
         _ => return,
     };
     let diagnosis = reason.diagnose(cause);
-    node.complaints.push(Complaint { reason, diagnosis, pod: "".into(), node: name.into(), range: None });
+    node.complaints.push(Complaint { reason, diagnosis, pods: String::new(), node: name.into(), range: None });
 }
 
 fn read_traces(name: &str, annotations: &Texts, conditions: &[Condition], facts: &mut FactsBuilder) {

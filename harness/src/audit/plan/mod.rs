@@ -85,6 +85,7 @@ impl<'a> Plan<'a> {
                 }
             }
         }
+        plan.complaints.extend(&inventory.complaints);
         plan.cluster_ips.sort_unstable();
         plan.blocks = Blocks::choose(&plan, &pools, settings.has_own_store());
         plan.drop_leftovers();

@@ -40,8 +40,8 @@ pub(in crate::audit) fn all<'a>(plan: &Plan<'a>) -> Vec<Case<'a>> {
     let first = namespaces.next();
     let has_several = !plan.complaints.is_empty() && namespaces.any(|it| Some(it) != first);
     let is_listed = |pod| has_several || first == Some(namespace(pod));
-    let case = |complaint: &&'a Complaint| {
-        let &&Complaint { reason, diagnosis, ref pod, ref node, ref range } = complaint;
+    let case = |complaint: &'a Complaint, pod: &'a str| {
+        let &Complaint { reason, diagnosis, ref node, ref range, .. } = complaint;
         let (node, state) = match plan.inventory.get(KindId::Pod, pod).map(|it| &it.facts.body) {
             _ if pod.is_empty() => (&**node, state_of_node(plan, reason.topic, node)),
             Some(Body::Waiting(waiting)) => (&*waiting.node, State::Current),
@@ -50,7 +50,10 @@ pub(in crate::audit) fn all<'a>(plan: &Plan<'a>) -> Vec<Case<'a>> {
         };
         Case { reason, diagnosis, pod, node, range: range.as_deref(), state }
     };
-    let mut cases: Vec<_> = plan.complaints.iter().map(case).collect();
+    let mut cases = Vec::new();
+    for &complaint in &plan.complaints {
+        cases.extend(complaint.pods.split('\n').map(|pod| case(complaint, pod)));
+    }
     let volumes: HashMap<_, _> =
         cases.extract_if(.., |it| it.reason.topic == Topic::Volume).map(|it| (it.pod, it.diagnosis)).collect();
 

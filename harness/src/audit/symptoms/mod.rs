@@ -11,11 +11,11 @@ use self::cases::{Case, State};
 use super::checks::grouped;
 use super::checks::routes::other_user_of_pod_cidrs;
 use super::complaints::{Diagnosis, NO_ADDRESS, Outcome, Reason, Topic};
-use super::finding::{Finding, FindingKind, distinct};
+use super::finding::{Finding, FindingKind};
 use super::plan::{Plan, Trust};
 use super::plugins::Allocator;
 use super::statement::Trait;
-use super::words::named;
+use super::words::listed;
 
 /// What pods or nodes complain of, for one reason and with one explanation.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -142,10 +142,18 @@ fn symptom(
     group: Vec<(&str, &str)>,
     findings: &[Finding],
 ) -> Symptom {
-    let (pods, nodes): (Vec<_>, Vec<_>) = group.into_iter().unzip();
-    let [pods, nodes] = [pods, nodes].map(|names| distinct(names.into_iter().filter(|it| !it.is_empty())));
+    let sorted = |mut names: Vec<_>| {
+        names.retain(|it: &&str| !it.is_empty());
+        names.sort_unstable();
+        names.dedup();
+        names
+    };
+    let (pods, nodes) = group.into_iter().unzip();
+    let (pods, nodes) = (sorted(pods), sorted(nodes));
     let places = [("pod", &pods), ("node", &nodes)].into_iter().filter(|it| !it.1.is_empty());
-    let places: Vec<_> = places.map(|(noun, names)| named(noun, names)).collect();
+    let places: Vec<_> = places
+        .map(|(noun, names)| format!("{noun}{} {}", if names.len() == 1 { "" } else { "s" }, listed(names)))
+        .collect();
     let (verdict, cause, end) = match explanation {
         Explanation::CausedBy(place) => {
             (Verdict::Caused, Some(place), format!("; the cause: {}", findings[place].message))
