@@ -186,13 +186,13 @@ fn whatever_kubectl_prints_gives_what_the_cluster_gives(place: Workplace) {
     cluster.send("POST", &format!("{home}/pods"), json!({"metadata": {"name": "stuck"}, "spec": spec}));
     let event = json!({
         "metadata": {"name": "stuck.1"}, "involvedObject": {"kind": "Pod", "namespace": "kube-system", "name": "stuck"},
-        "reason": "FailedCreatePodSandBox", "message": "no IP addresses available in range set: 10.60.0.1-10.60.0.254",
+        "reason": "FailedCreatePodSandBox", "message": "cni0 already has an IP address different from 10.60.0.1/24",
     });
     cluster.send("POST", &format!("{home}/events"), event);
     let violations = |json: &[u8]| serde_json::from_slice::<Value>(json).unwrap()["violations"].take();
     let expected = violations(place.run("audit --kubeconfig kubeconfig -o json", 1).text.as_bytes());
     let kinds: Vec<_> = expected.as_array().unwrap().iter().map(|it| &it["kind"]).collect();
-    assert_eq!(kinds, ["duplicateAddress", "podOutsideBlock", "leakedAddresses"]);
+    assert_eq!(kinds, ["duplicateAddress", "podOutsideBlock", "reportedFault"]);
 
     place.write("other", "{apiVersion: v1, kind: Config, current-context: none}");
     std::os::unix::fs::symlink(IPAMCHECK, place.path("kubectl-ipamcheck")).unwrap();
