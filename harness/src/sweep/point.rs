@@ -142,7 +142,7 @@ impl Lesson<'_> {
                 Event::Response { id, status } => Some((id, status)),
                 _ => None,
             }));
-        let (mut seen, mut last_write, mut served) = (Vec::<Point>::new(), None, None);
+        let (mut seen, mut writes, mut served) = (Vec::<Point>::new(), Vec::new(), None);
         for record in self.records {
             let change = world.apply(record);
             let point = |verb, resource: &str| Point {
@@ -160,7 +160,7 @@ impl Lesson<'_> {
                         continue;
                     }
                     if verb.may_allocate(resource) {
-                        last_write = Some(seen.len());
+                        writes.push((seen.len(), resource.as_str(), name.as_deref()));
                     }
                     let object = name.clone().filter(|name| self.story.names.contains(name));
                     seen.push(Point { object, is_of_agent, ..point(Some(*verb), resource) });
@@ -172,8 +172,9 @@ impl Lesson<'_> {
                 _ => {}
             }
             if let Some(change) = change.filter(|it| it.is_first_service && served.is_none()) {
+                let node = Some(&*change.before.name).filter(|_| matches!(record.event, Event::Node(_)));
+                serving_write(&writes, node).into_iter().for_each(|index| seen[index].gives_block = true);
                 served = Some(change.before.name);
-                last_write.into_iter().for_each(|index| seen[index].gives_block = true);
             }
         }
 
@@ -223,6 +224,13 @@ impl Lesson<'_> {
     }
 }
 
+/// Of writes with their indexes, resources and names, the last one to `changed_node`, or else the last of all. Another,
+/// such as a pool's status, can be sent before the node's change is seen.
+fn serving_write(writes: &[(usize, &str, Option<&str>)], changed_node: Option<&str>) -> Option<usize> {
+    let to_node = writes.iter().rfind(|it| it.1.starts_with("nodes") && changed_node.is_some() && it.2 == changed_node);
+    to_node.or(writes.last()).map(|it| it.0)
+}
+
 fn wait_for(took: Micros) -> Duration {
     USUAL_WAIT * (1 + (took * 2).div_ceil(USUAL_WAIT.as_micros() as u64) as u32)
 }
@@ -230,6 +238,12 @@ fn wait_for(took: Micros) -> Duration {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_write_that_overtakes_a_nodes_event_does_not_give_its_block() {
+        let writes = [(3, "nodes", Some("z")), (4, "nodes", Some("y")), (6, "clustercidrs", Some("later"))];
+        assert_eq!([Some("z"), None].map(|node| serving_write(&writes, node)), [Some(3), Some(6)]);
+    }
 
     #[test]
     fn a_late_write_is_not_on_a_timer() {
