@@ -114,7 +114,7 @@ fn invalid(plan: &Plan<'_>) -> Vec<Finding> {
 /// The blocks that a copy of the pod range leaves out.
 fn outside_configured_ranges(plan: &Plan<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let pools: Vec<_> = plan.pools.iter().flat_map(|pool| pool.cidrs().map(move |cidr| (cidr, pool))).collect();
+    let pools = plan.pool_ranges();
     let pools = Lookup::new(&pools, |it| it.0);
     for &(consumer, ranges) in &plan.expectations {
         let is_stale_record = plan.managers.iter().any(|it| it.allocates && it.ranges != ranges.cidrs);

@@ -1,6 +1,6 @@
 //! Checks each node's IP families, their order, and the room for its pods.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use super::{Lookup, grouped};
 use crate::audit::finding::{Finding, FindingKind};
@@ -23,7 +23,7 @@ fn served<'a>(plan: &'a Plan<'_>) -> impl Iterator<Item = (&'a str, &'a [Holding
 }
 
 fn missing_families(plan: &Plan<'_>) -> Vec<Finding> {
-    let ranges: Vec<_> = plan.pools.iter().flat_map(|pool| pool.cidrs().map(move |cidr| (cidr, pool))).collect();
+    let ranges = plan.pool_ranges();
     let ranges = Lookup::new(&ranges, |it| it.0);
     let is_dual = |holdings: &[Holding<'_>]| holdings.iter().any(|it| it.block.family() != holdings[0].block.family());
     let dual = served(plan).filter(|it| plan.pools.is_empty() && is_dual(it.1));
@@ -91,8 +91,10 @@ fn too_many_pods(plan: &Plan<'_>) -> Vec<Finding> {
             }
         }
     }
-    let mut running = HashMap::<&str, u128>::new();
-    plan.pods.iter().filter(|_| !crowded.is_empty()).for_each(|(_, pod)| *running.entry(&pod.node).or_default() += 1);
+    if crowded.is_empty() {
+        return Vec::new();
+    }
+    let running = plan.pod_counts();
     let finding = |((family, mask, room, pods), group): ((Family, u8, u128, u32), Vec<Holding<'_>>)| {
         let nodes = subject("node", group.iter().map(|it| it.node), ["allows", "allow"]);
         let mut message = format!("{nodes} {pods} pods, which do not fit in a /{mask} of {room} addresses");

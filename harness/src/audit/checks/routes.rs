@@ -20,7 +20,10 @@ pub(super) fn all(plan: &Plan<'_>) -> Vec<Finding> {
         return Vec::new();
     }
     pod_cidrs.sort_unstable();
-    let mut findings = Vec::from_iter(unknown_to_kube_proxy(plan));
+    let mut findings = Vec::new();
+    if plan.has(Trait::KubeProxyUsesPodCidrs) {
+        findings.extend(unknown_to_kube_proxy(plan));
+    }
     if plan.has(Trait::CloudRoutes) {
         findings.extend(routed_elsewhere(plan, &Lookup::new(&pod_cidrs, |it| it.block)));
         // A route draws traffic whether or not a pod is behind it.
@@ -101,7 +104,7 @@ fn routed_elsewhere(plan: &Plan<'_>, routes: &Lookup<'_, Holding<'_>>) -> Vec<Fi
 fn unknown_to_kube_proxy(plan: &Plan<'_>) -> Option<Finding> {
     let is_affected = |it: &Holding<'_>| leaves_services_to_kube_proxy(plan, it.allocator);
     let holdings: Vec<_> = beyond_pod_cidrs(plan).filter(is_affected).collect();
-    (plan.has(Trait::KubeProxyUsesPodCidrs) && !holdings.is_empty()).then(|| {
+    (!holdings.is_empty()).then(|| {
         let lead = hold(&holdings, ["lies", "lie"]);
         let message =
             format!("{lead} outside spec.podCIDRs, by which kube-proxy knows its node's pods: it masquerades them");

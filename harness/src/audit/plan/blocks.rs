@@ -151,8 +151,11 @@ impl<'a> Plan<'a> {
     /// The blocks in use that `is_wanted`. For a node whose blocks were not read, a pod's address stands in for them.
     pub(in crate::audit) fn in_use(&self, is_wanted: impl Fn(&Holding<'a>) -> bool) -> Vec<Holding<'a>> {
         let mut found: Vec<_> = self.blocks.holdings.iter().copied().filter(&is_wanted).collect();
+        if self.blocks.unread().next().is_none() {
+            return found;
+        }
         let mut sampled = HashSet::new();
-        for (&address, _, pod) in self.pod_addresses().filter(|_| self.blocks.unread().next().is_some()) {
+        for (&address, _, pod) in self.pod_addresses() {
             let Some(allocator) = self.blocks.design(&pod.node).and_then(|it| it.unread) else { continue };
             let sample = Holding { store: Store::Pods, allocator, ..Holding::in_spec(&pod.node, address) };
             if self.network(pod) == Network::Cluster && is_wanted(&sample) && sampled.insert(sample.node) {

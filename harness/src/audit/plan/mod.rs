@@ -5,7 +5,7 @@ mod design;
 mod evidence;
 mod ranges;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use self::blocks::Blocks;
 pub(super) use self::blocks::Holding;
@@ -220,6 +220,18 @@ impl<'a> Plan<'a> {
             Allocator::Cilium => !self.has(Trait::CiliumMultiPool),
             other => !other.shares_pools() && other != Allocator::Own,
         }
+    }
+
+    /// Each with its pool.
+    pub(super) fn pool_ranges(&self) -> Vec<(Cidr, &Pool)> {
+        self.pools.iter().flat_map(|pool| pool.cidrs().map(move |cidr| (cidr, pool))).collect()
+    }
+
+    /// How many pods on each node have addresses of their own.
+    pub(super) fn pod_counts(&self) -> HashMap<&'a str, u128> {
+        let mut counts = HashMap::new();
+        self.pods.iter().for_each(|(_, pod)| *counts.entry(&*pod.node).or_default() += 1);
+        counts
     }
 
     /// The pools whose blocks were read.

@@ -1,6 +1,6 @@
 //! The faults that only a complaint shows.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use super::cases::{Case, State};
 use super::why_harmless;
@@ -54,8 +54,7 @@ fn used_up_blocks(plan: &Plan<'_>, cases: &[&Case<'_>], known: &[Finding]) -> Ve
         };
         Some((*holding.filter(|it| plan.has_fixed_blocks(it.allocator))?, *case))
     });
-    let mut running = HashMap::<&str, u128>::new();
-    plan.pods.iter().for_each(|(_, pod)| *running.entry(&pod.node).or_default() += 1);
+    let running = plan.pod_counts();
     let reported = nodes_of(known, |it| it.kind == FindingKind::PodsDoNotFit && it.is_violation);
     let causes = grouped(used_up).filter(|it| !reported.contains(it.0.node)).map(|(holding, cases)| {
         // host-local can be confined to a part of the block.
